@@ -1,0 +1,16 @@
+add_native_core(stratified_forest
+  src/bindings.cpp
+  src/boosting.cpp
+  src/box_features.cpp
+  src/box_filter.cpp
+  src/channels.cpp
+  src/detection.cpp
+  src/hough.cpp
+  src/leaf_fitting.cpp
+  src/objectives.cpp
+  src/resample.cpp
+  src/split_search.cpp
+  src/surface_map.cpp
+  src/tree_growth.cpp
+  src/trees.cpp
+)

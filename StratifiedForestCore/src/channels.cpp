@@ -1,0 +1,112 @@
+#include "channels.h"
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+
+#include "box_filter.h"
+#include "parallel.h"
+#include "vectorise.h"
+
+namespace forest {
+namespace {
+
+// Edges in a smoothed image span far fewer levels than intensities do.
+constexpr float kGradientGain = 2.0f;
+
+VECTORISED void quantise(const float* values, std::size_t count, float low, float high,
+                         bool compress, std::uint8_t* bytes) {
+  const float scale = 1 / (high - low);
+  for (std::size_t i = 0; i < count; ++i) {
+    const float share = std::min(std::max((values[i] - low) * scale, 0.0f), 1.0f);
+    const float level =
+        (compress ? std::sqrt(share) : share) * (255 - kDarkest) + (kDarkest + 0.5f);
+    bytes[i] = static_cast<std::uint8_t>(values[i] == values[i] ? level : 0.0f);
+  }
+}
+
+// Writes slice k of the gradient magnitude and, in the channels after it, of its orientation bins.
+VECTORISED void gradient_slice(const std::uint8_t* smooth, const Index3& size, int k,
+                               const ChannelSettings& settings, std::uint8_t* channels) {
+  const std::size_t area = flat_index(size, 0, 0, 1), width = size[0];
+  const std::uint8_t* here = smooth + k * area;
+  const std::uint8_t* below = k > 0 ? here - area : here;
+  const std::uint8_t* above = k + 1 < size[2] ? here + area : here;
+  const std::size_t bins = settings.directions.size();
+  const float sx = kGradientGain / settings.spacing[0], sy = kGradientGain / settings.spacing[1],
+              sz = kGradientGain / settings.spacing[2];
+  std::uint8_t* out = channels + k * area;
+  for (std::size_t c = 0; c <= bins; ++c) std::fill_n(out + c * voxel_count(size), area, 0);
+
+  // One flat run over the inner rows. The first and last columns are cleared afterwards.
+  constexpr std::size_t kChunk = 512;
+  float gx[kChunk], gy[kChunk], gz[kChunk], magnitude[kChunk], total[kChunk];
+  std::vector<float> affinities(bins * kChunk);
+  for (std::size_t start = width; start + width < area; start += kChunk) {
+    const std::size_t n = std::min(kChunk, area - width - start);
+    const std::uint8_t *left = here + start - 1, *right = here + start + 1;
+    const std::uint8_t *back = here + start - width, *front = here + start + width;
+    for (std::size_t i = 0; i < n; ++i) {
+      gx[i] = sx * static_cast<float>(right[i] - left[i]);
+      gy[i] = sy * static_cast<float>(front[i] - back[i]);
+      gz[i] = sz * static_cast<float>(above[start + i] - below[start + i]);
+      magnitude[i] = std::min(std::sqrt(gx[i] * gx[i] + gy[i] * gy[i] + gz[i] * gz[i]), 255.0f);
+      total[i] = 1e-6f;
+    }
+    for (std::size_t i = 0; i < n; ++i) {
+      out[start + i] = static_cast<std::uint8_t>(magnitude[i] + 0.5f);
+    }
+    // Soft binning: the bins share the magnitude by the fourth power of the cosine to their axis.
+    for (std::size_t bin = 0; bin < bins; ++bin) {
+      const Vec3 axis = settings.directions[bin];
+      float* affinity = &affinities[bin * kChunk];
+      for (std::size_t i = 0; i < n; ++i) {
+        const float along = gx[i] * axis[0] + gy[i] * axis[1] + gz[i] * axis[2];
+        affinity[i] = (along * along) * (along * along);
+        total[i] += affinity[i];
+      }
+    }
+    for (std::size_t i = 0; i < n; ++i) magnitude[i] /= total[i];
+    for (std::size_t bin = 0; bin < bins; ++bin) {
+      const float* affinity = &affinities[bin * kChunk];
+      std::uint8_t* share = out + (bin + 1) * voxel_count(size) + start;
+      for (std::size_t i = 0; i < n; ++i) {
+        share[i] = static_cast<std::uint8_t>(affinity[i] * magnitude[i] + 0.5f);
+      }
+    }
+  }
+  for (std::size_t c = 0; c <= bins; ++c) {
+    std::uint8_t* slice = out + c * voxel_count(size);
+    for (std::size_t row = 0; row < area; row += width) slice[row] = slice[row + width - 1] = 0;
+  }
+}
+
+}  // namespace
+
+void compute_planes(const float* values, const Index3& size, float low, float high,
+                    const ChannelSettings& settings, std::uint8_t* planes, int threads) {
+  const std::size_t count = voxel_count(size);
+  const std::size_t channel_count = kFirstOrientation + settings.directions.size();
+  const std::unique_ptr<std::uint8_t[]> storage(new std::uint8_t[channel_count * count]);
+  const auto channel = [&](int index) { return storage.get() + index * count; };
+
+  // Thick axes are blurred enough already.
+  Index3 smoothing;
+  for (int axis = 0; axis < 3; ++axis) smoothing[axis] = settings.spacing[axis] < 1.5f ? 1 : 0;
+
+  quantise(values, count, low, high, settings.compress, channel(kIntensity));
+  box_mean(channel(kIntensity), size, smoothing, channel(kCoarseIntensity));
+  parallel_for(size[2], threads, [&](std::size_t k) {
+    gradient_slice(channel(kCoarseIntensity), size, static_cast<int>(k), settings,
+                   channel(kGradientMagnitude));
+  });
+  // A second box makes the kernel bell-shaped, as wide as a Gaussian pyramid's next level.
+  box_mean(channel(kCoarseIntensity), size, smoothing, channel(kCoarseIntensity));
+
+  parallel_for(settings.planes.size(), threads, [&](std::size_t index) {
+    const Plane& plane = settings.planes[index];
+    box_mean(channel(plane.channel), size, plane.radius, planes + index * count);
+  });
+}
+
+}  // namespace forest

@@ -1,0 +1,23 @@
+// Carrying a volume from one regular grid to another.
+#pragma once
+
+#include "grid.h"
+
+namespace forest {
+
+// Row-major 3x4 matrix that takes a target index to a source index.
+using Affine = std::array<double, 12>;
+
+// Trilinear or nearest-voxel resampling. The source covers its voxels to their outer faces;
+// the target is NaN beyond them.
+void resample(const float* source, const Index3& source_size, const Affine& target_to_source,
+              bool nearest, float* target, const Index3& target_size, int threads);
+
+// Size after `shrink`: a last, partly filled block still gives a voxel.
+Index3 shrunk_size(const Index3& size, const Index3& factors);
+
+// Means of blocks of `factors` voxels.
+void shrink(const float* source, const Index3& size, const Index3& factors, float* target,
+            int threads);
+
+}  // namespace forest

@@ -1,0 +1,38 @@
+"""Stratified Hough forests (Oktay et al.) on regular grids, with a native core."""
+
+from stratified_forest._core import VERSION as __version__
+from stratified_forest.boosting import BoostedForest, Boosting, predict, train_boosted
+from stratified_forest.channels import Channels
+from stratified_forest.detection import Detection, Voting, detect, hough_map
+from stratified_forest.forest import Forest
+from stratified_forest.global_features import ByteScale, describe_image
+from stratified_forest.grids import resample, shrink
+from stratified_forest.probes import Probes
+from stratified_forest.training import Growth, Plan, Samples, train_forest
+from stratified_forest.trees import FOLDS, Question, Trees
+
+__all__ = [
+    "FOLDS",
+    "BoostedForest",
+    "Boosting",
+    "ByteScale",
+    "Channels",
+    "Detection",
+    "Forest",
+    "Growth",
+    "Plan",
+    "Probes",
+    "Question",
+    "Samples",
+    "Trees",
+    "Voting",
+    "__version__",
+    "describe_image",
+    "detect",
+    "hough_map",
+    "predict",
+    "resample",
+    "shrink",
+    "train_boosted",
+    "train_forest",
+]

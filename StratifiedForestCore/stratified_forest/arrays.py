@@ -1,0 +1,35 @@
+"""Checks on arrays that native code will index with."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Size = tuple[int, int, int]
+
+
+def require(condition: object, message: str) -> None:
+    """Raise ValueError unless the condition holds."""
+    if not condition:
+        raise ValueError(message)
+
+
+def check_array(
+    name: str,
+    array: Array,
+    shape: tuple[int | None, ...],
+    within: tuple[float, float] = (-1e9, 1e9),
+    integer: bool = False,
+) -> None:
+    """Require a shape (None is any length) and finite values inside a closed range."""
+    require(isinstance(array, np.ndarray), f"{name} is not an array")
+    require(array.dtype.kind in ("iu" if integer else "iuf"), f"{name} has the wrong type")
+    fits = array.ndim == len(shape) and all(
+        wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
+    )
+    require(fits, f"{name} has the wrong shape")
+    if array.size:
+        # NumPy reduces half precision slowly.
+        values = array.astype(np.float32) if array.dtype == np.float16 else array
+        require(within[0] <= values.min() and values.max() <= within[1], f"{name} is out of range")

@@ -1,0 +1,23 @@
+"""Carrying volumes between regular grids. Arrays are [k, j, i]; sizes and indices are (i, j, k)."""
+
+from collections.abc import Sequence
+
+from stratified_forest import _core
+from stratified_forest.arrays import Array
+
+
+def resample(
+    source: Array,
+    target_to_source: Array,
+    size: Sequence[int],
+    *,
+    nearest: bool = False,
+    threads: int = 1,
+) -> Array:
+    """Sample `source` through a 4x4 map of indices. Beyond its outer faces the result is NaN."""
+    return _core.resample(source, target_to_source[:3], size, nearest, threads)
+
+
+def shrink(source: Array, factors: Sequence[int], *, threads: int = 1) -> Array:
+    """Average blocks of voxels. A last, partly filled block still gives a voxel."""
+    return _core.shrink(source, factors, threads)

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from stratified_forest import resample, shrink
+
+pytestmark = pytest.mark.native
+
+
+@pytest.mark.parametrize("nearest", [False, True])
+@pytest.mark.parametrize("seed", range(12))
+def test_resampling_matches_scipy_inside_and_is_nan_outside(seed, nearest):
+    rng = np.random.default_rng(seed)
+    source = rng.random(rng.integers(1, 14, 3)).astype(np.float32)
+    size = rng.integers(6, 12, 3)
+    matrix = np.eye(4)
+    matrix[:3, :3] = rng.normal(0, 0.5, (3, 3))
+    matrix[:3, 3] = np.array(source.shape[::-1]) / 2 - 0.5 - matrix[:3, :3] @ (size // 2)
+
+    result = resample(source, matrix, size.tolist(), nearest=nearest, threads=2).ravel()
+
+    indices = np.indices(size[::-1]).reshape(3, -1)[::-1].T @ matrix[:3, :3].T + matrix[:3, 3]
+    inside = np.all((indices >= -0.5) & (indices <= np.array(source.shape[::-1]) - 0.5), axis=1)
+    expected = ndimage.map_coordinates(source, indices.T[::-1], order=1 - nearest, mode="nearest")
+    clear = np.abs(indices % 1 - 0.5).min(axis=1) > 1e-4 if nearest else True
+    assert inside.any()
+    np.testing.assert_array_equal(np.isnan(result), ~inside)
+    np.testing.assert_allclose(result[inside & clear], expected[inside & clear], atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_shrinking_averages_blocks_including_partial_ones(seed):
+    rng = np.random.default_rng(seed)
+    source = rng.random(rng.integers(1, 12, 3)).astype(np.float32)
+    fi, fj, fk = rng.integers(1, 5, 3).tolist()
+
+    result = shrink(source, (fi, fj, fk), threads=2)
+
+    assert result.shape == tuple(-(-np.array(source.shape) // (fk, fj, fi)))
+    for k, j, i in np.ndindex(result.shape):
+        block = source[k * fk : (k + 1) * fk, j * fj : (j + 1) * fj, i * fi : (i + 1) * fi]
+        assert result[k, j, i] == pytest.approx(block.mean(), abs=1e-5)
+
+
+def test_a_map_that_is_not_finite_is_refused():
+    with pytest.raises(ValueError, match="not finite"):
+        resample(np.zeros((2, 2, 2)), np.full((4, 4), np.nan), (2, 2, 2))
