@@ -1,0 +1,39 @@
+"""Find anatomical landmarks in 3D scans."""
+
+import stratified_forest
+from landmark_detector.dataset import Dataset, load_dataset
+from landmark_detector.errors import LandmarkError
+from landmark_detector.evaluation import Evaluation, evaluate
+from landmark_detector.files.model_file import load_model, save_model
+from landmark_detector.files.scans import read_scan
+from landmark_detector.landmark import Landmark
+from landmark_detector.model import Model
+from landmark_detector.progress import Progress
+from landmark_detector.result import Result
+from landmark_detector.training.settings import PRESETS, Settings
+from landmark_detector.training.train import train
+
+__version__ = "0.1.0"
+__all__ = [
+    "PRESETS",
+    "Dataset",
+    "Evaluation",
+    "Landmark",
+    "LandmarkError",
+    "Model",
+    "Progress",
+    "Result",
+    "Settings",
+    "evaluate",
+    "load_dataset",
+    "load_model",
+    "read_scan",
+    "save_model",
+    "train",
+]
+
+if stratified_forest.__version__ != __version__:
+    raise ImportError(
+        f"landmark_detector {__version__} found a forest core of version "
+        f"{stratified_forest.__version__}; install landmark-detector again"
+    )

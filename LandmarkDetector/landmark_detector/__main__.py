@@ -1,0 +1,3 @@
+from landmark_detector.cli import main
+
+main()

@@ -1,0 +1,98 @@
+"""The model file: a ZIP archive of one JSON document and NumPy arrays. Never a pickle."""
+
+import io
+import json
+import zipfile
+import zlib
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from landmark_detector.errors import LandmarkError
+from landmark_detector.files.atomic import staged_files
+from landmark_detector.files.records import from_record, to_record
+from landmark_detector.model import Model
+from landmark_detector.resources import built_in_models
+from stratified_forest.arrays import Array, require
+
+FORMAT = "landmark-detector model"
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 2**30
+_DOCUMENT = "model.json"
+
+
+def load_model(name_or_path: str | PathLike[str]) -> Model:
+    """Load a built-in model by its name, or any model from its file."""
+    built_in = built_in_models()
+    path = built_in.get(str(name_or_path), Path(name_or_path))
+    if not path.is_file():
+        raise LandmarkError(
+            f"{path}: neither a model file nor a built-in model ({', '.join(built_in)})"
+        )
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return _read(archive)
+    except LandmarkError as error:
+        raise LandmarkError(f"{path}: {error}") from None
+    except PermissionError:
+        raise LandmarkError(f"{path}: no permission to read the file") from None
+    except (ValueError, OverflowError) as error:
+        raise LandmarkError(f"{path}: the model file is damaged ({error})") from error
+    except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, OSError, RuntimeError) as error:
+        raise LandmarkError(f"{path}: not a LandmarkDetector model, or a damaged one") from error
+
+
+def _read(archive: zipfile.ZipFile) -> Model:
+    budget = MAX_UNPACKED_BYTES
+
+    def unpack(name: str) -> bytes:
+        nonlocal budget
+        entry = archive.getinfo(name)
+        budget -= entry.file_size
+        if budget < 0:
+            raise LandmarkError(f"the model unpacks to more than {MAX_UNPACKED_BYTES:,} bytes")
+        return archive.read(entry)
+
+    document = json.loads(unpack(_DOCUMENT))
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise LandmarkError("not a LandmarkDetector model")
+    if document["version"] != FORMAT_VERSION:
+        raise LandmarkError(
+            f"the model has format version {document['version']!r} and this release reads "
+            f"version {FORMAT_VERSION}; upgrade LandmarkDetector"
+        )
+    model: Model = from_record(Model, document["model"], lambda name: _array(unpack(f"{name}.npy")))
+    return model
+
+
+def _array(data: bytes) -> Array:
+    """Unlike np.load, this allocates nothing on the word of the array's header."""
+    stream = io.BytesIO(data)
+    require(np.lib.format.read_magic(stream) == (1, 0), "an array has an unknown layout")
+    shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(stream)
+    require(dtype.kind in "iuf" and not fortran_order, "an array is not of plain numbers")
+    return np.frombuffer(data, dtype, offset=stream.tell()).reshape(shape)
+
+
+def save_model(model: Model, path: str | PathLike[str]) -> None:
+    """The same model gives the same bytes. An older file stays whole until the new one is."""
+    path = Path(path)
+    arrays: dict[str, Array] = {}
+    document = {
+        "format": FORMAT,
+        "version": FORMAT_VERSION,
+        "model": to_record(model, "arrays", arrays),
+    }
+    with staged_files(path.parent) as stage, zipfile.ZipFile(stage / path.name, "w") as archive:
+
+        def add(name: str, data: bytes) -> None:
+            entry = zipfile.ZipInfo(name)
+            entry.create_system, entry.external_attr = 3, 0o644 << 16
+            archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
+
+        add(_DOCUMENT, json.dumps(document, indent=1, allow_nan=False).encode())
+        for name, array in arrays.items():
+            stream = io.BytesIO()
+            np.save(stream, np.ascontiguousarray(array), allow_pickle=False)
+            add(f"{name}.npy", stream.getvalue())

@@ -1,0 +1,40 @@
+"""CSV tables."""
+
+import csv
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from landmark_detector.landmark import Landmark
+
+LANDMARK_COLUMNS = ("case", "frame", "label", "status", "l_mm", "p_mm", "s_mm", "radius90_mm")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def as_text(text: str) -> str:
+    """A user's text as a cell that no spreadsheet will run as a formula."""
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+
+
+def as_number(value: float | None) -> str:
+    return "" if value is None or value != value else f"{value:.4f}"
+
+
+def landmark_rows(case: str, landmarks: Iterable[Landmark]) -> list[list[str]]:
+    return [
+        [
+            *(as_text(case), "0", as_text(point.label), point.status),
+            *map(as_number, (*(point.position_lps_mm or (None,) * 3), point.radius90_mm)),
+        ]
+        for point in landmarks
+    ]
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([columns, *rows])
+
+
+def read_table(path: Path) -> list[list[str]]:
+    """All rows, the header first."""
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return [row for row in csv.reader(file) if row]

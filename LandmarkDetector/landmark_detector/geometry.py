@@ -1,0 +1,84 @@
+"""Affine maps and grids. Points are rows; indices are (i, j, k) and arrays [k, j, i]."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from stratified_forest.arrays import Array
+
+_CORNERS = np.array(list(product((0, 1), repeat=3)))
+
+
+def affine(linear: Array, translation: Array | float = 0.0) -> Array:
+    matrix = np.eye(4)
+    matrix[:3, :3] = linear
+    matrix[:3, 3] = translation
+    return matrix
+
+
+def transform(matrix: Array, points: Array) -> Array:
+    return points @ matrix[:3, :3].T + matrix[:3, 3]
+
+
+def untransform(matrix: Array, points: Array) -> Array:
+    return transform(np.linalg.inv(matrix), points)
+
+
+def axis_lengths(matrix: Array) -> Array:
+    return np.linalg.norm(matrix[:3, :3], axis=0)
+
+
+def unit_axes(matrix: Array) -> Array:
+    return matrix[:3, :3] / axis_lengths(matrix)
+
+
+def turn_about_z(radians: float) -> Array:
+    cos, sin = np.cos(radians), np.sin(radians)
+    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+
+
+def nearest_rotation(matrix: Array) -> Array:
+    """The proper rotation closest to a square matrix."""
+    left, _, right = np.linalg.svd(matrix)
+    left[:, -1] *= np.sign(np.linalg.det(left @ right))
+    return left @ right
+
+
+def degrees_between(first: Array, second: Array) -> Array:
+    """The angle between orthonormal frames, which broadcast; 180 if one mirrors the other."""
+    cosine = (np.sum(first * second, axis=(-2, -1)) - 1) / 2
+    mirrored = np.linalg.det(first) * np.linalg.det(second) < 0
+    return np.where(mirrored, 180.0, np.degrees(np.arccos(np.clip(cosine, -1, 1))))
+
+
+def lattice(low: Array, high: Array, stride: Array) -> Array:
+    """(points, 3) The multiples of `stride` from `low` to `high`, with i changing fastest."""
+    first = -(-low // stride)
+    counts = np.maximum(high // stride - first + 1, 0).astype(int)
+    return (np.indices(counts[::-1]).reshape(3, -1)[::-1].T + first) * stride
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Where the voxels of a volume lie in the world."""
+
+    size: tuple[int, ...]
+    index_to_lps: Array
+
+    @property
+    def spacing_mm(self) -> Array:
+        return axis_lengths(self.index_to_lps)
+
+    @property
+    def corners_lps_mm(self) -> Array:
+        return transform(self.index_to_lps, _CORNERS * self.size - 0.5)
+
+    def contains(self, points_lps_mm: Array, slack_mm: float = 0.0) -> Array:
+        """False for NaN points too."""
+        indices = untransform(self.index_to_lps, points_lps_mm)
+        slack = 0.5 + slack_mm / self.spacing_mm
+        return np.all((indices >= -slack) & (indices <= np.array(self.size) - 1 + slack), axis=-1)
+
+    def index_map_to(self, other: "Grid") -> Array:
+        return np.linalg.solve(other.index_to_lps, self.index_to_lps)

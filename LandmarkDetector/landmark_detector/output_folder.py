@@ -1,0 +1,92 @@
+"""The folder that `detect` fills: markups, pictures, maps and one table."""
+
+import csv
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+import SimpleITK as sitk
+
+from landmark_detector.errors import LandmarkError
+from landmark_detector.files.atomic import staged_files
+from landmark_detector.files.markups import read_markups, write_markups
+from landmark_detector.files.tables import (
+    LANDMARK_COLUMNS,
+    as_text,
+    landmark_rows,
+    read_table,
+    write_table,
+)
+from landmark_detector.picture import draw_result
+from landmark_detector.result import Result
+
+
+class OutputFolder:
+    """Adds to what an earlier run left, and overwrites no points that it did not write."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.table_path = folder / "landmarks.csv"
+        self._rows_by_case = self._read_rows() if self.table_path.exists() else {}
+
+    def markups_path(self, case: str) -> Path:
+        return self.folder / f"{case}.mrk.json"
+
+    def picture_path(self, case: str) -> Path:
+        return self.folder / f"{case}.png"
+
+    def add(self, case: str, result: Result, *, maps: bool = False) -> None:
+        """Write all of a case's files, or none."""
+        self._refuse_to_overwrite(case)
+        rows_by_case = self._rows_by_case | {as_text(case): landmark_rows(case, result.landmarks)}
+        with staged_files(self.folder) as stage:
+            write_markups(stage / self.markups_path(case).name, result.landmarks)
+            draw_result(result, case).save(stage / self.picture_path(case).name, compress_level=3)
+            if maps:
+                _write_maps(stage / f"{case}_maps", result)
+            rows = (row for rows in rows_by_case.values() for row in rows)
+            write_table(stage / self.table_path.name, LANDMARK_COLUMNS, rows)
+        self._rows_by_case = rows_by_case
+
+    def _read_rows(self) -> dict[str, list[list[str]]]:
+        rows_by_case: dict[str, list[list[str]]] = {}
+        try:
+            header, *rows = read_table(self.table_path)
+            if tuple(header) != LANDMARK_COLUMNS or any(len(row) != len(header) for row in rows):
+                raise ValueError
+            for row in rows:
+                [float(cell) for cell in row[4:] if cell]
+                rows_by_case.setdefault(row[0], []).append(row)
+        except (ValueError, OSError, csv.Error) as error:
+            raise LandmarkError(
+                f"{self.table_path} is not a table as detect writes it; "
+                "move it or choose another folder"
+            ) from error
+        return rows_by_case
+
+    def _refuse_to_overwrite(self, case: str) -> None:
+        path = self.markups_path(case)
+        if not path.exists():
+            return
+        rows = self._rows_by_case.get(as_text(case), [])
+        written = {row[2]: np.array(row[4:7], float) for row in rows if all(row[4:7])}
+        there = {as_text(label): point for label, point in read_markups(path).items()}
+        same = there.keys() == written.keys() and all(
+            np.allclose(there[label], point, rtol=0, atol=1e-3) for label, point in written.items()
+        )
+        if not same:
+            raise LandmarkError(
+                f"{path} holds points that were placed or moved by someone; "
+                "move it or choose another folder"
+            )
+
+
+def _write_maps(folder: Path, result: Result) -> None:
+    folder.mkdir()
+    try:
+        sitk.WriteImage(result.surface_map(), str(folder / "surface.nrrd"), True, 1)
+        for point in result.landmarks:
+            name = f"hough_{quote(point.label, safe=' ')}.nrrd"
+            sitk.WriteImage(result.hough_map(point.label), str(folder / name), True, 1)
+    except RuntimeError as error:
+        raise OSError(0, "a map could not be written") from error

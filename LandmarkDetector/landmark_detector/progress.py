@@ -1,0 +1,49 @@
+"""How long work reports on itself."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+
+class Progress:
+    """Silent by default; subclass it to show progress. Called on the caller's thread only."""
+
+    def start(self, task: str, steps: int) -> None:
+        """A task begins, and the one before it is over."""
+
+    def advance(self) -> None:
+        """One step of the current task is done."""
+
+    def note(self, message: str) -> None:
+        """Something that the user should know."""
+
+
+def thread_count(threads: int | None) -> int:
+    """The given count, or else all the cores that this process may use."""
+    if threads is not None:
+        return threads
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def map_with_progress(
+    task: str,
+    function: Callable[[Item], Outcome],
+    items: Sequence[Item],
+    threads: int,
+    progress: Progress,
+) -> Iterable[Outcome]:
+    """Outcomes in the items' order. An error or an interrupt drops the items not yet begun."""
+    progress.start(task, len(items))
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for outcome in pool.map(function, items):
+            progress.advance()
+            yield outcome
+    finally:
+        pool.shutdown(cancel_futures=True)

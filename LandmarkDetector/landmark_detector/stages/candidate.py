@@ -1,0 +1,72 @@
+"""What passes from stage to stage."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from landmark_detector.anatomy import Anatomy
+from landmark_detector.evidence import HoughEvidence
+from landmark_detector.scan import Scan
+from landmark_detector.view import Lens, Region, View
+from stratified_forest.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One guess at where the anatomy is."""
+
+    pose: Array
+    points_lps_mm: Array
+    support: Array
+    """(landmarks,) The share of the last stage's votes that landed near each point."""
+    score: float = 0.0
+    """Summed log evidence of the stages so far, by which candidates are ranked."""
+    earlier_points_lps_mm: Array | None = None
+    """The points before the last local refinement."""
+    evidence: HoughEvidence | None = None
+    view: View | None = None
+    """The view that gave the evidence, for a second forest to use again."""
+
+    @classmethod
+    def at(cls, pose: Array, anatomy: Anatomy, score: float = 0.0) -> "Candidate":
+        points = anatomy.place(pose)
+        return cls(pose, points, np.zeros(len(points)), score)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One scan's passage through a model."""
+
+    scan: Scan
+    anatomy: Anatomy
+    threads: int = 1
+    fold: int | None = None
+    """In training, the subject's fold: only trees that never saw it are asked."""
+
+    def view(self, region: Region, lens: Lens) -> View:
+        return View(self.scan, region, lens, self.anatomy, self.threads)
+
+    def whole_scan(self) -> Region:
+        return Region.around(self.anatomy.scan_pose(self.scan), self.scan.grid.corners_lps_mm)
+
+
+@dataclass(frozen=True)
+class Beam:
+    """Which candidates go on after a stage."""
+
+    most: int = 1
+    score_gap: float = 0.0
+    """Candidates this far behind the best are dropped."""
+
+    def narrow(self, candidates: list[Candidate]) -> list[Candidate]:
+        ranked = sorted(candidates, key=lambda candidate: -candidate.score)[: max(self.most, 1)]
+        return [c for c in ranked if ranked[0].score - c.score <= max(self.score_gap, 0)]
+
+
+def log_evidence(values: Array) -> float:
+    return float(np.mean(np.log(values + 1e-6)))
+
+
+def or_else(points: Array, fallback: Array) -> Array:
+    """Fill in the points for which nothing voted."""
+    return np.where(np.isnan(points), fallback, points)

@@ -1,0 +1,34 @@
+"""Running stages in order."""
+
+from collections.abc import Sequence
+
+from landmark_detector.anatomy import Anatomy
+from landmark_detector.stages.candidate import Candidate, Job
+from landmark_detector.stages.fusion import Fusion
+from landmark_detector.stages.hough import HoughStage
+from landmark_detector.stages.pose_search import PoseSearch
+from landmark_detector.stages.refinement import Refinement
+from landmark_detector.stages.shape_regression import ShapeRegression
+from stratified_forest.arrays import require
+
+Stage = PoseSearch | HoughStage | ShapeRegression | Refinement | Fusion
+
+
+def check_stages(stages: Sequence[Stage], anatomy: Anatomy) -> None:
+    """Raise ValueError unless these stages can run, in this order, for this anatomy."""
+    require(any(isinstance(stage, HoughStage) for stage in stages), "no stage gives evidence")
+    for before, stage in zip([None, *stages], stages, strict=False):
+        stage.check(anatomy)
+        if isinstance(stage, HoughStage) and stage.global_scale is not None:
+            follows = isinstance(before, HoughStage) and before.layout.lens.same_as(
+                stage.layout.lens
+            )
+            require(follows, "a second forest must follow a first on the same grid")
+
+
+def run_stages(stages: Sequence[Stage], job: Job) -> Candidate:
+    """The best candidate, starting from the mean shape at the scan's centre."""
+    candidates = [Candidate.at(job.anatomy.scan_pose(job.scan), job.anatomy)]
+    for stage in stages:
+        candidates = stage.run(job, candidates)
+    return candidates[0]

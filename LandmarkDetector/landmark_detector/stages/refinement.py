@@ -1,0 +1,79 @@
+"""Small forests, one per landmark, that look closely in the anatomy's own frame."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from landmark_detector.anatomy import Anatomy
+from landmark_detector.stages.candidate import Beam, Candidate, Job, log_evidence, or_else
+from landmark_detector.view import Lens, Region, View
+from stratified_forest import Forest, Question, Voting, detect
+from stratified_forest.arrays import Array, check_array, require
+
+# Against the search's log-odds: agreement of the local votes is the better judge of a candidate.
+_SUPPORT_WEIGHT = 8.0
+
+
+@dataclass(frozen=True, eq=False)
+class LocalLayout:
+    """Where a refinement looks and who votes; the same in training and detection."""
+
+    lens: Lens
+    voter_offsets: Array
+    """(voters, 3) In voxels, from the point being refined."""
+    bandwidth: float
+    """Of the voting kernel, in the forest's units."""
+
+    def __post_init__(self) -> None:
+        check_array("voter offsets", self.voter_offsets, (None, 3), (-64, 64), integer=True)
+        require(0 < len(self.voter_offsets) <= 100_000, "there are no voters, or too many")
+        require(0.5 <= self.bandwidth <= 20, "the bandwidth is out of range")
+
+    def view(self, job: Job, candidate: Candidate) -> View:
+        pose = job.anatomy.fit_pose(candidate.points_lps_mm, candidate.pose)
+        border_mm = np.abs(self.voter_offsets).max(axis=0) * self.lens.spacing_mm
+        return job.view(Region.around(pose, candidate.points_lps_mm, border_mm), self.lens)
+
+
+@dataclass(frozen=True, eq=False)
+class Refinement:
+    """One round of local forests."""
+
+    layout: LocalLayout
+    forests: tuple[Forest, ...]
+    beam: Beam
+
+    def check(self, anatomy: Anatomy) -> None:
+        require(len(self.forests) == len(anatomy.mean_shape_mm), "landmark counts differ")
+        require(all(f.landmark_count == 1 for f in self.forests), "a local forest has one landmark")
+        for forest in self.forests:
+            self.layout.lens.check_fits(forest.trees, patch_size=forest.patch_size)
+
+    def run(self, job: Job, candidates: list[Candidate]) -> list[Candidate]:
+        return self.beam.narrow([self._refine(job, candidate) for candidate in candidates])
+
+    def _refine(self, job: Job, candidate: Candidate) -> Candidate:
+        layout, channels = self.layout, self.layout.lens.channels
+        view = layout.view(job, candidate)
+        queries = [
+            (
+                forest,
+                Question(view.voters_near(point, layout.voter_offsets), channels.frame, job.fold),
+            )
+            for forest, point in zip(self.forests, candidate.points_lps_mm, strict=True)
+        ]
+        answers = detect(
+            view.planes, queries, Voting(layout.bandwidth / channels.spacing), job.threads
+        )
+        peaks = view.to_lps(np.concatenate([answer.peaks for answer in answers]))
+        points = or_else(peaks, candidate.points_lps_mm)
+        support = np.concatenate([answer.support for answer in answers])
+        return replace(
+            candidate,
+            pose=job.anatomy.fit_pose(points, view.pose),
+            points_lps_mm=points,
+            earlier_points_lps_mm=candidate.points_lps_mm,
+            support=support,
+            score=candidate.score + _SUPPORT_WEIGHT * log_evidence(support),
+            view=None,
+        )

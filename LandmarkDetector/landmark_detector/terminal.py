@@ -1,0 +1,108 @@
+"""What the command line shows."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
+from pathlib import Path
+from typing import Any, NoReturn, Self
+
+from tqdm import tqdm
+
+from landmark_detector.landmark import Landmark
+from landmark_detector.progress import Progress
+
+_QUIET_SECONDS = 0.7
+_LOG_SECONDS = 10
+
+
+class Terminal(Progress):
+    """Results on standard output; progress and errors on standard error."""
+
+    def __init__(self) -> None:
+        self._bar: tqdm[NoReturn] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close_bar()
+
+    def start(self, task: str, steps: int) -> None:
+        self._close_bar()
+        if steps > 1:
+            self._bar = tqdm(
+                desc=task,
+                total=steps,
+                delay=_QUIET_SECONDS,
+                mininterval=0.1 if sys.stderr.isatty() else _LOG_SECONDS,
+                bar_format="{desc}: {percentage:3.0f}% |{bar:24}| {n}/{total}, {elapsed}",
+            )
+
+    def advance(self) -> None:
+        if self._bar is not None:
+            self._bar.update()
+            if self._bar.n == self._bar.total:
+                self._close_bar()
+
+    def note(self, message: str) -> None:
+        self._clear_bar()
+        print(" ".join(message.splitlines()), file=sys.stderr, flush=True)
+
+    def error(self, message: str) -> None:
+        self.note(f"Error: {message}")
+
+    def say(self, text: str) -> None:
+        self._clear_bar()
+        print(text, flush=True)
+
+    def _clear_bar(self) -> None:
+        if self._bar is not None and self._bar.format_dict["elapsed"] > _QUIET_SECONDS:
+            self._bar.clear()
+
+    def _close_bar(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+
+@contextmanager
+def native_chatter_hidden() -> Iterator[None]:
+    """ITK's readers print to the process's standard error, which would bury our one line."""
+    with os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace") as ours:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        try:
+            with redirect_stderr(ours):
+                yield
+        finally:
+            os.dup2(ours.fileno(), 2)
+
+
+def landmark_table(landmarks: Sequence[Landmark]) -> str:
+    rows = [("landmark", "status", "L", "P", "S", "radius90 (mm)")]
+    for point in landmarks:
+        numbers = (*(point.position_lps_mm or (None,) * 3), point.radius90_mm)
+        left, posterior, superior, radius = ("" if n is None else f"{n:.1f}" for n in numbers)
+        rows.append((point.label, point.status, left, posterior, superior, radius))
+    return _aligned(rows)
+
+
+def summary_table(summary: dict[str, Any]) -> str:
+    keys = ("mean_mm", "sd_mm", "median_mm", "max_mm")
+    rows = [("error (mm)", "mean", "SD", "median", "largest")] + [
+        (label, *(f"{figures[key]:#.3g}".rstrip(".") for key in keys))
+        for label, figures in [*summary["landmarks"].items(), ("all", summary)]
+    ]
+    statuses = ", ".join(f"{count} {status}" for status, count in summary["statuses"].items())
+    return (
+        f"{_aligned(rows)}\nMean error {summary['mean_mm']:.3g} mm over {summary['cases']} scans; "
+        f"{statuses}; {summary['share_within_radius90']:.0%} within their radius."
+    )
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    )

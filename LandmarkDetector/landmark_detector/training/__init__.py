@@ -1,0 +1,1 @@
+"""Making a model from annotated scans."""

@@ -1,0 +1,96 @@
+"""Altered copies of a training scan, as another patient or scanner might have given it."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from landmark_detector.anatomy import Anatomy
+from landmark_detector.geometry import affine, transform, turn_about_z, untransform
+from landmark_detector.scan import Scan
+from landmark_detector.training.examples import Example
+from stratified_forest.arrays import Array
+
+_NOISE_POOL = 1 << 20
+
+
+def augment(example: Example, anatomy: Anatomy, rng: np.random.Generator) -> Example:
+    if anatomy.frame_kind == "stack":
+        example = _shift_slices(example, anatomy, rng)
+    voxels = _alter_intensities(example.scan.voxels, anatomy, rng)
+    warp = _random_warp(example.scan, anatomy, rng)
+    scan = Scan(voxels, warp @ example.scan.grid.index_to_lps)
+    return replace(example, scan=scan, points_lps_mm=transform(warp, example.points_lps_mm))
+
+
+def slight_turn(anatomy: Anatomy, most_degrees: float, rng: np.random.Generator) -> Array:
+    """A random rotation of up to this much about each axis that the anatomy can turn about."""
+    angles = np.radians(rng.uniform(-most_degrees, most_degrees, 3))
+    if anatomy.frame_kind == "stack":
+        return turn_about_z(angles[2])
+    return Rotation.from_rotvec(angles).as_matrix()
+
+
+def _random_warp(scan: Scan, anatomy: Anatomy, rng: np.random.Generator) -> Array:
+    """Stretch, shear and turn. Moving the grid does it without resampling."""
+    linear = (np.eye(3) + rng.normal(0, 0.05, (3, 3))) * np.exp(rng.normal(0, 0.11))
+    if anatomy.frame_kind == "patient":
+        return affine(Rotation.from_rotvec(rng.normal(0, 0.08, 3)).as_matrix() @ linear)
+    linear[2] = 0, 0, np.exp(rng.normal(-0.04, 0.08)) if rng.random() < 0.5 else 1
+    frame = anatomy.scan_pose(scan)
+    return frame @ affine(turn_about_z(rng.normal(0, 0.2)) @ linear) @ np.linalg.inv(frame)
+
+
+def _shift_slices(example: Example, anatomy: Anatomy, rng: np.random.Generator) -> Example:
+    """Slide each slice a little, as differing breath-holds do."""
+    scan, axis = example.scan, example.scan.slice_axis
+    count = scan.grid.size[axis]
+    sigma = rng.uniform(0, 0.04) * anatomy.radius_mm / scan.grid.spacing_mm
+    shifts = np.round(rng.normal(0, sigma, (count, 3))).astype(int)
+    shifts[:, axis] = 0
+
+    def shifted(volume: Array) -> Array:
+        result = np.empty_like(volume)
+        source, target = (np.moveaxis(v, 2 - axis, 0) for v in (volume, result))
+        for number, shift in enumerate(shifts):
+            target[number] = np.roll(source[number], np.delete(shift, axis)[::-1], (0, 1))
+        return result
+
+    indices = untransform(scan.grid.index_to_lps, example.points_lps_mm)
+    indices += np.column_stack([np.interp(indices[:, axis], range(count), s) for s in shifts.T])
+    return Example(
+        Scan(shifted(scan.voxels), scan.grid.index_to_lps),
+        transform(scan.grid.index_to_lps, indices),
+        None if example.tissues is None else shifted(example.tissues),
+        example.subject,
+    )
+
+
+def _alter_intensities(voxels: Array, anatomy: Anatomy, rng: np.random.Generator) -> Array:
+    if anatomy.window is not None:
+        span = anatomy.window[1] - anatomy.window[0]
+        altered = voxels * np.float32(rng.normal(1, 0.04))
+    else:
+        altered = (voxels - voxels.min()) ** np.float32(np.exp(rng.normal(0, 0.22)))
+        k, j, i = (_bias_curve(length, rng) for length in voxels.shape)
+        altered *= k[:, None, None] * j[:, None]
+        altered *= i
+        span = float(np.percentile(altered.ravel()[::97], 98))
+    if rng.random() < 0.5:
+        strength = np.float32(span * rng.uniform(0, 0.05))
+        for part in np.array_split(altered.reshape(-1), altered.size // (_NOISE_POOL // 2) + 1):
+            start = rng.integers(_NOISE_POOL // 2)
+            part += strength * _noise()[start : start + len(part)]
+    return altered
+
+
+def _bias_curve(length: int, rng: np.random.Generator) -> Array:
+    phase = np.linspace(0, rng.uniform(2, 7), length) + rng.uniform(0, 2 * np.pi)
+    return np.exp(rng.normal(0, 0.15) * np.sin(phase)).astype(np.float32)
+
+
+@cache
+def _noise() -> Array:
+    """Drawing fresh noise would cost more than all the rest."""
+    return np.random.default_rng(0).standard_normal(_NOISE_POOL, np.float32)

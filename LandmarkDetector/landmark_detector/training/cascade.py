@@ -1,0 +1,97 @@
+"""Training stage after stage, each on the errors of those before it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from landmark_detector.anatomy import Anatomy
+from landmark_detector.progress import Progress, map_with_progress
+from landmark_detector.stages.candidate import Candidate, Job
+from landmark_detector.stages.pipeline import Stage
+from landmark_detector.training.augmentation import augment
+from landmark_detector.training.examples import Example
+from landmark_detector.training.lenses import Optics
+from landmark_detector.training.settings import Settings
+from stratified_forest import FOLDS, Growth, Plan, Probes
+from stratified_forest.arrays import Array
+
+Lesson = TypeVar("Lesson")
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """One augmented scan, as the stages so far would leave it had they never seen its subject."""
+
+    example: Example
+    true_pose: Array
+    job: Job
+    candidate: Candidate
+    rng: np.random.Generator
+
+
+class Cascade:
+    """Holds the episodes between stages. Scans are augmented afresh from a seed, never stored."""
+
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        anatomy: Anatomy,
+        settings: Settings,
+        threads: int,
+        progress: Progress,
+    ) -> None:
+        self.examples, self.anatomy = examples, anatomy
+        self.threads, self.progress = threads, progress
+        self.rng = np.random.default_rng(settings.seed)
+        self.episode_count = len(examples) * max(1, round(settings.episodes / len(examples)))
+        # All forests share the folds, so that a subject can be left out of every stage at once.
+        self._folds = self.rng.permutation(max(e.subject for e in examples) + 1) % FOLDS
+        self._seed = settings.seed
+        self._candidates: dict[int, Candidate] = {}
+        self._pending: list[Callable[[Episode], Candidate]] = []
+
+    def job_for(self, example: Example) -> Job:
+        return Job(example.scan, self.anatomy, fold=int(self._folds[example.subject]))
+
+    def then(self, step: Callable[[Episode], Candidate]) -> None:
+        """Move every episode on by a step, the next time that it is visited."""
+        self._pending.append(step)
+
+    def then_run(self, stage: Stage) -> None:
+        self.then(lambda episode: stage.run(episode.job, [episode.candidate])[0])
+
+    def visit(self, task: str, teach: Callable[[Episode], Lesson]) -> Iterable[Lesson]:
+        """What each episode teaches, in order."""
+        steps, self._pending = self._pending, []
+        visit_seed = int(self.rng.integers(2**32))
+
+        def visit_one(number: int) -> Lesson:
+            episode = self._episode(number, np.random.default_rng([visit_seed, number]))
+            for step in steps:
+                episode = replace(episode, candidate=step(episode))
+            # Views and votes are too large to keep for thousands of episodes.
+            self._candidates[number] = replace(episode.candidate, evidence=None, view=None)
+            return teach(episode)
+
+        numbers = range(self.episode_count)
+        return map_with_progress(task, visit_one, numbers, self.threads, self.progress)
+
+    def plan(self, probes: Probes, optics: Optics, growth: Growth) -> Plan:
+        """For a forest whose trees or members are steps of the task that the caller has started."""
+        features = probes.features(optics.lens.channels, self.rng)
+        seed = int(self.rng.integers(2**32))
+        return Plan(
+            probes, features, self._folds, growth, seed, self.threads, self.progress.advance
+        )
+
+    def _episode(self, number: int, rng: np.random.Generator) -> Episode:
+        example = self.examples[number % len(self.examples)]
+        if number >= len(self.examples):
+            example = augment(example, self.anatomy, np.random.default_rng([self._seed, 1, number]))
+        candidate = self._candidates.get(number)
+        if candidate is None:
+            candidate = Candidate.at(self.anatomy.scan_pose(example.scan), self.anatomy)
+        pose = self.anatomy.true_pose(example.points_lps_mm, example.scan)
+        return Episode(example, pose, self.job_for(example), candidate, rng)

@@ -1,0 +1,63 @@
+"""Training scans in memory, checked, with their true points."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from landmark_detector.dataset import Case
+from landmark_detector.errors import LandmarkError
+from landmark_detector.files.scans import read_scan
+from landmark_detector.geometry import Grid
+from landmark_detector.scan import Scan
+from stratified_forest.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    scan: Scan
+    points_lps_mm: Array
+    """(landmarks, 3) NaN for a missing landmark."""
+    tissues: Array | None
+    """The label map on the scan's grid, if there is one."""
+    subject: int
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What is learnt of a case before it is known how finely to keep its scan."""
+
+    grid: Grid
+    slice_axis: int
+    near_landmarks: Array
+    """A sample of the intensities around the landmarks."""
+    darkest: float
+
+
+def survey_case(case: Case) -> Survey:
+    scan = read_scan(case.scan_path)
+    for label, point in case.points_lps_mm.items():
+        if not scan.grid.contains(point, slack_mm=float(scan.grid.spacing_mm.max())):
+            raise LandmarkError(
+                f"case {case.name}: {label!r} lies outside the scan; "
+                "the points may belong to another scan or coordinate frame"
+            )
+    near = np.zeros(0, np.float32)
+    if case.points_lps_mm:
+        points = np.array(list(case.points_lps_mm.values()))
+        low, high = points.min(axis=0), points.max(axis=0)
+        box = np.diag(np.append((high - low) / 15 + 1e-6, 1.0))
+        box[:3, 3] = low
+        near = scan.sample(Grid((16, 16, 16), box)).ravel()
+    return Survey(scan.grid, scan.slice_axis, near[~np.isnan(near)], float(scan.voxels.min()))
+
+
+def load_example(case: Case, labels: tuple[str, ...], subject: int, spacing_mm: float) -> Example:
+    """Keep the scan no finer than training will look at it."""
+    scan = read_scan(case.scan_path).shrunk(spacing_mm)
+    tissues = None
+    if case.label_map_path is not None:
+        values = np.nan_to_num(read_scan(case.label_map_path).sample(scan.grid, nearest=True))
+        if not values.any():
+            raise LandmarkError(f"case {case.name}: the label map marks nothing inside the scan")
+        tissues = values.astype(np.int16)
+    return Example(scan, case.points_in_order(labels), tissues, subject)

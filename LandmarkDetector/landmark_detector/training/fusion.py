@@ -1,0 +1,50 @@
+"""Fitting the last, linear correction."""
+
+import numpy as np
+
+from landmark_detector.geometry import untransform
+from landmark_detector.stages.fusion import Fusion, discrepancies
+from landmark_detector.training.cascade import Cascade, Episode
+from stratified_forest.arrays import Array
+
+_RIDGES = 10.0 ** np.arange(-1.5, 3.1, 0.5)
+_ROUNDS = 10
+
+
+def train_fusion(cascade: Cascade) -> Fusion:
+    def teach(episode: Episode) -> tuple[Array, Array, int | None]:
+        candidate = episode.candidate
+        truth, found = untransform(
+            candidate.pose, np.array([episode.example.points_lps_mm, candidate.points_lps_mm])
+        )
+        return discrepancies(candidate, cascade.anatomy), truth - found, episode.job.fold
+
+    lessons = cascade.visit("Fusion", teach)
+    inputs, misses, folds = map(np.array, zip(*lessons, strict=True))
+
+    def error_with(ridge: float) -> float:
+        total = 0.0
+        for left_out in np.unique(folds)[:, None] == folds:
+            moves = inputs[left_out] @ _fit(inputs[~left_out], misses[~left_out], ridge)
+            total += np.nansum(
+                np.linalg.norm(misses[left_out] - moves.reshape(len(moves), -1, 3), axis=2)
+            )
+        return total
+
+    weights = _fit(inputs, misses, min(_RIDGES, key=error_with))
+    # Rounding hides the last digits, which the linear algebra library's threads may change.
+    return Fusion(np.round(weights, 4).astype(np.float32) + 0)
+
+
+def _fit(inputs: Array, misses: Array, ridge: float) -> Array:
+    """Ridge regression in which no miss pulls harder than a median one (Huber's loss)."""
+    typical = max(float(np.nanmedian(np.linalg.norm(misses, axis=2))), 1e-9)
+    penalty = ridge * typical**2 * len(inputs) * np.eye(inputs.shape[1])
+    solver = np.linalg.solve(inputs.T @ inputs + penalty, inputs.T)
+    weights = np.zeros((inputs.shape[1], misses[0].size))
+    for _ in range(_ROUNDS):
+        moves = inputs @ weights
+        rest = np.nan_to_num(misses - moves.reshape(misses.shape))
+        rest *= typical / np.maximum(np.linalg.norm(rest, axis=2, keepdims=True), typical)
+        weights = solver @ (moves + rest.reshape(moves.shape))
+    return weights

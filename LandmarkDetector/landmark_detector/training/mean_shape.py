@@ -1,0 +1,27 @@
+"""The anatomy's frame and mean shape, from the training landmarks."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from landmark_detector.anatomy import Anatomy
+from landmark_detector.geometry import untransform
+from landmark_detector.training.examples import Example
+
+_ALIGNMENT_ROUNDS = 4
+
+
+def learn_mean_shape(anatomy: Anatomy, examples: Sequence[Example]) -> Anatomy:
+    """Generalised Procrustes analysis, turned and sized as the examples are on average."""
+    fullest = max(examples, key=lambda example: np.isfinite(example.points_lps_mm).sum())
+    start = untransform(anatomy.scan_pose(fullest.scan), fullest.points_lps_mm)
+    anatomy = replace(anatomy, mean_shape_mm=np.nan_to_num(start - np.nanmean(start, axis=0)))
+    for _ in range(_ALIGNMENT_ROUNDS):
+        poses = [anatomy.true_pose(e.points_lps_mm, e.scan) for e in examples]
+        pairs = list(zip(poses, examples, strict=True))
+        shape = np.nanmean([untransform(pose, e.points_lps_mm) for pose, e in pairs], axis=0)
+        typical = [anatomy.describe_pose(pose, anatomy.scan_pose(e.scan)) for pose, e in pairs]
+        mean_pose = anatomy.described_pose(np.mean(typical, axis=0), np.eye(4), np.zeros(3))
+        anatomy = replace(anatomy, mean_shape_mm=(shape - shape.mean(axis=0)) @ mean_pose[:3, :3].T)
+    return anatomy

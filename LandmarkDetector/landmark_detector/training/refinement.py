@@ -1,0 +1,49 @@
+"""Training a round of local forests."""
+
+import numpy as np
+
+from landmark_detector.stages.candidate import Beam
+from landmark_detector.stages.refinement import LocalLayout, Refinement
+from landmark_detector.training.cascade import Cascade, Episode
+from landmark_detector.training.lenses import Optics
+from landmark_detector.training.sample_table import ImageSamples, SampleTable, draw
+from landmark_detector.view import ball
+from stratified_forest import train_forest
+
+_MAX_SAMPLES = 2_000_000  # over all landmarks, which bounds the memory
+_BEAM = Beam(most=1)
+
+
+def train_refinement(cascade: Cascade, optics: Optics, name: str) -> Refinement:
+    lens, settings = optics.lens, optics.settings
+    spacing = lens.channels.spacing
+    offsets = ball(settings.voter_radius / spacing, np.maximum(np.round(2 / spacing), 1))
+    layout = LocalLayout(lens, offsets, settings.bandwidth)
+    landmarks = len(cascade.anatomy.mean_shape_mm)
+    samples = min(settings.samples, _MAX_SAMPLES // landmarks)
+    probes = [optics.draw_probes(cascade.rng) for _ in range(landmarks)]
+    tables = [SampleTable(cascade.episode_count, samples, settings.probes) for _ in probes]
+
+    def teach(episode: Episode) -> list[ImageSamples]:
+        view = layout.view(episode.job, episode.candidate)
+        parts = []
+        for n, truth in enumerate(episode.example.points_lps_mm):
+            voters = view.voters_near(episode.candidate.points_lps_mm[n], offsets)
+            voters = draw(voters, 0 if np.isnan(truth[0]) else tables[n].per_image, episode.rng)
+            values = probes[n].read(view.planes, voters, lens.channels.frame)
+            targets = view.offsets_to(truth[None], voters)
+            all_vote = np.ones(len(voters), bool)
+            parts.append(ImageSamples(episode.example.subject, values, targets, all_vote))
+        return parts
+
+    for parts in cascade.visit(f"{name}: sampling", teach):
+        for table, part in zip(tables, parts, strict=True):
+            table.add(part)
+    cascade.progress.start(f"{name}: growing trees", settings.trees * landmarks)
+    forests = [
+        train_forest(t.samples(), cascade.plan(p, optics, settings.growth), settings.trees)
+        for t, p in zip(tables, probes, strict=True)
+    ]
+    stage = Refinement(layout, tuple(forests), _BEAM)
+    cascade.then_run(stage)
+    return stage

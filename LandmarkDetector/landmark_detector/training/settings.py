@@ -1,0 +1,132 @@
+"""What can be chosen about training. Lengths are relative, so they serve any anatomy."""
+
+from dataclasses import dataclass, field, replace
+
+from landmark_detector.anatomy import FrameKind
+from stratified_forest import Boosting, Growth
+
+_CLASSIFY_OR_REGRESS = (0.5, 0.5, 0.0)
+_REGRESS = (0.0, 1.0, 0.0)
+
+
+@dataclass(frozen=True)
+class ForestSettings:
+    """The forests of one stage."""
+
+    detail: float
+    """Voxels per radius of the anatomy, unless the scans themselves are coarser."""
+    reach: float
+    """How far features look, in voxels."""
+    samples: int
+    """Training samples per forest."""
+    growth: Growth = field(default_factory=Growth)
+    trees: int = 8
+    boosting: Boosting = field(default_factory=Boosting)
+    """For a boosted forest, in place of `trees`."""
+    probes: int = 1000
+    bandwidth: float = 1.5
+    """Of the voting kernel, in voxels."""
+    voter_radius: float = 8.0
+    """In voxels. Voters lie this near the point (or, for a Hough stage, any of the points)."""
+
+    def scaled(self, effort: float) -> "ForestSettings":
+        trees = max(round(self.boosting.trees * effort**0.5), 1)
+        rate = min(self.boosting.rate * effort**-0.25, 0.5)
+        boosting = replace(self.boosting, trees=trees, rate=rate)
+        return replace(self, samples=round(self.samples * effort), boosting=boosting)
+
+
+_BOOSTED_GROWTH = Growth(max_depth=5, max_leaves=32, min_leaf_samples=10)
+_SEARCH = ForestSettings(
+    detail=7.5,
+    reach=16,
+    samples=500_000,
+    growth=Growth((0.7, 0.3, 0.0), max_leaves=3000),
+    trees=4,
+    voter_radius=6,
+)
+_JUDGE = replace(
+    _SEARCH,
+    samples=240_000,
+    growth=_BOOSTED_GROWTH,
+    boosting=Boosting(trees=400, classify=True, rate=0.2, subject_share=0.7),
+    probes=1500,
+    voter_radius=5,
+)
+_HOUGH = ForestSettings(
+    detail=11, reach=16, samples=500_000, growth=Growth(max_leaves=2000), voter_radius=5
+)
+_SHAPE = ForestSettings(
+    detail=13,
+    reach=11,
+    samples=80_000,
+    growth=_BOOSTED_GROWTH,
+    boosting=Boosting(trees=300),
+    probes=2000,
+    voter_radius=3,
+)
+_LOCAL = ForestSettings(
+    detail=20,
+    reach=13,
+    samples=150_000,
+    growth=Growth(_REGRESS, max_leaves=2000),
+    probes=700,
+    trees=12,
+    voter_radius=9,
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A model's stages, in order: pose search, Hough forests, shape regressions, local forests."""
+
+    search: ForestSettings | None = _SEARCH
+    """Without a search, the Hough forests look at the whole scan as it lies."""
+    judge: ForestSettings = _JUDGE
+    """Ranks the search's proposals, on the search's grid."""
+    hough: ForestSettings = _HOUGH
+    second_forest: bool = True
+    """Follow the Hough forest with one that stratifies on its answer."""
+    surface_patches: bool = True
+    shape_regressions: tuple[ForestSettings, ...] = (_SHAPE, _SHAPE)
+    refinements: tuple[ForestSettings, ...] = (_LOCAL,)
+    episodes: int = 2400
+    """How many augmented scans to train on, at least one of each case."""
+    frame_kind: FrameKind | None = None
+    """None chooses from the scans."""
+    seed: int = 0
+
+    def scaled(self, effort: float) -> "Settings":
+        """With this share of the augmented scans and samples, and boosting to match."""
+        return replace(
+            self,
+            search=self.search and self.search.scaled(effort),
+            judge=self.judge.scaled(effort),
+            hough=self.hough.scaled(effort),
+            shape_regressions=tuple(stage.scaled(effort) for stage in self.shape_regressions),
+            refinements=tuple(stage.scaled(effort) for stage in self.refinements),
+            episodes=round(self.episodes * effort),
+        )
+
+
+_PAPER = Settings(
+    search=None,
+    hough=replace(_HOUGH, samples=1_000_000, growth=Growth(max_leaves=8000)),
+    shape_regressions=(),
+    refinements=(),
+)
+PRESETS = {
+    "default": Settings(),
+    "paper": _PAPER,
+    # As many trees in its one forest as the paper's method has in two.
+    "plain-hough": replace(
+        _PAPER,
+        hough=replace(
+            _PAPER.hough,
+            trees=2 * _PAPER.hough.trees,
+            growth=replace(_PAPER.hough.growth, objective_weights=_CLASSIFY_OR_REGRESS),
+        ),
+        second_forest=False,
+        surface_patches=False,
+    ),
+}

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from landmark_detector import LandmarkError, evaluate, load_dataset
+from landmark_detector.files.markups import read_markups
+from landmark_detector.geometry import Grid, affine, transform
+from landmark_detector.resources import resource
+from landmark_detector.scan import index_to_lps_of, to_image
+from phantoms import errors_mm
+
+DEMO_POINTS = resource("Demo", "cardiac-sax.mrk.json")
+
+
+@pytest.mark.native
+def test_the_demo_scans_landmarks_are_found(cardiac_model, demo_image):
+    result = cardiac_model.detect(demo_image)
+    assert {point.status for point in result.landmarks} == {"found"}
+    assert errors_mm(result, read_markups(DEMO_POINTS)).mean() < 5
+    assert not result.messages
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_points_follow_the_scan_to_any_oblique_place(seed, cardiac_model, demo_image):
+    rng = np.random.default_rng(seed)
+    move = affine(Rotation.random(random_state=rng).as_matrix(), rng.normal(0, 200, 3))
+    grid = Grid(demo_image.GetSize(), move @ index_to_lps_of(demo_image))
+    result = cardiac_model.detect(to_image(sitk.GetArrayFromImage(demo_image), grid))
+    moved = {label: transform(move, point) for label, point in read_markups(DEMO_POINTS).items()}
+    assert errors_mm(result, moved).mean() < 5
+    assert not result.messages
+
+
+def test_a_mirroring_header_is_seen_through_and_reported(cardiac_model, demo_image):
+    mirrored = sitk.GetImageFromArray(sitk.GetArrayFromImage(demo_image)[::-1])
+    mirrored.CopyInformation(demo_image)
+    top = demo_image.TransformIndexToPhysicalPoint((0, 0, demo_image.GetDepth() - 1))[2]
+    total = top + demo_image.GetOrigin()[2]
+    points = {n: (x, y, total - z) for n, (x, y, z) in read_markups(DEMO_POINTS).items()}
+    result = cardiac_model.detect(mirrored)
+    assert errors_mm(result, points).mean() < 5
+    assert "mirrored" in result.messages[0]
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("shape", [(10, 200, 200), (2, 2, 2), (3, 300, 5)])
+@pytest.mark.parametrize("smoothing", [None, 0, 4])
+def test_nothing_is_found_in_blanks_and_noise(smoothing, shape, cardiac_model):
+    voxels = np.zeros(shape)
+    if smoothing is not None:
+        voxels = ndimage.gaussian_filter(
+            np.random.default_rng(0).random(shape), (0, smoothing, smoothing)
+        )
+    result = cardiac_model.detect(to_image(voxels, Grid(shape[::-1], np.diag([1.5, 1.5, 10, 1]))))
+    assert "found" not in {point.status for point in result.landmarks}
+    assert "did not recognise" in result.messages[0]
+
+
+def test_a_spacing_in_micrometres_is_refused(cardiac_model, demo_image):
+    demo_image.SetSpacing([1000 * side for side in demo_image.GetSpacing()])
+    with pytest.raises(LandmarkError, match="millimetres"):
+        cardiac_model.detect(demo_image)
+
+
+@pytest.mark.real_scans
+def test_mean_error_on_the_test_set(cardiac_model, real_data):
+    summary = evaluate(cardiac_model, load_dataset(real_data / "cardiac_mr" / "test")).summary()
+    assert summary["cases"] == 40
+    assert summary["mean_mm"] <= 7.0
+
+
+@pytest.mark.real_scans
+def test_no_heart_is_found_in_other_anatomy(cardiac_model, real_data):
+    scans = [*real_data.glob("neck_ct/test/images/*"), *real_data.glob("mouse_skull/test/images/*")]
+    statuses = {point.status for scan in scans for point in cardiac_model.detect(scan).landmarks}
+    assert len(scans) == 26
+    assert "found" not in statuses

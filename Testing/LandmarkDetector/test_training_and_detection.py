@@ -1,0 +1,131 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from landmark_detector import (
+    PRESETS,
+    LandmarkError,
+    Progress,
+    Settings,
+    evaluate,
+    load_dataset,
+    save_model,
+    train,
+)
+from landmark_detector.geometry import degrees_between
+from landmark_detector.stages.hough import HoughStage
+from phantoms import errors_mm, phantom, write_dataset, write_points
+
+UNSEEN = range(100, 106)
+
+
+def mean_error(model, **kind):
+    cases = [phantom(seed, **kind) for seed in UNSEEN]
+    return np.mean([errors_mm(model.detect(image), points) for image, _, points in cases])
+
+
+@pytest.mark.native
+def test_a_stack_model_finds_unseen_landmarks(stack_model):
+    assert stack_model.anatomy.frame_kind == "stack"
+    assert mean_error(stack_model) < 2.0
+
+
+@pytest.mark.native
+def test_ct_is_learnt_without_label_maps_and_with_missing_landmarks(tmp_path):
+    write_dataset(tmp_path, range(12), stack=False, label_maps=False)
+    for seed in range(3):
+        points = phantom(seed, stack=False)[2]
+        del points["top"]
+        write_points(
+            tmp_path / "landmarks" / f"subject{seed}.mrk.json", dict(reversed(points.items()))
+        )
+
+    model = train(load_dataset(tmp_path), Settings().scaled(0.05))
+
+    assert model.anatomy.frame_kind == "patient"
+    assert model.anatomy.window is not None
+    assert mean_error(model, stack=False) < 2.0
+
+
+def test_the_papers_preset_estimates_landmarks_rotation_and_size(stack_dataset):
+    model = train(load_dataset(stack_dataset), PRESETS["paper"].scaled(0.1))
+
+    first, second = model.stages
+    assert first.global_scale is None
+    assert second.forest.trees.nodes[:, 0].max() > len(second.forest.trees.probes)
+    assert mean_error(model) < 4.0
+    misses, sizes = [], []
+    for image, _, points in map(phantom, range(100, 112)):
+        result = model.detect(image)
+        pose = model.anatomy.true_pose(np.array([points[n] for n in model.labels]), result.scan)
+        misses.append(
+            degrees_between(result.rotation, pose[:3, :3] / np.linalg.norm(pose[:3, :3], axis=0))
+        )
+        sizes.append((result.size, model.anatomy.size_of(pose)))
+    assert np.mean(misses) < 8  # Always answering the mean would miss by 20 degrees.
+    assert np.corrcoef(np.transpose(sizes))[0, 1] > 0.5
+
+
+def test_a_plain_hough_forest_is_a_setting(stack_dataset):
+    model = train(load_dataset(stack_dataset), PRESETS["plain-hough"].scaled(0.06))
+    [stage] = model.stages
+    assert isinstance(stage, HoughStage)
+    assert stage.forest.patch_size == (0, 0, 0)
+    assert mean_error(model) < 5.0
+
+
+def test_threads_change_neither_the_model_nor_the_points(stack_dataset, tmp_path):
+    dataset, settings, image = load_dataset(stack_dataset), Settings().scaled(0.01), phantom(100)[0]
+    one, two = (train(dataset, settings, threads=threads) for threads in (1, 2))
+    other = train(dataset, replace(settings, seed=1))
+    for name, model in {"one": one, "two": two, "other": other}.items():
+        save_model(model, tmp_path / name)
+
+    assert (tmp_path / "one").read_bytes() == (tmp_path / "two").read_bytes()
+    assert one.detect(image, threads=1).landmarks == two.detect(image, threads=2).landmarks
+    assert one.detect(image).landmarks != other.detect(image).landmarks
+
+
+def test_maps_overlay_the_scan_as_it_was_stored(stack_model):
+    image, tissues, points = phantom(101)
+    image, tissues = (
+        sitk.Flip(sitk.PermuteAxes(v, (2, 0, 1)), (True, False, True)) for v in (image, tissues)
+    )
+    result = stack_model.detect(image)
+
+    for label, point in points.items():
+        votes = result.hough_map(label)
+        assert votes.IsSameImageGeometryAs(image)
+        peak = np.unravel_index(sitk.GetArrayViewFromImage(votes).argmax(), votes.GetSize()[::-1])
+        found = votes.TransformIndexToPhysicalPoint([int(index) for index in peak[::-1]])
+        assert np.linalg.norm(found - point) < 7
+    surface = sitk.GetArrayFromImage(result.surface_map())
+    edges = sitk.GetArrayFromImage(sitk.LabelContour(tissues)) > 0
+    assert surface.max() <= 1
+    assert surface[edges].mean() > 0.3 > 10 * surface[~edges].mean()
+
+
+def test_a_landmark_that_is_not_reported_counts_as_50_mm(stack_model, tmp_path):
+    write_dataset(tmp_path, [100])
+    image = phantom(100)[0]
+    sitk.WriteImage(image * 0, tmp_path / "images" / "subject100.nrrd")
+    summary = evaluate(stack_model, load_dataset(tmp_path)).summary()
+    assert summary["statuses"] == {"absent": 5}
+    assert summary["mean_mm"] == 50
+
+
+def test_points_outside_their_scan_stop_training_early(tmp_path):
+    write_dataset(tmp_path, range(5))
+    moved = {label: point + 500 for label, point in phantom(3)[2].items()}
+    write_points(tmp_path / "landmarks" / "subject3.mrk.json", moved)
+    tasks = []
+
+    class Recorder(Progress):
+        def start(self, task, steps):
+            tasks.append(task)
+
+    with pytest.raises(LandmarkError, match=r"subject3: .* outside the scan"):
+        train(load_dataset(tmp_path), progress=Recorder())
+    assert tasks == ["Checking scans"]

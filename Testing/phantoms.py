@@ -1,0 +1,68 @@
+"""Synthetic scans with known landmarks."""
+
+import json
+
+import numpy as np
+import SimpleITK as sitk
+from scipy.spatial.transform import Rotation
+
+from landmark_detector.geometry import Grid, affine, transform, untransform
+from landmark_detector.scan import to_image
+
+# Centre (mm), radius (mm) and brightness of each ball. Their centres are the landmarks.
+BALLS = {
+    "large": ((0, -22, 0), 15, 1.0),
+    "dark": ((26, 12, 4), 11, 0.05),
+    "small": ((-24, 16, -4), 8, 0.8),
+    "top": ((6, 4, 24), 10, 0.65),
+    "bottom": ((-4, 0, -24), 9, 1.0),
+}
+
+
+def phantom(seed, *, stack=True):
+    """An image, its label map and its points. A stack is thick-sliced; the other kind is CT."""
+    rng = np.random.default_rng(seed)
+    size, spacing = ((64, 60, 15), (2.5, 2.5, 7.0)) if stack else ((46, 44, 42), (3.0, 3.0, 3.0))
+    grid = Grid(size, affine(np.diag(spacing), rng.uniform(-100, 100, 3)))
+    turn = [0, 0, rng.uniform(-0.7, 0.7)] if stack else rng.uniform(-0.2, 0.2, 3)
+    pose = affine(
+        Rotation.from_rotvec(turn).as_matrix() * rng.uniform(0.88, 1.12),
+        grid.corners_lps_mm.mean(axis=0) + rng.uniform(-1, 1, 3) * (14, 14, 5),
+    )
+    places = untransform(pose, transform(grid.index_to_lps, np.indices(size[::-1]).T[..., ::-1]))
+    values = 0.35 * (np.linalg.norm(places, axis=-1) < 52)
+    tissues, points = np.zeros(size, np.uint8), {}
+    for number, (label, (centre, radius, brightness)) in enumerate(BALLS.items(), 1):
+        centre = centre + rng.normal(0, 2, 3)
+        inside = np.clip((radius - np.linalg.norm(places - centre, axis=-1)) / 3 + 0.5, 0, 1)
+        values += inside * (brightness - values)
+        tissues[inside > 0.5] = number
+        points[label] = transform(pose, centre)
+    values += rng.normal(0, 0.02, size)
+    values = np.abs(values) * rng.uniform(200, 900) if stack else values * 2000 - 1000
+    return to_image(values.T.astype(np.int16), grid), to_image(tissues.T.copy(), grid), points
+
+
+def write_points(path, points, **markup):
+    placed = [{"label": label, "position": list(point)} for label, point in points.items()]
+    path.write_text(
+        json.dumps({"markups": [{"type": "Fiducial", "controlPoints": placed} | markup]})
+    )
+
+
+def write_dataset(folder, seeds, *, stack=True, label_maps=True):
+    for part in ("images", "landmarks", "labels"):
+        (folder / part).mkdir(parents=True)
+    for seed in seeds:
+        image, tissues, points = phantom(seed, stack=stack)
+        sitk.WriteImage(image, folder / "images" / f"subject{seed}.nrrd")
+        write_points(folder / "landmarks" / f"subject{seed}.mrk.json", points)
+        if label_maps:
+            sitk.WriteImage(tissues, folder / "labels" / f"subject{seed}.nii.gz")
+    return folder
+
+
+def errors_mm(result, points):
+    return np.linalg.norm(
+        result.points_lps_mm - [points[p.label] for p in result.landmarks], axis=1
+    )

@@ -1,0 +1,95 @@
+"""Set up a private environment in .venv, then run a task in it.
+
+python tools/run.py test [PYTEST OPTIONS]   the tests
+python tools/run.py lint                    ruff, mypy and clang-format
+python tools/run.py sanitize                the native tests under ASan and UBSan (GCC on Linux)
+python tools/run.py python ARGUMENTS        the environment's Python
+python tools/run.py COMMAND [OPTIONS]       any landmark-detector command, such as demo
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import tempfile
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+ENVIRONMENT = ROOT / ".venv"
+PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+PYTHON = PROGRAMS / ("python.exe" if os.name == "nt" else "python")
+NATIVE_SOURCES = sorted(ROOT.glob("*/src/*.[ch]*"))
+
+
+def run(*command: str | Path, folder: Path | None = ROOT, **variables: str) -> None:
+    code = subprocess.call(command, cwd=folder, env=os.environ | variables)
+    if code:
+        sys.exit(code)
+
+
+def set_up(extra: str = "") -> None:
+    """Install the checkout, unless that was done since its build inputs last changed."""
+    inputs = [
+        ROOT / "pyproject.toml",
+        ROOT / "CMakeLists.txt",
+        *ROOT.glob("*/CMakeLists.txt"),
+        *NATIVE_SOURCES,
+    ]
+    digest = hashlib.sha256(b"".join([bytes(ROOT), *map(Path.read_bytes, sorted(inputs))]))
+    stamp = ENVIRONMENT / "installed.txt"
+    done = stamp.read_text().split("\n") if stamp.exists() and PYTHON.exists() else []
+    if done[:1] != [digest.hexdigest()]:
+        done = [digest.hexdigest()]
+    if extra in done:
+        return
+    print(f"Setting up {ENVIRONMENT}; this takes a minute or two.", file=sys.stderr, flush=True)
+    if not PYTHON.exists():
+        venv.create(ENVIRONMENT, with_pip=True)
+    run(PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".[{extra}]" if extra else ".")
+    stamp.write_text("\n".join([*done, "", extra]))
+
+
+def lint() -> None:
+    set_up("lint")
+    run(PROGRAMS / "ruff", "check", ".")
+    run(PROGRAMS / "ruff", "format", "--check", ".")
+    run(PROGRAMS / "mypy")
+    run(PROGRAMS / "clang-format", "--dry-run", "--Werror", *NATIVE_SOURCES)
+
+
+def sanitize() -> None:
+    # Python itself is not instrumented, so the runtimes must be loaded ahead of it.
+    runtimes = [
+        subprocess.check_output(["g++", f"-print-file-name={name}"], text=True).strip()
+        for name in ("libasan.so", "libstdc++.so")
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        venv.create(folder, with_pip=True)
+        python = Path(folder, "bin", "python")
+        options = ["-Ccmake.define.LANDMARK_DETECTOR_SANITIZE=ON", "-Cinstall.strip=false"]
+        run(python, "-m", "pip", "install", "--quiet", *options, ".[test]", CXX="g++")
+        tests = ("-m", "pytest", "--capture=sys", "-m", "native")
+        run(python, *tests, LD_PRELOAD=" ".join(runtimes), ASAN_OPTIONS="detect_leaks=0")
+
+
+def main(task: str, *options: str) -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("LandmarkDetector needs Python 3.11 or newer.")
+    if task == "test":
+        set_up("test")
+        run(PYTHON, "-m", "pytest", *options)
+    elif task == "lint":
+        lint()
+    elif task == "sanitize":
+        sanitize()
+    else:
+        set_up()
+        program = [] if task == "python" else ["-m", "landmark_detector", task]
+        run(PYTHON, *program, *options, folder=None)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    main(*sys.argv[1:])
