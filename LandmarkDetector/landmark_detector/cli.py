@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
@@ -27,6 +27,15 @@ from landmark_detector.terminal import (
 )
 from landmark_detector.training.settings import PRESETS
 from landmark_detector.training.train import train
+
+
+class _Between(click.FloatRange):
+    """Unlike its base, this refuses "nan"."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        return number if number == number else self.fail("that is not a number", param, ctx)
+
 
 _PATH = click.Path(path_type=Path, readable=False)
 _model = click.option(
@@ -134,7 +143,7 @@ def detect_command(
 @click.option("--preset", type=click.Choice(list(PRESETS)), default="default")
 @click.option("--description", type=_PATH, metavar="FILE", help="Read this as the dataset.json.")
 @click.option("--frame", type=click.Choice(get_args(FrameKind)), help="[default: from the scans]")
-@click.option("--effort", type=click.FloatRange(0.01, 10), default=1.0, help="Scales the samples.")
+@click.option("--effort", type=_Between(0.01, 10), default=1.0, help="Scales the samples.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
 @_threads
 @click.pass_obj
@@ -168,7 +177,7 @@ def train_command(
 @_folder
 @click.option(
     "--missed-mm",
-    type=click.FloatRange(0, 1e4),
+    type=_Between(0, 1e4),
     default=MISSED_MM,
     help="The error counted for a landmark that is not reported.",
 )
@@ -194,6 +203,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with native_chatter_hidden():
         try:
             commands(arguments, prog_name="landmark-detector")
-        except (LandmarkError, MemoryError) as error:
-            Terminal().error(str(error) if isinstance(error, LandmarkError) else "out of memory")
+        except (LandmarkError, OSError, MemoryError) as error:
+            Terminal().error("out of memory" if isinstance(error, MemoryError) else str(error))
             sys.exit(1)

@@ -10,7 +10,8 @@ import numpy as np
 
 from landmark_detector.errors import LandmarkError
 from landmark_detector.files.markups import MARKUPS_SUFFIXES, read_markups
-from landmark_detector.files.scans import SCAN_SUFFIXES, case_name, suffix_among
+from landmark_detector.files.scans import SCAN_SUFFIXES, case_name, read_scan, suffix_among
+from landmark_detector.scan import Scan
 from stratified_forest.arrays import Array
 
 _VISIT_SUFFIX = re.compile(r"[_-](ED|ES|(visit|frame|phase|ses)[_-]?\d+)$", re.IGNORECASE)
@@ -23,6 +24,17 @@ class Case:
     scan_path: Path
     points_lps_mm: dict[str, Array]
     label_map_path: Path | None = None
+
+    def read_scan(self) -> Scan:
+        """The scan, once it is sure that the points lie in it."""
+        scan = read_scan(self.scan_path)
+        for label, point in self.points_lps_mm.items():
+            if not scan.grid.contains(point, slack_mm=float(scan.grid.spacing_mm.max())):
+                raise LandmarkError(
+                    f"case {self.name}: {label!r} lies outside the scan; "
+                    "the points may belong to another scan or coordinate frame"
+                )
+        return scan
 
     def points_in_order(self, labels: tuple[str, ...]) -> Array:
         """(labels, 3) NaN where the case lacks the landmark."""
@@ -69,6 +81,7 @@ def load_dataset(
     for unpaired, lacking in (
         (scans.keys() - markups, "a .mrk.json file"),
         (markups.keys() - scans, "a scan"),
+        (label_maps.keys() - scans, "a scan, in labels/"),
     ):
         if unpaired:
             names = sorted(unpaired)

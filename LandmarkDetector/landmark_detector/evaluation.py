@@ -132,7 +132,7 @@ def evaluate(
         progress.note(f"The model has no landmark called {', '.join(unknown)}.")
 
     def score(case: Case) -> CaseScore:
-        result = model.detect(case.scan_path, threads=1)
+        result = model.detect(case.read_scan(), threads=1)
         truth = case.points_in_order(model.labels)
         return score_result(case.name, result, truth, model, missed_mm)
 

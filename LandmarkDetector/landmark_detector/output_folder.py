@@ -10,6 +10,7 @@ import SimpleITK as sitk
 from landmark_detector.errors import LandmarkError
 from landmark_detector.files.atomic import staged_files
 from landmark_detector.files.markups import read_markups, write_markups
+from landmark_detector.files.scans import itk_path
 from landmark_detector.files.tables import (
     LANDMARK_COLUMNS,
     as_text,
@@ -27,7 +28,7 @@ class OutputFolder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.table_path = folder / "landmarks.csv"
-        self._rows_by_case = self._read_rows() if self.table_path.exists() else {}
+        self._read_rows()  # A foreign table stops the run before any work.
 
     def markups_path(self, case: str) -> Path:
         return self.folder / f"{case}.mrk.json"
@@ -38,18 +39,22 @@ class OutputFolder:
     def add(self, case: str, result: Result, *, maps: bool = False) -> None:
         """Write all of a case's files, or none."""
         self._refuse_to_overwrite(case)
-        rows_by_case = self._rows_by_case | {as_text(case): landmark_rows(case, result.landmarks)}
         with staged_files(self.folder) as stage:
             write_markups(stage / self.markups_path(case).name, result.landmarks)
             draw_result(result, case).save(stage / self.picture_path(case).name, compress_level=3)
             if maps:
                 _write_maps(stage / f"{case}_maps", result)
+            # Read last, so that rows which another run has added meanwhile are kept.
+            rows_by_case = self._read_rows() | {
+                as_text(case): landmark_rows(case, result.landmarks)
+            }
             rows = (row for rows in rows_by_case.values() for row in rows)
             write_table(stage / self.table_path.name, LANDMARK_COLUMNS, rows)
-        self._rows_by_case = rows_by_case
 
     def _read_rows(self) -> dict[str, list[list[str]]]:
         rows_by_case: dict[str, list[list[str]]] = {}
+        if not self.table_path.exists():
+            return rows_by_case
         try:
             header, *rows = read_table(self.table_path)
             if tuple(header) != LANDMARK_COLUMNS or any(len(row) != len(header) for row in rows):
@@ -68,7 +73,7 @@ class OutputFolder:
         path = self.markups_path(case)
         if not path.exists():
             return
-        rows = self._rows_by_case.get(as_text(case), [])
+        rows = self._read_rows().get(as_text(case), [])
         written = {row[2]: np.array(row[4:7], float) for row in rows if all(row[4:7])}
         there = {as_text(label): point for label, point in read_markups(path).items()}
         same = there.keys() == written.keys() and all(
@@ -84,9 +89,9 @@ class OutputFolder:
 def _write_maps(folder: Path, result: Result) -> None:
     folder.mkdir()
     try:
-        sitk.WriteImage(result.surface_map(), str(folder / "surface.nrrd"), True, 1)
+        sitk.WriteImage(result.surface_map(), itk_path(folder / "surface.nrrd"), True, 1)
         for point in result.landmarks:
             name = f"hough_{quote(point.label, safe=' ')}.nrrd"
-            sitk.WriteImage(result.hough_map(point.label), str(folder / name), True, 1)
+            sitk.WriteImage(result.hough_map(point.label), itk_path(folder / name), True, 1)
     except RuntimeError as error:
         raise OSError(0, "a map could not be written") from error

@@ -1,6 +1,7 @@
 #include "tree_growth.h"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 #include <queue>
 

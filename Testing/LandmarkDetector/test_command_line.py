@@ -112,6 +112,12 @@ def test_a_bad_scan_does_not_stop_the_others(detect, tmp_path):
     }
 
 
+def test_a_file_that_cannot_be_replaced_leaves_the_case_unwritten(detect, tmp_path):
+    (tmp_path / "out" / "b.png").mkdir(parents=True)
+    assert_one_line_failure(detect("b.mha"), "cannot write")
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["b.png"]
+
+
 def test_two_scans_of_one_name_are_refused(detect):
     assert_one_line_failure(detect("a.nii.gz", "other/A.nrrd"), "collide")
 

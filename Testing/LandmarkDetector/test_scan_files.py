@@ -54,6 +54,22 @@ def test_a_file_cut_anywhere_is_refused(suffix, compress, tmp_path):
             read_scan(path)
 
 
+@pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd", ".mha"])
+def test_damage_to_compressed_voxels_is_never_read_as_a_scan(suffix, tmp_path):
+    path, rng = tmp_path / f"scan{suffix}", np.random.default_rng(0)
+    sitk.WriteImage(sitk.Cast(random_image(0) > 90, sitk.sitkInt32), path, True)
+    whole, voxels, refusals = path.read_bytes(), read_scan(path).voxels, 0
+    for at in rng.integers(len(whole) - 500, len(whole) - 10, 60):
+        damaged = bytearray(whole)
+        damaged[at] ^= 1 << rng.integers(8)
+        path.write_bytes(damaged)
+        try:
+            np.testing.assert_array_equal(read_scan(path).voxels, voxels)
+        except LandmarkError:
+            refusals += 1
+    assert refusals > 50
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_a_value_that_is_not_finite_is_refused(suffix, value, tmp_path):

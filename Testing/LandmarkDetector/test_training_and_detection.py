@@ -16,6 +16,7 @@ from landmark_detector import (
 )
 from landmark_detector.geometry import degrees_between
 from landmark_detector.stages.hough import HoughStage
+from landmark_detector.training.preparation import prepare
 from phantoms import errors_mm, phantom, write_dataset, write_points
 
 UNSEEN = range(100, 106)
@@ -129,3 +130,18 @@ def test_points_outside_their_scan_stop_training_early(tmp_path):
     with pytest.raises(LandmarkError, match=r"subject3: .* outside the scan"):
         train(load_dataset(tmp_path), progress=Recorder())
     assert tasks == ["Checking scans"]
+
+
+def test_one_mirroring_header_does_not_mirror_the_model(tmp_path):
+    write_dataset(tmp_path, range(5), label_maps=False)
+    image, _, points = phantom(0)
+    image.SetDirection(np.diag([1.0, 1, -1]).ravel())
+    top = 2 * image.GetOrigin()[2]
+    sitk.WriteImage(image, tmp_path / "images" / "subject0.nrrd")
+    mirrored = {label: (x, y, top - z) for label, (x, y, z) in points.items()}
+    write_points(tmp_path / "landmarks" / "subject0.mrk.json", mirrored)
+
+    prepared = prepare(load_dataset(tmp_path), Settings(), 1, Progress())
+
+    poses = [prepared.anatomy.true_pose(e.points_lps_mm, e.scan) for e in prepared.examples]
+    assert np.sign(np.linalg.det(poses)).tolist() == [-1, 1, 1, 1, 1]

@@ -1,8 +1,10 @@
 """Writing files so that a failure leaves none half-written."""
 
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from landmark_detector.errors import LandmarkError
@@ -14,14 +16,24 @@ def staged_files(folder: Path) -> Iterator[Path]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as name:
-            stage = Path(name)
+            stage = Path(name, "new")
+            stage.mkdir()
             yield stage
-            for path in sorted(path for path in stage.rglob("*") if path.is_file()):
-                target = folder / path.relative_to(stage)
-                target.parent.mkdir(exist_ok=True)
-                path.replace(target)
+            _move_all(stage, folder, Path(name))
     except OSError as error:
         raise LandmarkError(f"cannot write in {folder}: {error.strerror}") from error
+
+
+def _move_all(stage: Path, folder: Path, scratch: Path) -> None:
+    """If one file cannot be replaced, as when a spreadsheet holds it open, put the others back."""
+    with ExitStack() as undo:
+        for number, path in enumerate(sorted(path for path in stage.rglob("*") if path.is_file())):
+            target = folder / path.relative_to(stage)
+            target.parent.mkdir(exist_ok=True)
+            older = Path(shutil.copy2(target, scratch / str(number))) if target.exists() else None
+            path.replace(target)
+            undo.callback(partial(older.replace, target) if older else target.unlink)
+        undo.pop_all()
 
 
 def check_writable(folder: Path) -> None:

@@ -21,12 +21,15 @@ def read_nifti_voxels(path: Path, header: sitk.ImageFileReader) -> Array:
         raise LandmarkError("the scan's values are not real numbers")
     shape = header.GetSize()[2::-1]
     with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        byte_order = "<" if int.from_bytes(file.read(4), "little") in _HEADER_SIZES else ">"
-        dtype = np.dtype(byte_order + _TYPES[code])
-        file.seek(int(float(header.GetMetaData("vox_offset"))))
+        first_word = file.read(4)
+        is_little = int.from_bytes(first_word, "little") in _HEADER_SIZES
+        dtype = np.dtype(("<" if is_little else ">") + _TYPES[code])
+        header_end = int.from_bytes(first_word, "little" if is_little else "big") + 4
+        file.seek(max(int(float(header.GetMetaData("vox_offset"))), header_end))
         wanted = dtype.itemsize * int(np.prod(shape))
-        # Asking for a byte more makes gzip reach, and so test, its checksum.
-        data = file.read(wanted + 1)
+        data = file.read(wanted)
+        while file.read(1 << 20):
+            pass  # gzip tests its checksum only at the end.
     if len(data) < wanted:
         raise EOFError
     voxels = np.frombuffer(data, dtype, wanted // dtype.itemsize).reshape(shape)

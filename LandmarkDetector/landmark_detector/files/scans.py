@@ -8,6 +8,7 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from landmark_detector.errors import LandmarkError
+from landmark_detector.files.checksums import check_metaimage, check_nrrd
 from landmark_detector.files.nifti import read_nifti_voxels
 from landmark_detector.scan import Scan, check_shape, index_to_lps_of
 
@@ -57,13 +58,24 @@ def _read(path: Path) -> Scan:
     with path.open("rb") as file:
         if not file.read(1):
             raise LandmarkError("the file is empty")
+    if not path.name.endswith((suffix, suffix.upper())):
+        raise LandmarkError(f"the suffix has mixed letter case; rename it to {suffix}")
     reader = sitk.ImageFileReader()
     reader.SetImageIO(_READERS[suffix])
-    reader.SetFileName(str(path))
+    reader.SetFileName(itk_path(path))
     reader.ReadImageInformation()
     check_shape(reader.GetSize(), reader.GetNumberOfComponents())
     if math.prod(reader.GetSize()) > MAX_VOXELS:
         raise LandmarkError(f"the scan has more than {MAX_VOXELS:,} voxels")
     if _READERS[suffix] == "NiftiImageIO":
         return Scan.from_array(read_nifti_voxels(path, reader), index_to_lps_of(reader))
+    (check_nrrd if _READERS[suffix] == "NrrdImageIO" else check_metaimage)(path)
     return Scan.from_image(reader.Execute())
+
+
+def itk_path(path: Path) -> str:
+    """SimpleITK aborts the process on a name that is not valid Unicode."""
+    try:
+        return str(path).encode().decode()
+    except UnicodeError:
+        raise LandmarkError("the path is not valid UTF-8; rename it") from None

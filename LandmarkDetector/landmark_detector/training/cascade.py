@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from landmark_detector.anatomy import Anatomy
+from landmark_detector.errors import LandmarkError
 from landmark_detector.progress import Progress, map_with_progress
 from landmark_detector.stages.candidate import Candidate, Job
 from landmark_detector.stages.pipeline import Stage
@@ -18,6 +19,7 @@ from stratified_forest import FOLDS, Growth, Plan, Probes
 from stratified_forest.arrays import Array
 
 Lesson = TypeVar("Lesson")
+_FOLD_DRAWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,7 @@ class Cascade:
         self.rng = np.random.default_rng(settings.seed)
         self.episode_count = len(examples) * max(1, round(settings.episodes / len(examples)))
         # All forests share the folds, so that a subject can be left out of every stage at once.
-        self._folds = self.rng.permutation(max(e.subject for e in examples) + 1) % FOLDS
+        self._folds = _draw_folds(examples, self.rng)
         self._seed = settings.seed
         self._candidates: dict[int, Candidate] = {}
         self._pending: list[Callable[[Episode], Candidate]] = []
@@ -95,3 +97,14 @@ class Cascade:
             candidate = Candidate.at(self.anatomy.scan_pose(example.scan), self.anatomy)
         pose = self.anatomy.true_pose(example.points_lps_mm, example.scan)
         return Episode(example, pose, self.job_for(example), candidate, rng)
+
+
+def _draw_folds(examples: Sequence[Example], rng: np.random.Generator) -> Array:
+    """(subjects,) Folds that each leave some subject with every landmark to learn from."""
+    subjects = np.array([example.subject for example in examples])
+    placed = np.array([~np.isnan(example.points_lps_mm[:, 0]) for example in examples])
+    for _ in range(_FOLD_DRAWS):
+        folds = rng.permutation(subjects.max() + 1) % FOLDS
+        if all(placed[folds[subjects] != fold].any(axis=0).all() for fold in range(FOLDS)):
+            return folds
+    raise LandmarkError("too many landmarks are placed in only a few subjects each")

@@ -34,13 +34,7 @@ class Survey:
 
 
 def survey_case(case: Case) -> Survey:
-    scan = read_scan(case.scan_path)
-    for label, point in case.points_lps_mm.items():
-        if not scan.grid.contains(point, slack_mm=float(scan.grid.spacing_mm.max())):
-            raise LandmarkError(
-                f"case {case.name}: {label!r} lies outside the scan; "
-                "the points may belong to another scan or coordinate frame"
-            )
+    scan = case.read_scan()
     near = np.zeros(0, np.float32)
     if case.points_lps_mm:
         points = np.array(list(case.points_lps_mm.values()))
@@ -59,5 +53,7 @@ def load_example(case: Case, labels: tuple[str, ...], subject: int, spacing_mm: 
         values = np.nan_to_num(read_scan(case.label_map_path).sample(scan.grid, nearest=True))
         if not values.any():
             raise LandmarkError(f"case {case.name}: the label map marks nothing inside the scan")
+        if np.any(values % 1):
+            raise LandmarkError(f"case {case.name}: the label map's values are not whole numbers")
         tissues = values.astype(np.int16)
     return Example(scan, case.points_in_order(labels), tissues, subject)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from landmark_detector.anatomy import Anatomy
+from landmark_detector.anatomy import SLICES_REVERSED, Anatomy
 from landmark_detector.geometry import untransform
 from landmark_detector.training.examples import Example
 
@@ -19,6 +19,10 @@ def learn_mean_shape(anatomy: Anatomy, examples: Sequence[Example]) -> Anatomy:
     anatomy = replace(anatomy, mean_shape_mm=np.nan_to_num(start - np.nanmean(start, axis=0)))
     for _ in range(_ALIGNMENT_ROUNDS):
         poses = [anatomy.true_pose(e.points_lps_mm, e.scan) for e in examples]
+        if np.median(np.linalg.det(poses)) < 0:
+            # The case that we started from is the one whose header mirrors it.
+            anatomy = replace(anatomy, mean_shape_mm=anatomy.mean_shape_mm @ SLICES_REVERSED)
+            poses = [anatomy.true_pose(e.points_lps_mm, e.scan) for e in examples]
         pairs = list(zip(poses, examples, strict=True))
         shape = np.nanmean([untransform(pose, e.points_lps_mm) for pose, e in pairs], axis=0)
         typical = [anatomy.describe_pose(pose, anatomy.scan_pose(e.scan)) for pose, e in pairs]
