@@ -39,6 +39,7 @@ function(add_native_core package)
   install(TARGETS ${target} LIBRARY DESTINATION ${package})
 endfunction()
 
+add_subdirectory(PictorialStructures)
 add_subdirectory(StratifiedForestCore)
 
 install(DIRECTORY Resources/Models Resources/Demo DESTINATION landmark_detector/Resources)

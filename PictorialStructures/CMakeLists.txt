@@ -1,0 +1,7 @@
+add_native_core(pictorial_structures
+  src/belief_propagation.cpp
+  src/bindings.cpp
+  src/cell_means.cpp
+  src/patch_responses.cpp
+  src/range_minimum.cpp
+)

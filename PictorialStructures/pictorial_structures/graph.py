@@ -1,0 +1,127 @@
+"""Where parts may lie relative to each other, and the best placement under those constraints."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pictorial_structures import _core
+from pictorial_structures.appearance import Array
+
+_MOST_OFFSET = 1 << 20
+_LEAST_CASES = 2
+# Every axis of every edge is a chance to exclude a new case, so each must do so rarely.
+_SPARE_RANGE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """A tree of parts whose edges are boxes of allowed offsets, in voxels."""
+
+    edges: Array
+    """(parts - 1, 2) Parent and child. A part appears as a child before it does as a parent."""
+    low: Array
+    """(parts - 1, 3) The least offset of the child from its parent."""
+    high: Array
+    """(parts - 1, 3) The greatest."""
+    violation: float
+    """The cost of an offset outside its box. It is finite, so that any pins can be met."""
+
+    def __post_init__(self) -> None:
+        if not (
+            all(
+                array.ndim == 2 and array.dtype.kind == "i"
+                for array in (self.edges, self.low, self.high)
+            )
+            and self.edges.shape[1] == 2
+            and self.low.shape == self.high.shape == (len(self.edges), 3)
+            and np.all(
+                (self.low > -_MOST_OFFSET) & (self.low <= self.high) & (self.high < _MOST_OFFSET)
+            )
+            and 0 <= self.violation < 1e9
+        ):
+            raise ValueError("the graph's boxes are out of range")
+        reached = {int(self.edges[0, 0]) if len(self.edges) else 0}
+        for parent, child in self.edges.tolist():
+            if parent in reached:
+                reached.add(child)
+        if reached != set(range(self.part_count)):
+            raise ValueError("the graph is not a tree with parents before children")
+
+    @property
+    def part_count(self) -> int:
+        return len(self.edges) + 1
+
+    @classmethod
+    def learn(cls, points: Array, violation: float) -> "Graph":
+        """The minimum spanning tree of the offsets' variances. `points` is (cases, parts, 3),
+        NaN where a case lacks a part."""
+        offsets = np.ma.masked_invalid(points[:, None] - points[:, :, None])
+        variances = offsets.var(axis=0, ddof=_LEAST_CASES - 1).sum(axis=2).filled(np.inf)
+        reached, edges = [int(np.isnan(points).sum(axis=(0, 2)).argmin())], []
+        while len(reached) < len(variances):
+            open_ends = variances[reached]
+            open_ends[:, reached] = np.inf
+            if np.isinf(open_ends.min()):
+                raise ValueError("some parts never appear together with the others")
+            row, child = np.unravel_index(open_ends.argmin(), open_ends.shape)
+            edges.append((reached[row], int(child)))
+            reached.append(int(child))
+        boxes = np.array(
+            [_box(offsets[:, a, b].compressed().reshape(-1, 3)) for a, b in edges], np.int32
+        )
+        low, high = boxes.reshape(-1, 2, 3).transpose(1, 0, 2)
+        return cls(np.array(edges, np.int32).reshape(-1, 2), low, high, violation)
+
+
+def _box(offsets: Array) -> Array:
+    """The offsets' range, widened by how far the extreme cases lay outside the others' range."""
+    ordered = np.sort(offsets, axis=0)
+    left_out_error = (ordered[1] - ordered[0] + ordered[-1] - ordered[-2]) / 2
+    margin = left_out_error + _SPARE_RANGE * (ordered[-1] - ordered[0]) + 0.5
+    return np.array([np.floor(ordered[0] - margin), np.ceil(ordered[-1] + margin)])
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    voxels: list[list[int] | None]
+    """Each part's (i, j, k), or None if it is absent."""
+    absent_costs: Array
+    """(parts,) Changed as the costs of the voxels are."""
+
+
+def solve(
+    graph: Graph,
+    costs: Array,
+    absent_costs: Array,
+    pins: Mapping[int, Sequence[int] | None] | None = None,
+    *,
+    marginals: bool = False,
+) -> Solution:
+    """The placement of least total cost. A pin fixes a part at a voxel, or as absent with None.
+
+    `costs` is single-precision [part, k, j, i]. It is overwritten, to save memory: with
+    `marginals`, by the least total cost with each part at each voxel.
+    """
+    absent = np.array(absent_costs, np.float32)
+    for part, voxel in (pins or {}).items():
+        if voxel is not None and not all(
+            0 <= x < n for x, n in zip(voxel, costs.shape[:0:-1], strict=True)
+        ):
+            raise ValueError("a pin lies outside the maps")
+        costs[part] = absent[part] = np.inf
+        if voxel is None:
+            absent[part] = 0
+        else:
+            costs[(part, *voxel[::-1])] = 0
+    edges = np.hstack([graph.edges, graph.low, graph.high]).tolist()
+    return Solution(_core.propagate(costs, absent, edges, graph.violation, marginals), absent)
+
+
+def range_minimum(values: Array, low: Sequence[int], high: Sequence[int]) -> Array:
+    """The least of values[x + low ... x + high] for each x; infinity where that is all outside."""
+    if any(first > last for first, last in zip(low, high, strict=True)):
+        raise ValueError("the box is empty")
+    result = np.array(values, np.float32, order="C")
+    _core.range_minimum(result, low, high)
+    return result

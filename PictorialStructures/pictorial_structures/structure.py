@@ -1,0 +1,76 @@
+"""A whole pictorial structure, and matching it to a volume."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from pictorial_structures.appearance import MAP_SHIFT, Appearance, Array, refine_peaks
+from pictorial_structures.graph import Graph, solve
+
+Pins = Mapping[int, Sequence[int] | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    points: Array
+    """(parts, 3) Between voxels; NaN for an absent part."""
+    log_odds: Array
+    """(parts,) Of each part's appearance there."""
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """Parts and their graph. Matching searches the whole volume."""
+
+    parts: tuple[Appearance, ...]
+    graph: Graph
+    least_log_odds: Array
+    """(parts,) A part is absent rather than placed where it looks less likely than this."""
+
+    def __post_init__(self) -> None:
+        if (
+            self.least_log_odds.shape != (len(self.parts),)
+            or len(self.parts) != self.graph.part_count
+        ):
+            raise ValueError("the parts and the graph differ in number")
+        if not np.all(np.abs(self.least_log_odds) < 1e9):
+            raise ValueError("a part's least log-odds is out of range")
+
+    def costs(self, volume: Array, threads: int = 1) -> Array:
+        """[part, k, j, i] The negative log-odds."""
+        costs = np.empty((len(self.parts), *volume.shape), np.float32)
+
+        def fill(part: Appearance, out: Array) -> None:
+            np.negative(part.log_odds(volume, out=out), out=out)
+
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(fill, self.parts, costs))
+        return costs
+
+    def match(self, volume: Array, pins: Pins | None = None, threads: int = 1) -> Match:
+        return self.match_costs(volume, self.costs(volume, threads), pins)
+
+    def match_costs(self, volume: Array, costs: Array, pins: Pins | None = None) -> Match:
+        """As `match`, with `costs` at hand. They are overwritten."""
+        solution = solve(self.graph, costs, -self.least_log_odds, pins)
+        points = np.full((len(self.parts), 3), np.nan)
+        log_odds = self.least_log_odds.astype(float)
+        for number, voxel in enumerate(solution.voxels):
+            if voxel is None:
+                continue
+            corner = [index - 1 for index in voxel]
+            around = self.parts[number].log_odds(volume, corner, np.empty((3, 3, 3), np.float32))
+            peak = (
+                1 if number in (pins or {}) else refine_peaks(around[None], np.ones((1, 3), int))[0]
+            )
+            points[number], log_odds[number] = np.add(corner, peak) + MAP_SHIFT, around[1, 1, 1]
+        return Match(points, log_odds)
+
+    def min_marginals(self, volume: Array, pins: Pins | None = None, threads: int = 1) -> Array:
+        """[part, k, j, i] How much worse than the best the best placement is with a part there."""
+        costs = self.costs(volume, threads)
+        absent = solve(self.graph, costs, -self.least_log_odds, pins, marginals=True).absent_costs
+        costs -= min(costs[0].min(), absent[0])
+        return np.maximum(costs, 0, out=costs)

@@ -1,0 +1,40 @@
+// Exact min-sum belief propagation on a tree of parts.
+//
+// Each part lies at a voxel or is absent. An edge costs nothing if the child's offset from its
+// parent is inside the edge's box or either part is absent, and `violation` otherwise.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "volume.h"
+
+namespace pictorial {
+
+struct Edge {
+  int parent, child;
+  Index3 low, high;  // the box of offsets, both ends included
+};
+
+// The arrays belong to the caller. Each pass overwrites them.
+struct Costs {
+  float* placed;  // [part][k][j][i]
+  float* absent;  // [part]
+  int parts;
+  Index3 size;
+};
+
+struct Tree {
+  std::vector<Edge> edges;  // each part's edge to its parent comes before those to its children
+  float violation;
+};
+
+using Placement = std::vector<std::optional<Index3>>;  // [part]; nothing if absent
+
+// Turns each part's own costs into the least cost of its subtree, and returns the best placement.
+Placement collect(const Tree& tree, const Costs& costs);
+
+// After `collect`: turns those into min-marginals, the least cost of the whole tree.
+void distribute(const Tree& tree, const Costs& costs);
+
+}  // namespace pictorial
