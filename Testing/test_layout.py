@@ -12,7 +12,14 @@ ROOT = Path(__file__).resolve().parents[1]
 COMMAND_LINE_ONLY = {"click", "tqdm", "PIL"}
 MAY_IMPORT = {
     "StratifiedForestCore/stratified_forest": {"numpy"},
-    "LandmarkDetector/landmark_detector": {"numpy", "scipy", "SimpleITK", "stratified_forest"}
+    "PictorialStructures/pictorial_structures": {"numpy", "scipy"},
+    "LandmarkDetector/landmark_detector": {
+        "numpy",
+        "scipy",
+        "SimpleITK",
+        "stratified_forest",
+        "pictorial_structures",
+    }
     | COMMAND_LINE_ONLY,
 }
 

@@ -16,17 +16,20 @@ from landmark_detector.geometry import Grid, affine, transform, turn_about_z, un
 from landmark_detector.resources import resource
 from landmark_detector.scan import to_image
 
-TURN_DEGREES, SIZE = 25, 1.08
-# Voxels, and their spacing in millimetres.
-GRIDS = {"cardiac-sax": ((144, 144, 9), (1.75, 1.75, 9.0))}
+SIZE = 1.08
+# Voxels, their spacing in millimetres, and the turn in degrees.
+DEMOS = {
+    "cardiac-sax": ((144, 144, 9), (1.75, 1.75, 9.0), 25),
+    "neck-ct": ((80, 72, 100), (4.0, 4.0, 3.0), 6),
+}
 
 
 def main(dataset: str, name: str) -> None:
     model = load_model(name)
-    anatomy, (size, spacing) = model.anatomy, GRIDS[name]
+    anatomy, (size, spacing, degrees) = model.anatomy, DEMOS[name]
     grid = Grid(size, affine(np.diag(spacing), -(np.array(size) - 1) * spacing / 2))
     scales = np.where(np.arange(3) < anatomy.free_axes, SIZE, 1)
-    pose = affine(turn_about_z(np.radians(TURN_DEGREES)) * scales, np.array([9.0, -6.0, 0.0]))
+    pose = affine(turn_about_z(np.radians(degrees)) * scales, np.array([9.0, -6.0, 0.0]))
     points = anatomy.place(pose)
     voxels = transform(grid.index_to_lps, np.indices(size[::-1]).reshape(3, -1)[::-1].T)
     near = np.linalg.norm(voxels - pose[:3, 3], axis=1) < 1.5 * anatomy.radius_mm

@@ -1,5 +1,6 @@
 """Find anatomical landmarks in 3D scans."""
 
+import pictorial_structures
 import stratified_forest
 from landmark_detector.dataset import Dataset, load_dataset
 from landmark_detector.errors import LandmarkError
@@ -32,8 +33,9 @@ __all__ = [
     "train",
 ]
 
-if stratified_forest.__version__ != __version__:
-    raise ImportError(
-        f"landmark_detector {__version__} found a forest core of version "
-        f"{stratified_forest.__version__}; install landmark-detector again"
-    )
+for _core in (pictorial_structures, stratified_forest):
+    if _core.__version__ != __version__:
+        raise ImportError(
+            f"landmark_detector {__version__} found {_core.__name__} {_core.__version__}; "
+            "install landmark-detector again"
+        )

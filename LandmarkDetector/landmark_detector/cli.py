@@ -23,9 +23,10 @@ from landmark_detector.terminal import (
     Terminal,
     landmark_table,
     native_chatter_hidden,
+    patch_table,
     summary_table,
 )
-from landmark_detector.training.settings import PRESETS
+from landmark_detector.training.settings import PRESETS, Method, PictorialSettings
 from landmark_detector.training.train import train
 
 
@@ -57,15 +58,16 @@ def commands(context: click.Context) -> None:
 
 
 @commands.command("demo")
+@click.option("--model", "name", type=click.Choice(list(built_in_models())), default="cardiac-sax")
 @click.option(
     "--output", default="landmark-demo", type=_PATH, metavar="DIR", help="Results go here."
 )
 @_maps
 @click.pass_obj
-def demo_command(terminal: Terminal, output: Path, maps: bool) -> None:
-    """Run cardiac-sax on a small scan that comes with the program."""
-    scan = resource("Demo", "cardiac-sax.nii.gz")
-    result = load_model("cardiac-sax").detect(scan)
+def demo_command(terminal: Terminal, name: str, output: Path, maps: bool) -> None:
+    """Run a built-in model on a small scan that comes with the program."""
+    scan = resource("Demo", f"{name}.nii.gz")
+    result = load_model(name).detect(scan)
     folder, case = OutputFolder(output), case_name(scan)
     folder.add(case, result, maps=maps)
     terminal.say(
@@ -139,7 +141,18 @@ def detect_command(
 @click.option(
     "--output", required=True, type=_PATH, metavar="FILE", help="The model file to write."
 )
-@click.option("--method", type=click.Choice(["auto", "forest"]), default="auto", expose_value=False)
+@click.option("--method", type=click.Choice(get_args(Method)), default="auto")
+@click.option(
+    "--scales",
+    default="anisotropic",
+    metavar="KIND_OR_MM",
+    help="Patch scales of a pictorial structure: shared, isotropic, anisotropic, or one size.",
+)
+@click.option(
+    "--measure",
+    default="C1",
+    help="Chooses those scales: a measure, C1 to C3, or a list with commas.",
+)
 @click.option("--preset", type=click.Choice(list(PRESETS)), default="default")
 @click.option("--description", type=_PATH, metavar="FILE", help="Read this as the dataset.json.")
 @click.option("--frame", type=click.Choice(get_args(FrameKind)), help="[default: from the scans]")
@@ -151,6 +164,9 @@ def train_command(
     terminal: Terminal,
     dataset: Path,
     output: Path,
+    method: Method,
+    scales: str,
+    measure: str,
     preset: str,
     description: Path | None,
     frame: FrameKind | None,
@@ -164,8 +180,15 @@ def train_command(
         raise LandmarkError(f"{output} is a folder; --output names the model file")
     check_writable(output.parent)
     settings = replace(PRESETS[preset].scaled(effort), frame_kind=frame, seed=seed)
+    if method == "pictorial" and settings.method == "forest":
+        raise LandmarkError(f"the preset {preset} is a forest")
+    if method != "auto":
+        settings = replace(settings, method=method)
+    settings = replace(settings, pictorial=PictorialSettings.parse(scales, measure))
     model = train(cases, settings, threads=threads, progress=terminal)
     save_model(model, output)
+    if "patches" in model.training:
+        terminal.say(patch_table(model.labels, model.training["patches"]))
     terminal.say("Each training scan, by the trees that never saw its subject:")
     terminal.say(summary_table(model.training["validation"]))
     terminal.say(f"Model: {output}")

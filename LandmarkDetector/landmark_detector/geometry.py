@@ -7,7 +7,7 @@ import numpy as np
 
 from stratified_forest.arrays import Array
 
-_CORNERS = np.array(list(product((0, 1), repeat=3)))
+UNIT_CORNERS = np.array(list(product((0, 1), repeat=3)))
 
 
 def affine(linear: Array, translation: Array | float = 0.0) -> Array:
@@ -72,7 +72,7 @@ class Grid:
 
     @property
     def corners_lps_mm(self) -> Array:
-        return transform(self.index_to_lps, _CORNERS * self.size - 0.5)
+        return transform(self.index_to_lps, UNIT_CORNERS * self.size - 0.5)
 
     def contains(self, points_lps_mm: Array, slack_mm: float = 0.0) -> Array:
         """False for NaN points too."""

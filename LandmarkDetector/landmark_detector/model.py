@@ -9,7 +9,6 @@ import SimpleITK as sitk
 
 from landmark_detector.anatomy import Anatomy
 from landmark_detector.confidence import Confidence
-from landmark_detector.evidence import HoughEvidence
 from landmark_detector.files.scans import read_scan
 from landmark_detector.landmark import Landmark
 from landmark_detector.progress import thread_count
@@ -67,7 +66,7 @@ class Model:
             best.pose,
             messages,
             scan,
-            best.evidence or HoughEvidence.none(len(self.labels)),
+            best.evidence,
         )
 
     def _landmarks(self, best: Candidate, scan: Scan) -> tuple[Landmark, ...]:

@@ -1,6 +1,7 @@
 """The folder that `detect` fills: markups, pictures, maps and one table."""
 
 import csv
+from itertools import product
 from pathlib import Path
 from urllib.parse import quote
 
@@ -87,11 +88,13 @@ class OutputFolder:
 
 
 def _write_maps(folder: Path, result: Result) -> None:
+    assert result.evidence is not None
+    maps: list[tuple[str, str | None]] = [(kind, None) for kind in result.evidence.shared_kinds]
+    maps += product(result.evidence.landmark_kinds, (point.label for point in result.landmarks))
     folder.mkdir()
     try:
-        sitk.WriteImage(result.surface_map(), itk_path(folder / "surface.nrrd"), True, 1)
-        for point in result.landmarks:
-            name = f"hough_{quote(point.label, safe=' ')}.nrrd"
-            sitk.WriteImage(result.hough_map(point.label), itk_path(folder / name), True, 1)
+        for kind, label in maps:
+            name = kind if label is None else f"{kind}_{quote(label, safe=' ')}"
+            sitk.WriteImage(result.map(kind, label), itk_path(folder / f"{name}.nrrd"), True, 1)
     except RuntimeError as error:
         raise OSError(0, "a map could not be written") from error

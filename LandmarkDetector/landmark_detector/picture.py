@@ -1,10 +1,11 @@
 """A picture of the points on their scan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from landmark_detector.evidence import PictorialEvidence
 from landmark_detector.geometry import Grid, affine, unit_axes, untransform
 from landmark_detector.landmark import Landmark
 from landmark_detector.result import Result
@@ -15,6 +16,7 @@ _TILE = 300
 _CAPTION = 24
 _GAP = 6
 _COLOURS = {"found": "#35e06f", "doubtful": "#ffb020", "absent": "#a0a0a0"}
+_BOX_COLOUR, _PATCH_COLOUR = "#ff6ad5", "#4db8ff"
 _FONT = ImageFont.load_default(14)
 
 
@@ -24,6 +26,8 @@ class _Tile:
     grid: Grid
     landmarks: tuple[Landmark, ...]
     close_up: bool = False
+    lines: tuple[tuple[Array, str], ...] = ()
+    """Point sets in LPS with their colours: two points are a line, more are boxed."""
 
 
 def draw_result(result: Result, title: str) -> Image.Image:
@@ -42,8 +46,16 @@ def draw_result(result: Result, title: str) -> Image.Image:
     for number, tile in enumerate(tiles):
         x, y = _GAP + number % columns * cell[0], top + number // columns * cell[1]
         colour = _COLOURS[tile.landmarks[0].status] if tile.close_up else "white"
-        pen.text((x, y + 4), tile.caption, colour, _FONT)
         page.paste(_draw_tile(result.scan, tile, window), (x, y + _CAPTION))
+        pen.text(
+            (x, y + 4),
+            tile.caption,
+            colour,
+            _FONT,
+            spacing=8,
+            stroke_width=1,
+            stroke_fill="#181818",
+        )
     return page
 
 
@@ -64,12 +76,29 @@ def _plan_tiles(result: Result) -> list[_Tile]:
             "The other way across, all points", _plane(centre, down, -normal, span_mm), landmarks
         ),
     ]
-    for point in landmarks:
+    patches = np.full((len(landmarks), 8, 3), np.nan)
+    if isinstance(result.evidence, PictorialEvidence):
+        patches = result.evidence.patch_corners_lps_mm(result.points_lps_mm)
+        graph = _graph_lines(result.evidence, result.points_lps_mm)
+        tiles[1:] = [
+            replace(tile, caption="The graph, with each edge's box", lines=graph)
+            for tile in tiles[1:]
+        ]
+    for point, patch in zip(landmarks, patches, strict=True):
         caption, at = f"{point.label}: {point.status}", centre
         if point.position_lps_mm is not None:
             caption, at = f"{caption}, {point.radius90_mm:.2g} mm", np.array(point.position_lps_mm)
-        tiles.append(_Tile(caption, _plane(at, across, down, 0.8 * span_mm), (point,), True))
+        if not np.isnan(patch).any():
+            sides = np.linalg.norm(patch[[4, 2, 1]] - patch[0], axis=1)
+            caption += "\npatch " + " x ".join(f"{side:.3g}" for side in sides) + " mm"
+        plane = _plane(at, across, down, 0.7 * span_mm)
+        tiles.append(_Tile(caption, plane, (point,), True, ((patch, _PATCH_COLOUR),)))
     return tiles
+
+
+def _graph_lines(evidence: PictorialEvidence, points: Array) -> tuple[tuple[Array, str], ...]:
+    boxes = [(box, _BOX_COLOUR) for box in evidence.box_corners_lps_mm(points)]
+    return (*boxes, *((points[edge], "white") for edge in evidence.structure.graph.edges))
 
 
 def _slice_axes(scan: Scan) -> Array:
@@ -100,6 +129,13 @@ def _draw_tile(scan: Scan, tile: _Tile, window: tuple[float, float]) -> Image.Im
     shades = np.clip((scan.sample(tile.grid)[0] - window[0]) / (window[1] - window[0]), 0, 1)
     image = Image.fromarray((255 * np.nan_to_num(shades)).astype(np.uint8)).convert("RGB")
     pen = ImageDraw.Draw(image)
+    for points, colour in tile.lines:
+        if not np.isnan(points).any():
+            flat = untransform(tile.grid.index_to_lps, points)[:, :2].clip(-1e4, 1e4)
+            if len(flat) == 2:
+                pen.line(flat.ravel().tolist(), colour)
+            else:
+                pen.rectangle([*flat.min(axis=0), *flat.max(axis=0)], outline=colour)
     for point in shown:
         x, y, _ = untransform(tile.grid.index_to_lps, np.array(point.position_lps_mm))
         colour = _COLOURS[point.status]

@@ -1,11 +1,13 @@
 """What detection gives."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import SimpleITK as sitk
 
-from landmark_detector.evidence import HoughEvidence
+from landmark_detector.errors import LandmarkError
+from landmark_detector.evidence import Evidence
 from landmark_detector.geometry import axis_lengths, unit_axes
 from landmark_detector.landmark import Landmark
 from landmark_detector.scan import Scan, to_image
@@ -22,7 +24,7 @@ class Result:
     messages: tuple[str, ...]
     """What the user should know about this scan."""
     scan: Scan
-    evidence: HoughEvidence
+    evidence: Evidence | None
 
     def __getitem__(self, label: str) -> Landmark:
         return self.landmarks[self._number_of(label)]
@@ -42,15 +44,20 @@ class Result:
         """Relative to the mean of the training cases."""
         return float(axis_lengths(self.pose)[0])
 
-    def surface_map(self) -> sitk.Image:
-        """The probability of the anatomy's surface, on the scan's grid."""
-        grid = self.scan.stored_grid
-        return to_image(self.evidence.surface_map(grid), grid)
+    @property
+    def map_kinds(self) -> tuple[str, ...]:
+        """ "hough" and "surface" from a forest; "posterior" and "min_marginal" from a structure."""
+        return self.evidence.landmark_kinds + self.evidence.shared_kinds if self.evidence else ()
 
-    def hough_map(self, label: str) -> sitk.Image:
-        """A landmark's votes, scaled to a peak of 1, on the scan's grid."""
-        grid = self.scan.stored_grid
-        return to_image(self.evidence.landmark_map(self._number_of(label), grid), grid)
+    def map(self, kind: str, label: str | None = None) -> sitk.Image:
+        """Values from 0 to 1 on the scan's grid. Without a label, the highest of all landmarks'."""
+        evidence, grid = self.evidence, self.scan.stored_grid
+        if evidence is None or kind not in self.map_kinds:
+            raise LandmarkError(f"this model's maps are {' and '.join(self.map_kinds)}, not {kind}")
+        numbers = range(len(self.landmarks)) if label is None else [self._number_of(label)]
+        volume = reduce(np.maximum, (evidence.volume(kind, number) for number in numbers))
+        values = Scan(volume, evidence.grid.index_to_lps).sample(grid)
+        return to_image(np.nan_to_num(values, copy=False), grid)
 
     def _number_of(self, label: str) -> int:
         return {point.label: number for number, point in enumerate(self.landmarks)}[label]

@@ -101,6 +101,16 @@ def summary_table(summary: dict[str, Any]) -> str:
     )
 
 
+def patch_table(labels: Sequence[str], patches: dict[str, Any]) -> str:
+    columns = (
+        [" x ".join(f"{side:.3g}" for side in scale) for scale in patches[key]]
+        for key in ("scales_mm", "bootstrap_sd_mm")
+    )
+    return _aligned(
+        [("patch", "size (mm)", "SD over bootstraps"), *zip(labels, *columns, strict=True)]
+    )
+
+
 def _aligned(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(

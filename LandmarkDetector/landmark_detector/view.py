@@ -14,7 +14,7 @@ from stratified_forest.arrays import Array, Size, check_array, require
 _WINDOW_PERCENTILES = (0.02, 0.98)
 _WINDOW_SAMPLES = 4000
 _UNTURNED = np.eye(3)[None]
-_MAX_VOXELS = 30_000_000
+_MAX_VOXELS = 40_000_000
 
 
 @dataclass(frozen=True, eq=False)

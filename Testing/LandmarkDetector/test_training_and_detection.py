@@ -43,7 +43,7 @@ def test_ct_is_learnt_without_label_maps_and_with_missing_landmarks(tmp_path):
             tmp_path / "landmarks" / f"subject{seed}.mrk.json", dict(reversed(points.items()))
         )
 
-    model = train(load_dataset(tmp_path), Settings().scaled(0.05))
+    model = train(load_dataset(tmp_path), Settings(method="forest").scaled(0.05))
 
     assert model.anatomy.frame_kind == "patient"
     assert model.anatomy.window is not None
@@ -51,7 +51,7 @@ def test_ct_is_learnt_without_label_maps_and_with_missing_landmarks(tmp_path):
 
 
 def test_the_papers_preset_estimates_landmarks_rotation_and_size(stack_dataset):
-    model = train(load_dataset(stack_dataset), PRESETS["paper"].scaled(0.1))
+    model = train(load_dataset(stack_dataset), PRESETS["paper"].scaled(0.2))
 
     first, second = model.stages
     assert first.global_scale is None
@@ -97,12 +97,12 @@ def test_maps_overlay_the_scan_as_it_was_stored(stack_model):
     result = stack_model.detect(image)
 
     for label, point in points.items():
-        votes = result.hough_map(label)
+        votes = result.map("hough", label)
         assert votes.IsSameImageGeometryAs(image)
         peak = np.unravel_index(sitk.GetArrayViewFromImage(votes).argmax(), votes.GetSize()[::-1])
         found = votes.TransformIndexToPhysicalPoint([int(index) for index in peak[::-1]])
         assert np.linalg.norm(found - point) < 7
-    surface = sitk.GetArrayFromImage(result.surface_map())
+    surface = sitk.GetArrayFromImage(result.map("surface"))
     edges = sitk.GetArrayFromImage(sitk.LabelContour(tissues)) > 0
     assert surface.max() <= 1
     assert surface[edges].mean() > 0.3 > 10 * surface[~edges].mean()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from landmark_detector.anatomy import Anatomy
-from landmark_detector.evidence import HoughEvidence
+from landmark_detector.evidence import Evidence
 from landmark_detector.scan import Scan
 from landmark_detector.view import Lens, Region, View
 from stratified_forest.arrays import Array
@@ -23,7 +23,7 @@ class Candidate:
     """Summed log evidence of the stages so far, by which candidates are ranked."""
     earlier_points_lps_mm: Array | None = None
     """The points before the last local refinement."""
-    evidence: HoughEvidence | None = None
+    evidence: Evidence | None = None
     view: View | None = None
     """The view that gave the evidence, for a second forest to use again."""
 

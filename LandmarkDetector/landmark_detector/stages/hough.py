@@ -44,7 +44,7 @@ class HoughLayout:
 def global_features(candidate: Candidate) -> Array:
     """What the first forest's answer says of the whole image."""
     view, evidence = candidate.view, candidate.evidence
-    if view is None or evidence is None:
+    if view is None or not isinstance(evidence, HoughEvidence):
         raise ValueError("a second forest must follow a first")
     points = view.to_index(candidate.points_lps_mm)
     return describe_image(points, evidence.surface, view.lens.channels)

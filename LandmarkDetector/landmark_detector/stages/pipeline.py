@@ -6,17 +6,21 @@ from landmark_detector.anatomy import Anatomy
 from landmark_detector.stages.candidate import Candidate, Job
 from landmark_detector.stages.fusion import Fusion
 from landmark_detector.stages.hough import HoughStage
+from landmark_detector.stages.pictorial import PictorialStage
 from landmark_detector.stages.pose_search import PoseSearch
 from landmark_detector.stages.refinement import Refinement
 from landmark_detector.stages.shape_regression import ShapeRegression
 from stratified_forest.arrays import require
 
-Stage = PoseSearch | HoughStage | ShapeRegression | Refinement | Fusion
+Stage = PoseSearch | HoughStage | PictorialStage | ShapeRegression | Refinement | Fusion
 
 
 def check_stages(stages: Sequence[Stage], anatomy: Anatomy) -> None:
     """Raise ValueError unless these stages can run, in this order, for this anatomy."""
-    require(any(isinstance(stage, HoughStage) for stage in stages), "no stage gives evidence")
+    require(
+        any(isinstance(stage, HoughStage | PictorialStage) for stage in stages),
+        "no stage gives evidence",
+    )
     for before, stage in zip([None, *stages], stages, strict=False):
         stage.check(anatomy)
         if isinstance(stage, HoughStage) and stage.global_scale is not None:

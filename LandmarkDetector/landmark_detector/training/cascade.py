@@ -47,7 +47,7 @@ class Cascade:
         self.examples, self.anatomy = examples, anatomy
         self.threads, self.progress = threads, progress
         self.rng = np.random.default_rng(settings.seed)
-        self.episode_count = len(examples) * max(1, round(settings.episodes / len(examples)))
+        self.episode_count = len(examples) * settings.copies_for(len(examples))
         # All forests share the folds, so that a subject can be left out of every stage at once.
         self._folds = _draw_folds(examples, self.rng)
         self._seed = settings.seed
@@ -66,19 +66,29 @@ class Cascade:
 
     def visit(self, task: str, teach: Callable[[Episode], Lesson]) -> Iterable[Lesson]:
         """What each episode teaches, in order."""
-        steps, self._pending = self._pending, []
-        visit_seed = int(self.rng.integers(2**32))
+        lessons = self._visit(task, teach, self.episode_count, keep=True)
+        self._pending = []
+        return lessons
+
+    def visit_originals(self, task: str, teach: Callable[[Episode], Lesson]) -> Iterable[Lesson]:
+        """As `visit`, for the scans without augmentation only."""
+        return self._visit(task, teach, len(self.examples), keep=False)
+
+    def _visit(
+        self, task: str, teach: Callable[[Episode], Lesson], count: int, keep: bool
+    ) -> Iterable[Lesson]:
+        steps, visit_seed = self._pending, int(self.rng.integers(2**32))
 
         def visit_one(number: int) -> Lesson:
             episode = self._episode(number, np.random.default_rng([visit_seed, number]))
             for step in steps:
                 episode = replace(episode, candidate=step(episode))
-            # Views and votes are too large to keep for thousands of episodes.
-            self._candidates[number] = replace(episode.candidate, evidence=None, view=None)
+            if keep:
+                # Views and votes are too large to keep for thousands of episodes.
+                self._candidates[number] = replace(episode.candidate, evidence=None, view=None)
             return teach(episode)
 
-        numbers = range(self.episode_count)
-        return map_with_progress(task, visit_one, numbers, self.threads, self.progress)
+        return map_with_progress(task, visit_one, range(count), self.threads, self.progress)
 
     def plan(self, probes: Probes, optics: Optics, growth: Growth) -> Plan:
         """For a forest whose trees or members are steps of the task that the caller has started."""

@@ -7,14 +7,16 @@ import numpy as np
 from landmark_detector.anatomy import Anatomy, FrameKind, fixes_pose
 from landmark_detector.dataset import Case, Dataset
 from landmark_detector.errors import LandmarkError
+from landmark_detector.geometry import degrees_between, unit_axes
 from landmark_detector.progress import Progress, map_with_progress
 from landmark_detector.training.examples import Example, Survey, load_example, survey_case
 from landmark_detector.training.mean_shape import learn_mean_shape
-from landmark_detector.training.settings import Settings
+from landmark_detector.training.settings import Method, Settings
 from stratified_forest.arrays import Array
 
 _LEAST_SUBJECTS = 3
 _AIR_HOUNSFIELD = -900
+_ALIKE_DEGREES = 20
 _STACK_RATIO = 2.5
 
 
@@ -25,6 +27,9 @@ class Prepared:
     anatomy: Anatomy
     finest_mm: Array
     """(3,) The least spacing that is worth using along each of the anatomy's axes."""
+    lie_alike: bool
+    """Whether the anatomy is turned about the same way in all scans."""
+    method: Method
 
 
 def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progress) -> Prepared:
@@ -42,13 +47,23 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
     fullest = np.array(list(max((case.points_lps_mm for case in cases), key=len).values()))
     anatomy = Anatomy(frame_kind, fullest - fullest.mean(axis=0), window)
     detail = max(stage.detail for stage in (settings.hough, *settings.refinements))
+    if settings.method != "forest":
+        detail = max(detail, settings.pictorial.detail)
+    keep_mm = min(0.7 * anatomy.radius_mm / detail, settings.pictorial.spacing_mm or np.inf)
     subjects = {name: n for n, name in enumerate(dict.fromkeys(case.subject for case in cases))}
 
     def load(case: Case) -> Example:
-        return load_example(case, labels, subjects[case.subject], 0.7 * anatomy.radius_mm / detail)
+        return load_example(case, labels, subjects[case.subject], keep_mm)
 
     examples = list(map_with_progress("Loading scans", load, cases, threads, progress))
-    return Prepared(labels, examples, learn_mean_shape(anatomy, examples), finest_mm)
+    anatomy = learn_mean_shape(anatomy, examples)
+    axes = np.array([unit_axes(anatomy.true_pose(e.points_lps_mm, e.scan)) for e in examples])
+    turns = degrees_between(axes, np.eye(3))
+    lie_alike = frame_kind == "patient" and bool(np.percentile(turns, 90) < _ALIKE_DEGREES)
+    method = settings.method
+    if method == "auto":
+        method = "pictorial" if window is not None and lie_alike else "forest"
+    return Prepared(labels, examples, anatomy, finest_mm, lie_alike, method)
 
 
 def _usable_cases(dataset: Dataset, progress: Progress) -> list[Case]:
@@ -78,5 +93,5 @@ def _hounsfield_window(surveys: list[Survey]) -> tuple[float, float] | None:
     """CT, known by its air, keeps one window for all scans."""
     if np.median([survey.darkest for survey in surveys]) > _AIR_HOUNSFIELD:
         return None
-    low, high = np.percentile(np.concatenate([s.near_landmarks for s in surveys]), [1, 99])
+    low, high = np.percentile(np.concatenate([s.near_landmarks for s in surveys]), [1, 99.7])
     return float(low), float(max(high, low + 1))

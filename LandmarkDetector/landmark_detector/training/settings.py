@@ -1,10 +1,16 @@
 """What can be chosen about training. Lengths are relative, so they serve any anatomy."""
 
+import re
 from dataclasses import dataclass, field, replace
+from typing import Literal, get_args
 
 from landmark_detector.anatomy import FrameKind
+from landmark_detector.errors import LandmarkError
+from pictorial_structures.appearance import Freedom
+from pictorial_structures.measures import parse_criterion
 from stratified_forest import Boosting, Growth
 
+Method = Literal["auto", "forest", "pictorial"]
 _CLASSIFY_OR_REGRESS = (0.5, 0.5, 0.0)
 _REGRESS = (0.0, 1.0, 0.0)
 
@@ -34,6 +40,40 @@ class ForestSettings:
         rate = min(self.boosting.rate * effort**-0.25, 0.5)
         boosting = replace(self.boosting, trees=trees, rate=rate)
         return replace(self, samples=round(self.samples * effort), boosting=boosting)
+
+
+@dataclass(frozen=True)
+class PictorialSettings:
+    """The pictorial structure, and the search for its patch scales."""
+
+    freedom: Freedom = "anisotropic"
+    criterion: str = "C1"
+    """A measure, a named triplet, or measures with commas between them."""
+    sides: tuple[int, ...] = (2, 4, 6, 8, 12, 16)
+    """The patch sizes to try along each axis, in voxels."""
+    fixed_scale_mm: float | None = None
+    """One size for all patches, in place of the search."""
+    bootstraps: int = 50
+    detail: float = 40
+    """Voxels per radius of the anatomy, unless the scans themselves are coarser."""
+    spacing_mm: float | None = None
+    """None chooses from the scans."""
+
+    @classmethod
+    def parse(cls, scales: str, criterion: str) -> "PictorialSettings":
+        """From what a user types. `scales` is a kind of freedom, or a size in millimetres."""
+        try:
+            parse_criterion(criterion)
+        except ValueError as error:
+            raise LandmarkError(f"the measure {error}") from None
+        for freedom in get_args(Freedom):
+            if scales.lower() == freedom:
+                return cls(freedom, criterion)
+        if not re.fullmatch(r"\d{1,4}(\.\d+)?", scales) or not float(scales):
+            raise LandmarkError(
+                f"scales are {', '.join(get_args(Freedom))} or a size in mm, not {scales!r}"
+            )
+        return cls(fixed_scale_mm=float(scales))
 
 
 _BOOSTED_GROWTH = Growth(max_depth=5, max_leaves=32, min_leaf_samples=10)
@@ -74,27 +114,38 @@ _LOCAL = ForestSettings(
     trees=12,
     voter_radius=9,
 )
+_FINE = replace(_LOCAL, detail=50, reach=11, voter_radius=7)
 
 
 @dataclass(frozen=True)
 class Settings:
-    """A model's stages, in order: pose search, Hough forests, shape regressions, local forests."""
+    """A model's stages, in order: pose search, a method, shape regressions, local forests."""
 
+    method: Method = "auto"
+    """Stratified Hough forests or a pictorial structure; "auto" chooses from the scans."""
     search: ForestSettings | None = _SEARCH
-    """Without a search, the Hough forests look at the whole scan as it lies."""
+    """Without a search, the method looks at the whole scan as it lies. A pictorial structure also
+    does so if the training scans all lie alike."""
     judge: ForestSettings = _JUDGE
     """Ranks the search's proposals, on the search's grid."""
     hough: ForestSettings = _HOUGH
     second_forest: bool = True
     """Follow the Hough forest with one that stratifies on its answer."""
     surface_patches: bool = True
+    pictorial: PictorialSettings = field(default_factory=PictorialSettings)
     shape_regressions: tuple[ForestSettings, ...] = (_SHAPE, _SHAPE)
-    refinements: tuple[ForestSettings, ...] = (_LOCAL,)
+    refinements: tuple[ForestSettings, ...] = (_LOCAL, _FINE)
+    """A round is left out if the scans are too coarse for it to see more than the one before."""
     episodes: int = 2400
     """How many augmented scans to train on, at least one of each case."""
+    most_copies: int = 20
+    """Of any one case: with few cases, more copies teach little more."""
     frame_kind: FrameKind | None = None
     """None chooses from the scans."""
     seed: int = 0
+
+    def copies_for(self, cases: int) -> int:
+        return max(1, min(round(self.episodes / cases), self.most_copies))
 
     def scaled(self, effort: float) -> "Settings":
         """With this share of the augmented scans and samples, and boosting to match."""
@@ -121,6 +172,7 @@ PRESETS = {
     # As many trees in its one forest as the paper's method has in two.
     "plain-hough": replace(
         _PAPER,
+        method="forest",
         hough=replace(
             _PAPER.hough,
             trees=2 * _PAPER.hough.trees,
