@@ -42,4 +42,5 @@ endfunction()
 add_subdirectory(PictorialStructures)
 add_subdirectory(StratifiedForestCore)
 
-install(DIRECTORY Resources/Models Resources/Demo DESTINATION landmark_detector/Resources)
+install(DIRECTORY Resources/Models Resources/Demo Resources/Templates
+  DESTINATION landmark_detector/Resources)

@@ -6,6 +6,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
+from landmark_detector import Progress
 from landmark_detector.geometry import Grid, affine, transform, untransform
 from landmark_detector.scan import to_image
 
@@ -66,3 +67,12 @@ def errors_mm(result, points):
     return np.linalg.norm(
         result.points_lps_mm - [points[p.label] for p in result.landmarks], axis=1
     )
+
+
+class Recorder(Progress):
+    def __init__(self):
+        self.tasks, self.notes, self.warnings = [], [], []
+        self.note, self.warn = self.notes.append, self.warnings.append
+
+    def start(self, task, steps):
+        self.tasks.append(task)

@@ -52,7 +52,7 @@ def main(dataset: str, name: str) -> None:
     average = np.array(np.round(np.mean(aligned, axis=0))).astype(np.int16).reshape(size[::-1])
     sitk.WriteImage(to_image(average, grid), resource("Demo", f"{name}.nii.gz"))
     placed = [
-        Landmark(n, "found", tuple(p), 0.0)
+        Landmark(n, "accepted", tuple(p))
         for n, p in zip(model.labels, points.tolist(), strict=True)
     ]
     write_markups(resource("Demo", f"{name}.mrk.json"), tuple(placed))

@@ -2,8 +2,9 @@
 
 import pictorial_structures
 import stratified_forest
-from landmark_detector.dataset import Dataset, load_dataset
-from landmark_detector.errors import LandmarkError
+from landmark_detector.corrections import read_pins
+from landmark_detector.dataset import Dataset, add_case, load_dataset
+from landmark_detector.errors import Cancelled, LandmarkError
 from landmark_detector.evaluation import Evaluation, evaluate
 from landmark_detector.files.model_file import load_model, save_model
 from landmark_detector.files.scans import read_scan
@@ -11,12 +12,14 @@ from landmark_detector.landmark import Landmark
 from landmark_detector.model import Model
 from landmark_detector.progress import Progress
 from landmark_detector.result import Result
+from landmark_detector.templates import load_description, template_names
 from landmark_detector.training.settings import PRESETS, Settings
-from landmark_detector.training.train import train
+from landmark_detector.training.train import check_dataset, train, train_and_validate
 
 __version__ = "0.1.0"
 __all__ = [
     "PRESETS",
+    "Cancelled",
     "Dataset",
     "Evaluation",
     "Landmark",
@@ -25,12 +28,18 @@ __all__ = [
     "Progress",
     "Result",
     "Settings",
+    "add_case",
+    "check_dataset",
     "evaluate",
     "load_dataset",
+    "load_description",
     "load_model",
+    "read_pins",
     "read_scan",
     "save_model",
+    "template_names",
     "train",
+    "train_and_validate",
 ]
 
 for _core in (pictorial_structures, stratified_forest):

@@ -33,18 +33,17 @@ class Anatomy:
     """In a "stack" the anatomy turns and scales within the slices; in a "patient" frame, in 3D."""
     mean_shape_mm: Array
     """(landmarks, 3)"""
+    radius_mm: float
+    """The RMS distance of the landmarks from their centre. Other lengths derive from it."""
     window: tuple[float, float] | None
     """Fixed intensity window, for CT. Without one, each view takes its own percentiles."""
 
     def __post_init__(self) -> None:
         check_array("mean shape", self.mean_shape_mm, (None, 3), (-1e5, 1e5))
-        require(len(self.mean_shape_mm) and self.radius_mm > 0, "the mean shape has no size")
+        require(
+            len(self.mean_shape_mm) and 1e-6 < self.radius_mm < 1e5, "the mean shape has no size"
+        )
         require(self.window is None or self.window[0] < self.window[1], "the window is empty")
-
-    @property
-    def radius_mm(self) -> float:
-        """Root-mean-square distance of the landmarks from their centre."""
-        return float(np.sqrt(np.mean(np.sum(self.mean_shape_mm**2, axis=1))))
 
     @property
     def free_axes(self) -> int:

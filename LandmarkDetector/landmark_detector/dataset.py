@@ -1,20 +1,39 @@
 """Folders of scans with their landmarks."""
 
-import json
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
+import SimpleITK as sitk
 
 from landmark_detector.errors import LandmarkError
-from landmark_detector.files.markups import MARKUPS_SUFFIXES, read_markups
-from landmark_detector.files.scans import SCAN_SUFFIXES, case_name, read_scan, suffix_among
-from landmark_detector.scan import Scan
+from landmark_detector.files.atomic import staged_files
+from landmark_detector.files.markups import (
+    MARKUPS_SUFFIXES,
+    TABLE_SUFFIXES,
+    in_frame_of,
+    read_point_lists,
+    write_markups,
+)
+from landmark_detector.files.point_lists import PointList
+from landmark_detector.files.scans import (
+    SCAN_SUFFIXES,
+    case_name,
+    itk_path,
+    read_scan,
+    suffix_among,
+)
+from landmark_detector.labels import known_labels
+from landmark_detector.landmark import Landmark
+from landmark_detector.scan import Scan, to_image
+from landmark_detector.templates import Description, load_description
 from stratified_forest.arrays import Array
 
 _VISIT_SUFFIX = re.compile(r"[_-](ED|ES|(visit|frame|phase|ses)[_-]?\d+)$", re.IGNORECASE)
+_DESCRIPTION = "dataset.json"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,32 +47,31 @@ class Case:
     def read_scan(self) -> Scan:
         """The scan, once it is sure that the points lie in it."""
         scan = read_scan(self.scan_path)
-        for label, point in self.points_lps_mm.items():
-            if not scan.grid.contains(point, slack_mm=float(scan.grid.spacing_mm.max())):
-                raise LandmarkError(
-                    f"case {self.name}: {label!r} lies outside the scan; "
-                    "the points may belong to another scan or coordinate frame"
-                )
+        outside = [
+            label for label, point in self.points_lps_mm.items() if not scan.grid.holds(point)
+        ]
+        if outside:
+            swapped = np.array(list(self.points_lps_mm.values())) * (-1, -1, 1)
+            cause = "they may belong to another scan or coordinate frame"
+            if scan.grid.holds(swapped).all():
+                cause = "they would lie inside if LPS and RAS were exchanged"
+            raise LandmarkError(
+                f"case {self.name}: {len(outside)} of {len(swapped)} points lie outside the scan "
+                f"({some_of(outside)}); {cause}"
+            )
         return scan
 
-    def points_in_order(self, labels: tuple[str, ...]) -> Array:
+    def points_in_order(self, labels: Sequence[str]) -> Array:
         """(labels, 3) NaN where the case lacks the landmark."""
         return np.array([self.points_lps_mm.get(label, np.full(3, np.nan)) for label in labels])
-
-
-@dataclass(frozen=True)
-class Description:
-    """What `dataset.json` says."""
-
-    description: str = ""
-    definitions: dict[str, str] = field(default_factory=dict)
-    subjects: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     cases: tuple[Case, ...]
     about: Description = field(default_factory=Description)
+    unpaired: tuple[str, ...] = ()
+    """A message for each kind of file that was left out for want of a partner."""
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -61,74 +79,169 @@ class Dataset:
         fullest_first = sorted(self.cases, key=lambda case: -len(case.points_lps_mm))
         return tuple(dict.fromkeys(label for case in fullest_first for label in case.points_lps_mm))
 
-    def of_subjects(self, subjects: set[str]) -> "Dataset":
-        return replace(self, cases=tuple(case for case in self.cases if case.subject in subjects))
+    def relabelled(self, known: Sequence[str]) -> "Dataset":
+        """With each label that pairs with a known one spelt as that is."""
+        names = known_labels(known, {case.name: list(case.points_lps_mm) for case in self.cases})
+        cases = (
+            replace(
+                c, points_lps_mm=dict(zip(names[c.name], c.points_lps_mm.values(), strict=True))
+            )
+            for c in self.cases
+        )
+        return replace(self, cases=tuple(cases))
+
+
+def some_of(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
 def load_dataset(
     folder: str | PathLike[str], description: str | PathLike[str] | None = None
 ) -> Dataset:
-    """Pair scans with markups by case name. `description` replaces the folder's dataset.json."""
+    """Pair scans with points by case name. `description` replaces the folder's dataset.json."""
     folder = Path(folder)
     if not folder.is_dir():
         raise LandmarkError(f"{folder}: no such folder")
-    nested = (folder / "images").is_dir()
-    scans = _files_by_case(folder / "images" if nested else folder, SCAN_SUFFIXES)
-    markups = _files_by_case(folder / "landmarks" if nested else folder, MARKUPS_SUFFIXES)
-    label_maps = _files_by_case(folder / "labels", SCAN_SUFFIXES)
+    about = Description()
+    if description or (folder / _DESCRIPTION).exists():
+        about = load_description(description or folder / _DESCRIPTION)
+    scan_folder, points_folder = _folders(folder)
+    scans, label_maps = (
+        _by_case(place, SCAN_SUFFIXES) for place in (scan_folder, folder / "labels")
+    )
     if not scans:
         raise LandmarkError(f"{folder}: no NIfTI, NRRD or MetaImage scans here or in images/")
-    for unpaired, lacking in (
-        (scans.keys() - markups, "a .mrk.json file"),
-        (markups.keys() - scans, "a scan"),
-        (label_maps.keys() - scans, "a scan, in labels/"),
-    ):
-        if unpaired:
-            names = sorted(unpaired)
-            more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-            raise LandmarkError(f"{folder}: cases without {lacking}: {', '.join(names[:5])}{more}")
-    own = folder / "dataset.json"
-    about = Description()
-    if description or own.exists():
-        about = _read_description(Path(description or own))
-    cases = [
+    lists, unreadable = _point_lists(folder, points_folder, scans)
+    lacking = {
+        "Scans without points": [path.name for key, path in scans.items() if key not in lists],
+        "Points without a scan": [name for key, (name, _) in lists.items() if key not in scans],
+        "Label maps without a scan": [p.name for key, p in label_maps.items() if key not in scans],
+    }
+    unpaired = [
+        f"{kind}: {some_of(names)}" for kind, names in lacking.items() if names
+    ] + unreadable
+    paired = {case_name(path): key for key, path in scans.items() if key in lists}
+    if not paired:
+        raise LandmarkError(f"{folder}: no scan pairs with points by name. " + ". ".join(unpaired))
+
+    points = {name: _in_lps(lists[key][1], scans[key]) for name, key in paired.items()}
+    spelt = {f"case {name}": [label for label, _ in own.placed] for name, own in points.items()}
+    labels = dict(zip(points, known_labels(list(about.definitions), spelt).values(), strict=True))
+    cases = tuple(
         Case(
             name,
             about.subjects.get(name, _VISIT_SUFFIX.sub("", name)),
-            path,
-            read_markups(markups[name]),
-            label_maps.get(name),
+            scans[key],
+            {label: at for label, (_, at) in zip(labels[name], points[name].placed, strict=True)},
+            label_maps.get(key),
         )
-        for name, path in scans.items()
+        for name, key in paired.items()
+    )
+    return Dataset(cases, about, tuple(unpaired))
+
+
+def add_case(
+    folder: str | PathLike[str],
+    name: str,
+    scan: Scan,
+    landmarks: Iterable[Landmark],
+    *,
+    overwrite: bool = False,
+) -> None:
+    """Put a scan and its points into a data set, which is made if need be.
+
+    Only voxels and geometry are copied, so nothing in the scan's header comes along.
+    """
+    folder, landmarks = Path(folder), list(landmarks)
+    if not name or name.startswith(".") or re.search(r'[<>:"/\\|?*\x00-\x1f]', name):
+        raise LandmarkError(f"{name!r} cannot be a case's name, since it must name files")
+    positions = [point.position_lps_mm for point in landmarks if point.position_lps_mm is not None]
+    if not positions or not scan.grid.holds(np.array(positions)).all():
+        raise LandmarkError(f"case {name}: there are no points, or some lie outside the scan")
+    scan_folder, points_folder = _folders(folder)
+    files = (scan_folder / f"{name}.nrrd", points_folder / f"{name}.mrk.json")
+    for file, suffixes in zip(files, (SCAN_SUFFIXES, MARKUPS_SUFFIXES), strict=True):
+        there = _by_case(file.parent, suffixes).get(name.casefold())
+        if there and not (overwrite and there == file):
+            raise LandmarkError(f"the data set already has {there}; choose another name")
+    with staged_files(folder) as stage:
+        scan_path, points_path = (stage / file.relative_to(folder) for file in files)
+        for path in (scan_path, points_path):
+            path.parent.mkdir(exist_ok=True)
+        try:
+            sitk.WriteImage(to_image(scan.voxels, scan.grid), itk_path(scan_path), True, 1)
+        except RuntimeError as error:
+            raise OSError(0, "the scan could not be written") from error
+        write_markups(points_path, landmarks)
+
+
+def _folders(folder: Path) -> tuple[Path, Path]:
+    """Where the scans and the points are."""
+    is_flat = not (folder / "images").is_dir() and _by_case(folder, SCAN_SUFFIXES)
+    return (folder, folder) if is_flat else (folder / "images", folder / "landmarks")
+
+
+def _files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    listed = (path for path in sorted(folder.glob("*")) if suffix_among(path, suffixes))
+    return [
+        path
+        for path in listed
+        if not path.name.startswith((".", "~$")) and path.name != _DESCRIPTION
     ]
-    return Dataset(tuple(cases), about)
 
 
-def _files_by_case(folder: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
+def _by_case(folder: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
     files: dict[str, Path] = {}
-    for path in sorted(folder.glob("*")):
-        if path.name.startswith(".") or not suffix_among(path, suffixes):
-            continue
-        name = case_name(path, suffixes)
-        if name in files:
-            raise LandmarkError(f"{files[name]} and {path.name} are both the case {name!r}")
-        files[name] = path
+    for path in _files(folder, suffixes):
+        first = files.setdefault(case_name(path, suffixes).casefold(), path)
+        if first != path:
+            raise LandmarkError(f"{first} and {path.name} are files of one case; remove one")
     return files
 
 
-def _read_description(path: Path) -> Description:
+def _point_lists(
+    folder: Path, points_folder: Path, scans: dict[str, Path]
+) -> tuple[dict[str, tuple[str, PointList]], list[str]]:
+    """Each case's points with the name of their source, and notes on files that hold none."""
+    paths = _files(points_folder, MARKUPS_SUFFIXES)
+    paths += [path for path in _files(folder, TABLE_SUFFIXES) if path not in paths]
+    own = {
+        case_name(p, MARKUPS_SUFFIXES).casefold()
+        for p in paths
+        if p.name.lower().endswith((".mrk.json", ".fcsv"))
+    }
+    lists: dict[str, tuple[str, PointList]] = {}
+    notes = []
+    for path in paths:
+        stem = case_name(path, MARKUPS_SUFFIXES)
+        # A plain .json beside a scan that has markups is the scan's own side file.
+        if suffix_among(path, MARKUPS_SUFFIXES) == ".json" and stem.casefold() in own:
+            continue
+        try:
+            in_file = read_point_lists(path)
+        except LandmarkError as error:
+            if stem.casefold() in scans:
+                raise
+            notes.append(f"Left out: {error}")
+            continue
+        for case, points in in_file.items():
+            key = case_name(Path(case)).casefold() if case else stem.casefold()
+            # `detect` writes a table beside the markups, and the markups are what people correct.
+            if case and key in own:
+                continue
+            if key in lists:
+                raise LandmarkError(
+                    f"{lists[key][0]} and {path.name} both hold case {case or stem}"
+                )
+            lists[key] = (f"{case} in {path.name}" if case else path.name), points
+    return lists, notes
+
+
+def _in_lps(points: PointList, scan_path: Path) -> PointList:
+    if points.is_lps:
+        return points
+    grid = read_scan(scan_path).grid
     try:
-        fields = json.loads(path.read_bytes())
-        about = Description(**{key: fields[key] for key in vars(Description()) if key in fields})
-        texts = [about.description, *about.definitions.values(), *about.subjects.values()]
-        if not all(isinstance(text, str) for text in texts):
-            raise TypeError
-    except OSError as error:
-        raise LandmarkError(f"{path}: {error.strerror}") from error
-    except ValueError as error:
-        raise LandmarkError(f"{path}: not valid JSON in UTF-8 ({error})") from error
-    except (TypeError, AttributeError) as error:
-        raise LandmarkError(
-            f"{path}: 'description' must be text; 'definitions' and 'subjects' map names to text"
-        ) from error
-    return about
+        return in_frame_of(points, grid)
+    except LandmarkError as error:
+        raise LandmarkError(f"case {case_name(scan_path)}: {error}") from None

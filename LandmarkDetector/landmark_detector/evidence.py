@@ -26,6 +26,7 @@ class HoughEvidence:
     bandwidth: Array
     votes: list[Array]
     surface: Array
+    leaf_weights: Array
 
     def volume(self, kind: str, landmark: int) -> Array:
         if kind == "surface":
@@ -45,6 +46,7 @@ class PictorialEvidence:
     levels: Array
     levels_to_lps: Array
     threads: int
+    pins: dict[int, list[int]]
 
     @property
     def grid(self) -> Grid:
@@ -72,7 +74,7 @@ class PictorialEvidence:
 
     @cached_property
     def _min_marginals(self) -> Array:
-        return self.structure.min_marginals(self.levels, threads=self.threads)
+        return self.structure.min_marginals(self.levels, self.pins, self.threads)
 
 
 Evidence = HoughEvidence | PictorialEvidence

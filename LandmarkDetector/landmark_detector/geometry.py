@@ -38,6 +38,17 @@ def turn_about_z(radians: float) -> Array:
     return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
 
 
+def turn_by(vector: Array) -> Array:
+    """The rotation about a vector by its length in radians."""
+    angle, (x, y, z) = np.linalg.norm(vector), vector
+    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    return (
+        np.eye(3)
+        + np.sinc(angle / np.pi) * cross
+        + np.sinc(angle / 2 / np.pi) ** 2 / 2 * cross @ cross
+    )
+
+
 def nearest_rotation(matrix: Array) -> Array:
     """The proper rotation closest to a square matrix."""
     left, _, right = np.linalg.svd(matrix)
@@ -74,11 +85,13 @@ class Grid:
     def corners_lps_mm(self) -> Array:
         return transform(self.index_to_lps, UNIT_CORNERS * self.size - 0.5)
 
-    def contains(self, points_lps_mm: Array, slack_mm: float = 0.0) -> Array:
-        """False for NaN points too."""
-        indices = untransform(self.index_to_lps, points_lps_mm)
-        slack = 0.5 + slack_mm / self.spacing_mm
-        return np.all((indices >= -slack) & (indices <= np.array(self.size) - 1 + slack), axis=-1)
+    def to_index(self, points_lps_mm: Array) -> Array:
+        return untransform(self.index_to_lps, points_lps_mm)
+
+    def holds(self, points_lps_mm: Array) -> Array:
+        """Whether points lie in the volume or within half a voxel of it. False for NaN."""
+        indices = self.to_index(points_lps_mm)
+        return np.all((indices >= -1) & (indices <= self.size), axis=-1)
 
     def index_map_to(self, other: "Grid") -> Array:
         return np.linalg.solve(other.index_to_lps, self.index_to_lps)

@@ -1,6 +1,6 @@
 """A trained model, and detection with it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -8,23 +8,27 @@ import numpy as np
 import SimpleITK as sitk
 
 from landmark_detector.anatomy import Anatomy
-from landmark_detector.confidence import Confidence
+from landmark_detector.confidence import Confidence, measure_clues
+from landmark_detector.corrections import Pins, follow_pins, number_pins
+from landmark_detector.errors import TooLargeError
 from landmark_detector.files.scans import read_scan
 from landmark_detector.landmark import Landmark
 from landmark_detector.progress import thread_count
-from landmark_detector.result import Result
+from landmark_detector.result import Result, Solution
 from landmark_detector.scan import Scan
-from landmark_detector.stages.candidate import Candidate, Job
+from landmark_detector.stages.candidate import Job
 from landmark_detector.stages.pipeline import Stage, check_stages, run_stages
 from stratified_forest.arrays import require
 
 ScanSource: TypeAlias = str | PathLike[str] | sitk.Image | Scan
 
-_NOT_RECOGNISED = "The model did not recognise its anatomy in this scan; trust none of the points."
 _MIRRORED = (
     "The anatomy appears mirrored, as when a header has the slices in reverse order. "
     "The points follow the image."
 )
+# A pin this many radii of the anatomy from its point suggests that the whole answer was wrong.
+_RESCUE_RADII = 0.6
+_RESCUE_TOLERANCE = 1.0  # of merit
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,40 +50,87 @@ class Model:
         require(len(counts) == 1, "landmark counts differ")
         check_stages(self.stages, self.anatomy)
 
-    def detect(self, scan: ScanSource, *, threads: int | None = None) -> Result:
+    def detect(self, scan: ScanSource, *, pins: Pins = (), threads: int | None = None) -> Result:
         """Find the landmarks in a file or a SimpleITK image. Threads do not change the answer."""
         if isinstance(scan, sitk.Image):
             scan = Scan.from_image(scan)
         elif not isinstance(scan, Scan):
             scan = read_scan(scan)
         job = Job(scan, self.anatomy, thread_count(threads))
-        return self.result_of(run_stages(self.stages, job), scan)
+        return self.result_of(self._solve(job), job, pins)
 
-    def result_of(self, best: Candidate, scan: Scan) -> Result:
-        messages: tuple[str, ...] = ()
-        if scan.is_blank or not self.confidence.recognises(best):
-            messages = (_NOT_RECOGNISED,)
-        elif np.linalg.det(best.pose) < 0:
-            messages = (_MIRRORED,)
+    def correct(self, result: Result, pins: Pins, *, threads: int | None = None) -> Result:
+        """Solve again with these pins, which replace any that `result` had.
+
+        The answer depends only on the scan and the pins, not on the order in which they came.
+        """
+        return self.result_of(
+            result.unpinned, Job(result.scan, self.anatomy, thread_count(threads)), pins
+        )
+
+    def result_of(self, unpinned: Solution, job: Job, pins: Pins = ()) -> Result:
+        numbered = number_pins(pins, self.labels)
+        places = np.full((len(self.labels), 3), np.nan)
+        for number, pin in numbered.items():
+            places[number] = pin.position_lps_mm or np.nan
+        solution = self._rescued(unpinned, replace(job, pins_lps_mm=places))
+        best, verdict = solution.candidate, solution.verdict
+        points = follow_pins(
+            best.points_lps_mm, places, verdict.radii_mm, best.pose, self.confidence.correlation
+        )
+        shown = ~verdict.absent & job.scan.grid.holds(points)
+        landmarks = []
+        for n, (x, y, z) in enumerate(points.tolist()):
+            free = Landmark(self.labels[n], "absent")
+            if shown[n]:
+                free = Landmark(
+                    free.label,
+                    "doubtful" if verdict.doubtful[n] else "found",
+                    (x, y, z),
+                    float(verdict.radii_mm[n]),
+                )
+            landmarks.append(numbered.get(n, free))
         return Result(
-            self._landmarks(best, scan),
+            tuple(landmarks),
             best.pose,
-            messages,
-            scan,
+            self._messages(solution, job.scan),
+            job.scan,
             best.evidence,
+            unpinned,
         )
 
-    def _landmarks(self, best: Candidate, scan: Scan) -> tuple[Landmark, ...]:
-        radii, doubts = self.confidence.radii_of(best), self.confidence.doubts(best)
-        inside = scan.grid.contains(
-            best.points_lps_mm, slack_mm=float(scan.grid.spacing_mm.max()) / 2
+    def _solve(self, job: Job) -> Solution:
+        obstacle = "the scan is blank" if job.scan.is_blank else ""
+        try:
+            best = run_stages(() if obstacle else self.stages, job)
+        except TooLargeError as error:
+            best, obstacle = run_stages((), job), str(error)
+        clues = measure_clues(best, job.scan, self.confidence.step_mm)
+        return Solution(best, self.confidence.judge(best, clues), obstacle)
+
+    def _rescued(self, unpinned: Solution, job: Job) -> Solution:
+        """Search again from the pins, if they or the evidence say that the anatomy was missed."""
+        gaps = np.linalg.norm(job.pins() - unpinned.candidate.points_lps_mm, axis=1)
+        if unpinned.obstacle or np.isnan(gaps).all():
+            return unpinned
+        if unpinned.verdict.recognised and np.nanmax(gaps) < _RESCUE_RADII * self.anatomy.radius_mm:
+            return unpinned
+        again = self._solve(job)
+        new_gaps = np.linalg.norm(job.pins() - again.candidate.points_lps_mm, axis=1)
+        is_nearer = np.nanmean(new_gaps) < np.nanmean(gaps)
+        is_as_likely = again.verdict.merit > unpinned.verdict.merit - _RESCUE_TOLERANCE
+        return (
+            again if is_nearer and (is_as_likely or not unpinned.verdict.recognised) else unpinned
         )
-        shown = inside & (best.support > 0) & (not scan.is_blank)
-        return tuple(
-            Landmark(label, "doubtful" if doubts[n] else "found", (x, y, z), float(radii[n]))
-            if shown[n]
-            else Landmark(label, "absent")
-            for n, (label, (x, y, z)) in enumerate(
-                zip(self.labels, best.points_lps_mm.tolist(), strict=True)
+
+    def _messages(self, solution: Solution, scan: Scan) -> tuple[str, ...]:
+        if solution.verdict.recognised:
+            return (_MIRRORED,) if np.linalg.det(solution.candidate.pose) < 0 else ()
+        cause = "the scan looks unlike those it learnt from, in anatomy, contrast or field of view"
+        if scan.is_ct != (self.anatomy.window is not None):
+            cause = (
+                "the scan is CT, but it did not learn from CT"
+                if scan.is_ct
+                else "it learnt from CT, but the scan has no Hounsfield values"
             )
-        )
+        return (f"The model did not recognise its anatomy: {solution.obstacle or cause}.",)

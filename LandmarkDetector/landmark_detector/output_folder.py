@@ -5,12 +5,12 @@ from itertools import product
 from pathlib import Path
 from urllib.parse import quote
 
-import numpy as np
 import SimpleITK as sitk
 
+from landmark_detector.corrections import read_pins
 from landmark_detector.errors import LandmarkError
 from landmark_detector.files.atomic import staged_files
-from landmark_detector.files.markups import read_markups, write_markups
+from landmark_detector.files.markups import write_markups
 from landmark_detector.files.scans import itk_path
 from landmark_detector.files.tables import (
     LANDMARK_COLUMNS,
@@ -19,7 +19,7 @@ from landmark_detector.files.tables import (
     read_table,
     write_table,
 )
-from landmark_detector.picture import draw_result
+from landmark_detector.picture import draw_points
 from landmark_detector.result import Result
 
 
@@ -39,11 +39,13 @@ class OutputFolder:
 
     def add(self, case: str, result: Result, *, maps: bool = False) -> None:
         """Write all of a case's files, or none."""
-        self._refuse_to_overwrite(case)
+        self._refuse_to_overwrite(case, result)
         with staged_files(self.folder) as stage:
             write_markups(stage / self.markups_path(case).name, result.landmarks)
-            draw_result(result, case).save(stage / self.picture_path(case).name, compress_level=3)
-            if maps:
+            draw_points(
+                result.scan, result.landmarks, [case, *result.messages], result.evidence
+            ).save(stage / self.picture_path(case).name, compress_level=3)
+            if maps and result.evidence:
                 _write_maps(stage / f"{case}_maps", result)
             # Read last, so that rows which another run has added meanwhile are kept.
             rows_by_case = self._read_rows() | {
@@ -61,7 +63,6 @@ class OutputFolder:
             if tuple(header) != LANDMARK_COLUMNS or any(len(row) != len(header) for row in rows):
                 raise ValueError
             for row in rows:
-                [float(cell) for cell in row[4:] if cell]
                 rows_by_case.setdefault(row[0], []).append(row)
         except (ValueError, OSError, csv.Error) as error:
             raise LandmarkError(
@@ -70,20 +71,13 @@ class OutputFolder:
             ) from error
         return rows_by_case
 
-    def _refuse_to_overwrite(self, case: str) -> None:
+    def _refuse_to_overwrite(self, case: str, result: Result) -> None:
         path = self.markups_path(case)
-        if not path.exists():
-            return
-        rows = self._read_rows().get(as_text(case), [])
-        written = {row[2]: np.array(row[4:7], float) for row in rows if all(row[4:7])}
-        there = {as_text(label): point for label, point in read_markups(path).items()}
-        same = there.keys() == written.keys() and all(
-            np.allclose(there[label], point, rtol=0, atol=1e-3) for label, point in written.items()
-        )
-        if not same:
+        kept = {pin.position_lps_mm for pin in result.pins}
+        if path.exists() and any(pin.position_lps_mm not in kept for pin in read_pins(path)):
             raise LandmarkError(
                 f"{path} holds points that were placed or moved by someone; "
-                "move it or choose another folder"
+                "keep them with --pins, or choose another folder"
             )
 
 

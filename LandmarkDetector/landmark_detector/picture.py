@@ -1,119 +1,158 @@
-"""A picture of the points on their scan."""
+"""Pictures of points on their scan."""
 
+import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from landmark_detector.evidence import PictorialEvidence
-from landmark_detector.geometry import Grid, affine, unit_axes, untransform
-from landmark_detector.landmark import Landmark
-from landmark_detector.result import Result
+from landmark_detector.evidence import Evidence, PictorialEvidence
+from landmark_detector.geometry import Grid, affine, unit_axes
+from landmark_detector.landmark import Landmark, positions_of
 from landmark_detector.scan import Scan
 from stratified_forest.arrays import Array
 
 _TILE = 300
 _CAPTION = 24
 _GAP = 6
+_BACKGROUND = "#181818"
 _COLOURS = {"found": "#35e06f", "doubtful": "#ffb020", "absent": "#a0a0a0"}
-_BOX_COLOUR, _PATCH_COLOUR = "#ff6ad5", "#4db8ff"
+_COLOURS |= {"corrected": "#4dd8ff", "accepted": "#4dd8ff"}
+_BOX_COLOUR, _PATCH_COLOUR, _TRUTH_COLOUR = "#ff6ad5", "#4db8ff", "#ff4040"
 _FONT = ImageFont.load_default(14)
+_WORST_POINTS = 3
 
 
 @dataclass(frozen=True, eq=False)
 class _Tile:
     caption: str
     grid: Grid
-    landmarks: tuple[Landmark, ...]
+    landmarks: Sequence[Landmark]
     close_up: bool = False
-    lines: tuple[tuple[Array, str], ...] = ()
-    """Point sets in LPS with their colours: two points are a line, more are boxed."""
+    marks: tuple[tuple[Array, str], ...] = ()
+    """Point sets in LPS with their colours: one point is a cross, two a line, more a box."""
 
 
-def draw_result(result: Result, title: str) -> Image.Image:
-    """Three views with every point projected onto them, then the slice through each point."""
-    tiles = _plan_tiles(result)
-    window = _window(result.scan.sample(tiles[1].grid))
-    columns = max(3, round(len(tiles) ** 0.5))
-    rows = -(-len(tiles) // columns)
-    top = _CAPTION * (1 + len(result.messages)) + _GAP
-    cell = (_TILE + _GAP, _TILE + _CAPTION + _GAP)
-    page = Image.new("RGB", (columns * cell[0] + _GAP, top + rows * cell[1]), "#181818")
-    pen = ImageDraw.Draw(page)
-    pen.text((_GAP, _GAP), f"{title}    Circles are 90% radii.", "white", _FONT)
-    for line, message in enumerate(result.messages, 1):
-        pen.text((_GAP, _GAP + line * _CAPTION), message, _COLOURS["doubtful"], _FONT)
-    for number, tile in enumerate(tiles):
-        x, y = _GAP + number % columns * cell[0], top + number // columns * cell[1]
-        colour = _COLOURS[tile.landmarks[0].status] if tile.close_up else "white"
-        page.paste(_draw_tile(result.scan, tile, window), (x, y + _CAPTION))
-        pen.text(
-            (x, y + 4),
-            tile.caption,
-            colour,
-            _FONT,
-            spacing=8,
-            stroke_width=1,
-            stroke_fill="#181818",
+class _Views:
+    """Planes through a scan, sized to a set of points."""
+
+    def __init__(self, scan: Scan, points_lps_mm: Array) -> None:
+        spacing, corners = scan.grid.spacing_mm, scan.grid.corners_lps_mm
+        # The scan's own slices if they are thick, else its axial ones.
+        normal = scan.slice_axis if spacing.max() > 2 * np.median(spacing) else 2
+        axes = unit_axes(scan.grid.index_to_lps)
+        across, down = np.delete(axes, normal, axis=1).T
+        # In a sagittal or coronal slice the second axis points to the head, which belongs on top.
+        axes = np.column_stack([across, down if normal == 2 else -down, axes[:, normal]])
+        self._across, self._down, self._normal = axes.T
+        points, middle = points_lps_mm[scan.grid.holds(points_lps_mm)], corners.mean(axis=0)
+        self.centre = points.mean(axis=0) if len(points) else middle
+        whole_mm = float(np.ptp(corners @ axes, axis=0)[:2].max())
+        self._span_mm = (
+            max(1.8 * np.ptp(points @ axes, axis=0).max(), whole_mm / 4)
+            if len(points)
+            else whole_mm
         )
-    return page
-
-
-def _plan_tiles(result: Result) -> list[_Tile]:
-    scan, landmarks = result.scan, result.landmarks
-    axes = _slice_axes(scan)
-    corners = scan.grid.corners_lps_mm
-    whole_mm = float(np.ptp(corners @ axes, axis=0)[:2].max())
-    points = result.points_lps_mm[~np.isnan(result.points_lps_mm[:, 0])]
-    centre = points.mean(axis=0) if len(points) else corners.mean(axis=0)
-    span_mm = 1.8 * float(np.ptp(points @ axes, axis=0).max()) if len(points) > 2 else whole_mm
-    across, down, normal = axes.T
-    middle = corners.mean(axis=0) + normal * (normal @ (centre - corners.mean(axis=0)))
-    tiles = [
-        _Tile("Whole slice, all points", _plane(middle, across, down, whole_mm), landmarks),
-        _Tile("Across the slices, all points", _plane(centre, across, -normal, span_mm), landmarks),
-        _Tile(
-            "The other way across, all points", _plane(centre, down, -normal, span_mm), landmarks
-        ),
-    ]
-    patches = np.full((len(landmarks), 8, 3), np.nan)
-    if isinstance(result.evidence, PictorialEvidence):
-        patches = result.evidence.patch_corners_lps_mm(result.points_lps_mm)
-        graph = _graph_lines(result.evidence, result.points_lps_mm)
-        tiles[1:] = [
-            replace(tile, caption="The graph, with each edge's box", lines=graph)
-            for tile in tiles[1:]
+        middle += self._normal * (self._normal @ (self.centre - middle))
+        self.whole = _plane(middle, self._across, self._down, whole_mm)
+        self.sides = [
+            _plane(self.centre, side, -self._normal, self._span_mm) for side in axes.T[:2]
         ]
-    for point, patch in zip(landmarks, patches, strict=True):
-        caption, at = f"{point.label}: {point.status}", centre
-        if point.position_lps_mm is not None:
-            caption, at = f"{caption}, {point.radius90_mm:.2g} mm", np.array(point.position_lps_mm)
-        if not np.isnan(patch).any():
-            sides = np.linalg.norm(patch[[4, 2, 1]] - patch[0], axis=1)
-            caption += "\npatch " + " x ".join(f"{side:.3g}" for side in sides) + " mm"
-        plane = _plane(at, across, down, 0.7 * span_mm)
-        tiles.append(_Tile(caption, plane, (point,), True, ((patch, _PATCH_COLOUR),)))
-    return tiles
+
+    def close_up(self, point_lps_mm: Array) -> Grid:
+        at = self.centre if np.isnan(point_lps_mm[0]) else point_lps_mm
+        return _plane(at, self._across, self._down, 0.7 * self._span_mm)
 
 
-def _graph_lines(evidence: PictorialEvidence, points: Array) -> tuple[tuple[Array, str], ...]:
-    boxes = [(box, _BOX_COLOUR) for box in evidence.box_corners_lps_mm(points)]
-    return (*boxes, *((points[edge], "white") for edge in evidence.structure.graph.edges))
+def draw_points(
+    scan: Scan,
+    landmarks: Sequence[Landmark],
+    headings: Sequence[str],
+    evidence: Evidence | None = None,
+) -> Image.Image:
+    """Three views with every point projected onto them, then the slice through each point."""
+    points = positions_of(landmarks)
+    views = _Views(scan, points)
+    tiles = [_Tile("Whole slice, all points", views.whole, landmarks)]
+    tiles += [_Tile("Across the slices, all points", side, landmarks) for side in views.sides]
+    tiles += [
+        _Tile(_caption(mark), views.close_up(at), [mark], True)
+        for mark, at in zip(landmarks, points, strict=True)
+    ]
+    if isinstance(evidence, PictorialEvidence):
+        graph = [(box, _BOX_COLOUR) for box in evidence.box_corners_lps_mm(points)]
+        graph += [(points[edge], "white") for edge in evidence.structure.graph.edges]
+        for n in (1, 2):
+            tiles[n] = replace(
+                tiles[n], caption="The graph, with each edge's box", marks=tuple(graph)
+            )
+        for n, patch in enumerate(evidence.patch_corners_lps_mm(points), 3):
+            if not np.isnan(patch).any():
+                sides = " x ".join(
+                    f"{s:.3g}" for s in np.linalg.norm(patch[[4, 2, 1]] - patch[0], axis=1)
+                )
+                caption = f"{tiles[n].caption}\npatch {sides} mm"
+                tiles[n] = replace(tiles[n], caption=caption, marks=((patch, _PATCH_COLOUR),))
+    headings = [f"{headings[0]}    Circles are 90% radii.", *headings[1:]]
+    return _draw_page(scan, tiles, max(3, round(len(tiles) ** 0.5)), headings, views)
 
 
-def _slice_axes(scan: Scan) -> Array:
-    """Across, down and normal: the scan's own slices if they are thick, else its axial ones."""
-    spacing = scan.grid.spacing_mm
-    normal = scan.slice_axis if spacing.max() > 2 * np.median(spacing) else 2
-    axes = unit_axes(scan.grid.index_to_lps)
-    across, down = np.delete(axes, normal, axis=1).T
-    # In a sagittal or coronal slice the second axis points to the head, which belongs on top.
-    return np.column_stack([across, down if normal == 2 else -down, axes[:, normal]])
+def draw_errors(scan: Scan, landmarks: Sequence[Landmark], truth_lps_mm: Array) -> Image.Image:
+    """One row: all points beside the true ones, then the slices through the worst."""
+    points, views = positions_of(landmarks), _Views(scan, truth_lps_mm)
+    errors = np.nan_to_num(np.linalg.norm(points - truth_lps_mm, axis=1), nan=np.inf)
+    marks = [
+        ((np.array([true, found]), "white"), (true[None], _TRUTH_COLOUR))
+        for true, found in zip(truth_lps_mm, points, strict=True)
+    ]
+    tiles = [_Tile("Whole slice, all points", views.whole, landmarks, marks=sum(marks, ()))]
+    for n in [n for n in np.argsort(-errors) if not np.isnan(truth_lps_mm[n, 0])][:_WORST_POINTS]:
+        miss = f"\n{errors[n]:.3g} mm off" if np.isfinite(errors[n]) else ""
+        close_up = views.close_up(truth_lps_mm[n])
+        tiles.append(_Tile(_caption(landmarks[n]) + miss, close_up, [landmarks[n]], True, marks[n]))
+    return _draw_page(scan, tiles, len(tiles), [], views)
+
+
+def _caption(point: Landmark) -> str:
+    return f"{point.label}: {point.status}" + (
+        f", {point.radius90_mm:.3g} mm" if point.radius90_mm else ""
+    )
 
 
 def _plane(centre: Array, across: Array, down: Array, span_mm: float) -> Grid:
-    linear = np.column_stack([across, down, np.cross(across, down)]) * max(span_mm, 1e-3) / _TILE
+    linear = np.column_stack([across, down, np.cross(across, down)]) * span_mm / _TILE
     return Grid((_TILE, _TILE, 1), affine(linear, centre - linear[:, :2].sum(axis=1) * _TILE / 2))
+
+
+def _draw_page(
+    scan: Scan, tiles: list[_Tile], columns: int, headings: Sequence[str], views: _Views
+) -> Image.Image:
+    window = _window(scan.sample(views.sides[0]))
+    cell = (_TILE + _GAP, _TILE + _CAPTION + _GAP)
+    lines = [
+        (line, n) for n, text in enumerate(headings) for line in textwrap.wrap(text, 42 * columns)
+    ]
+    top = _CAPTION * len(lines) + _GAP
+    size = (columns * cell[0] + _GAP, top - (-len(tiles) // columns) * cell[1])
+    page = Image.new("RGB", size, _BACKGROUND)
+    pen = ImageDraw.Draw(page)
+    for row, (line, is_message) in enumerate(lines):
+        pen.text(
+            (_GAP, _GAP + row * _CAPTION),
+            line,
+            _COLOURS["doubtful"] if is_message else "white",
+            _FONT,
+        )
+    for number, tile in enumerate(tiles):
+        x, y = _GAP + number % columns * cell[0], top + number // columns * cell[1]
+        colour = _COLOURS[tile.landmarks[0].status] if tile.close_up else "white"
+        page.paste(_draw_tile(scan, tile, window), (x, y + _CAPTION))
+        for row, line in enumerate(tile.caption.split("\n")):
+            corner = (x, y + 4 + row * _CAPTION)
+            pen.rectangle(pen.textbbox(corner, line, _FONT), _BACKGROUND)
+            pen.text(corner, line, colour, _FONT)
+    return page
 
 
 def _window(values: Array) -> tuple[float, float]:
@@ -124,23 +163,28 @@ def _window(values: Array) -> tuple[float, float]:
 
 def _draw_tile(scan: Scan, tile: _Tile, window: tuple[float, float]) -> Image.Image:
     shown = [point for point in tile.landmarks if point.position_lps_mm is not None]
-    if tile.close_up and not shown:
+    marks = [(points, colour) for points, colour in tile.marks if not np.isnan(points).any()]
+    if tile.close_up and not shown and not marks:
         return Image.new("RGB", (_TILE, _TILE))
     shades = np.clip((scan.sample(tile.grid)[0] - window[0]) / (window[1] - window[0]), 0, 1)
     image = Image.fromarray((255 * np.nan_to_num(shades)).astype(np.uint8)).convert("RGB")
     pen = ImageDraw.Draw(image)
-    for points, colour in tile.lines:
-        if not np.isnan(points).any():
-            flat = untransform(tile.grid.index_to_lps, points)[:, :2].clip(-1e4, 1e4)
-            if len(flat) == 2:
-                pen.line(flat.ravel().tolist(), colour)
-            else:
-                pen.rectangle([*flat.min(axis=0), *flat.max(axis=0)], outline=colour)
-    for point in shown:
-        x, y, _ = untransform(tile.grid.index_to_lps, np.array(point.position_lps_mm))
-        colour = _COLOURS[point.status]
-        pen.ellipse((x - 3, y - 3, x + 3, y + 3), colour, "black")
+
+    def pixels(points: Array) -> Array:
+        return tile.grid.to_index(points)[:, :2].clip(-1e4, 1e4)
+
+    for points, colour in marks:
+        flat = pixels(points)
+        if len(flat) == 1:
+            for arm in ((4, 4), (4, -4)):
+                pen.line([*(flat[0] - arm), *(flat[0] + arm)], colour, 2)
+        elif len(flat) == 2:
+            pen.line(flat.ravel().tolist(), colour)
+        else:
+            pen.rectangle([*flat.min(axis=0), *flat.max(axis=0)], outline=colour)
+    for point, at in zip(shown, pixels(positions_of(shown)), strict=True):
+        pen.ellipse([*(at - 3), *(at + 3)], _COLOURS[point.status], "black")
         if tile.close_up and point.radius90_mm:
             radius = min(point.radius90_mm / tile.grid.spacing_mm[0], _TILE)
-            pen.ellipse((x - radius, y - radius, x + radius, y + radius), outline=colour)
+            pen.ellipse([*(at - radius), *(at + radius)], outline=_COLOURS[point.status])
     return image

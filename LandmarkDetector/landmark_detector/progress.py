@@ -10,7 +10,10 @@ Outcome = TypeVar("Outcome")
 
 
 class Progress:
-    """Silent by default; subclass it to show progress. Called on the caller's thread only."""
+    """Silent by default; subclass it to show progress. Called on the caller's thread only.
+
+    To cancel the work, raise `Cancelled` from any method.
+    """
 
     def start(self, task: str, steps: int) -> None:
         """A task begins, and the one before it is over."""
@@ -19,7 +22,10 @@ class Progress:
         """One step of the current task is done."""
 
     def note(self, message: str) -> None:
-        """Something that the user should know."""
+        """A choice that was made."""
+
+    def warn(self, message: str) -> None:
+        """Something in the input that the user should look at."""
 
 
 def thread_count(threads: int | None) -> int:

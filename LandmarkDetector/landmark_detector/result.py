@@ -6,12 +6,24 @@ from functools import reduce
 import numpy as np
 import SimpleITK as sitk
 
+from landmark_detector.confidence import Judgement
 from landmark_detector.errors import LandmarkError
 from landmark_detector.evidence import Evidence
 from landmark_detector.geometry import axis_lengths, unit_axes
-from landmark_detector.landmark import Landmark
+from landmark_detector.landmark import Landmark, positions_of
 from landmark_detector.scan import Scan, to_image
+from landmark_detector.stages.candidate import Candidate
 from stratified_forest.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The stages' best candidate, and what is thought of it."""
+
+    candidate: Candidate
+    verdict: Judgement
+    obstacle: str = ""
+    """Why the stages could not run, if so."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +37,8 @@ class Result:
     """What the user should know about this scan."""
     scan: Scan
     evidence: Evidence | None
+    unpinned: Solution
+    """What corrections start from."""
 
     def __getitem__(self, label: str) -> Landmark:
         return self.landmarks[self._number_of(label)]
@@ -32,7 +46,11 @@ class Result:
     @property
     def points_lps_mm(self) -> Array:
         """(landmarks, 3) NaN where absent."""
-        return np.array([point.position_lps_mm or (np.nan,) * 3 for point in self.landmarks])
+        return positions_of(self.landmarks)
+
+    @property
+    def pins(self) -> tuple[Landmark, ...]:
+        return tuple(point for point in self.landmarks if point.pinned)
 
     @property
     def rotation(self) -> Array:
@@ -52,7 +70,9 @@ class Result:
     def map(self, kind: str, label: str | None = None) -> sitk.Image:
         """Values from 0 to 1 on the scan's grid. Without a label, the highest of all landmarks'."""
         evidence, grid = self.evidence, self.scan.stored_grid
-        if evidence is None or kind not in self.map_kinds:
+        if evidence is None:
+            raise LandmarkError("there are no maps, since the scan could not be searched")
+        if kind not in self.map_kinds:
             raise LandmarkError(f"this model's maps are {' and '.join(self.map_kinds)}, not {kind}")
         numbers = range(len(self.landmarks)) if label is None else [self._number_of(label)]
         volume = reduce(np.maximum, (evidence.volume(kind, number) for number in numbers))

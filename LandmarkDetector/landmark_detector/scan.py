@@ -12,6 +12,7 @@ from stratified_forest.arrays import Array
 
 _THICK_SLICE_RATIO = 1.3
 _LARGEST_VALUE = 1e30
+_AIR_HOUNSFIELD, _FAT_HOUNSFIELD = -900, -100
 
 
 class Scan:
@@ -53,6 +54,11 @@ class Scan:
     def is_blank(self) -> bool:
         """Whether all voxels are equal. The middle slice nearly always settles it."""
         return not np.ptp(self.voxels[len(self.voxels) // 2]) and not np.ptp(self.voxels)
+
+    @property
+    def is_ct(self) -> bool:
+        """Whether the values are Hounsfield units, as air and tissue show them to be."""
+        return bool(self.voxels.min() < _AIR_HOUNSFIELD < _FAT_HOUNSFIELD < self.voxels.max())
 
     @property
     def slice_axis(self) -> int:

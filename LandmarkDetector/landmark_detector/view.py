@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from landmark_detector.anatomy import Anatomy
-from landmark_detector.errors import LandmarkError
+from landmark_detector.errors import TooLargeError
 from landmark_detector.geometry import Grid, affine, lattice, transform, untransform
 from landmark_detector.scan import Scan
 from stratified_forest import Channels, Probes, Trees
 from stratified_forest.arrays import Array, Size, check_array, require
 
-_WINDOW_PERCENTILES = (0.02, 0.98)
+# In a stack the brightest voxels are fat. In a specimen they are the bone that matters.
+_WINDOW_SHARES = {"stack": (0.02, 0.98), "patient": (0.02, 0.998)}
 _WINDOW_SAMPLES = 4000
 _UNTURNED = np.eye(3)[None]
 _MAX_VOXELS = 40_000_000
@@ -99,9 +100,8 @@ class View:
         extent = np.ceil((region.high_mm - anchor) / spacing) - low
         if np.prod(extent + 1 + 2 * lens.margin) > _MAX_VOXELS:
             across = " x ".join(f"{length:.0f}" for length in extent * spacing)
-            raise LandmarkError(
-                f"a region of {across} mm is too large for this model; "
-                "check that the scan's spacing is in millimetres"
+            raise TooLargeError(
+                f"a region of {across} mm is too large for it; is the spacing in mm?"
             )
         self._low, self._extent = low.astype(np.int32), extent.astype(np.int32)
         self.grid = Grid(
@@ -111,7 +111,9 @@ class View:
         source = scan.shrunk(float(self.grid.spacing_mm.min()), threads)
         values = source.sample(self.grid, threads=threads)
         self._outside = np.isnan(values)
-        window = anatomy.window or _percentile_window(values[self._region_slices()])
+        window = anatomy.window or _percentile_window(
+            values[self._region_slices()], _WINDOW_SHARES[anatomy.frame_kind]
+        )
         self.planes = lens.channels.compute(values, window, threads)
 
     def voters(self, stride: Array) -> Array:
@@ -133,7 +135,7 @@ class View:
         return np.clip(np.round(indices), margin, margin + self._extent).astype(np.int32)
 
     def to_index(self, points_lps_mm: Array) -> Array:
-        return untransform(self.grid.index_to_lps, points_lps_mm)
+        return self.grid.to_index(points_lps_mm)
 
     def to_lps(self, indices: Array) -> Array:
         return transform(self.grid.index_to_lps, indices)
@@ -156,11 +158,11 @@ def ball(radius: Array, stride: Array) -> Array:
     return offsets[np.sum((offsets / radius) ** 2, axis=1) <= 1].astype(np.int32)
 
 
-def _percentile_window(values: Array) -> tuple[float, float]:
+def _percentile_window(values: Array, shares: tuple[float, float]) -> tuple[float, float]:
     # An odd step does not fall in with the rows.
     drawn = values.ravel()[:: (values.size // _WINDOW_SAMPLES) | 1]
     drawn = np.sort(drawn[~np.isnan(drawn)])
     if not drawn.size:
         return 0.0, 1.0
-    low, high = (float(drawn[int(share * drawn.size)]) for share in _WINDOW_PERCENTILES)
+    low, high = (float(drawn[int(share * drawn.size)]) for share in shares)
     return low, max(high, low + 1e-5 * abs(low) + 1e-20)

@@ -309,6 +309,7 @@ py::list py_detect(const Bytes& planes,
     answers.append(
         py::make_tuple(array_of<float>(found.peaks, {count_of(found.peaks), 5}),
                        array_of<float>(found.pose, {count_of(found.pose)}), votes,
+                       array_of<float>(found.leaf_weights, {count_of(found.leaf_weights)}),
                        array_of<float>(found.surface, settings.keep_surface ? shape_of(image.size)
                                                                             : Shape{0, 0, 0})));
   }

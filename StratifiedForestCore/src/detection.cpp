@@ -100,7 +100,12 @@ Detection answer(const Planes& planes, const Query& query, const VotingSettings&
     std::copy(peaks.begin(), peaks.end(), &detection.peaks[landmark * settings.peak_count]);
   });
   detection.pose = estimate_pose(query, ballots, detection.peaks, settings);
-  if (!settings.keep_votes) detection.votes.clear();
+  if (settings.keep_votes) {
+    detection.leaf_weights.resize(forest.trees->leaf_count);
+    for (const Ballot& ballot : ballots) detection.leaf_weights[ballot.leaf] += ballot.weight;
+  } else {
+    detection.votes.clear();
+  }
   if (!settings.keep_surface) detection.surface = std::vector<float>();
   return detection;
 }

@@ -29,7 +29,8 @@ struct Detection {
   std::vector<Peak> peaks;               // [landmark][rank]
   std::vector<float> pose;               // [pose column]
   std::vector<std::vector<Vote>> votes;  // [landmark], if kept
-  std::vector<float> surface;            // [k][j][i], if kept
+  std::vector<float> leaf_weights;  // [leaf]: the surface weight of its voters, if votes are kept
+  std::vector<float> surface;       // [k][j][i], if kept
 };
 
 std::vector<Detection> detect(const Planes& planes, const std::vector<Query>& queries,

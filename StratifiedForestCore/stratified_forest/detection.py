@@ -42,6 +42,8 @@ class Detection:
     """(columns,) Estimate of the rotation columns and size that training was given."""
     votes: list[Array]
     """Per landmark, (votes, 4): position and weight. Empty unless kept."""
+    leaf_weights: Array
+    """(leaves,) The summed surface weight of the voters in each. Empty unless votes are kept."""
     surface: Array
     """[k, j, i] The surface probability map. Empty unless kept."""
 
@@ -60,8 +62,8 @@ def detect(
     ]
     answers = _core.detect(planes, asked, voting, threads)
     return [
-        Detection(peaks[:, :3], peaks[:, 3], peaks[:, 4], pose, votes, surface)
-        for peaks, pose, votes, surface in answers
+        Detection(peaks[:, :3], peaks[:, 3], peaks[:, 4], pose, votes, leaf_weights, surface)
+        for peaks, pose, votes, leaf_weights, surface in answers
     ]
 
 

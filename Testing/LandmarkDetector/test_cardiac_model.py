@@ -4,7 +4,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from landmark_detector import LandmarkError, evaluate, load_dataset
+from landmark_detector import evaluate, load_dataset
 from landmark_detector.files.markups import read_markups
 from landmark_detector.geometry import Grid, affine, transform
 from landmark_detector.resources import resource
@@ -58,10 +58,11 @@ def test_nothing_is_found_in_blanks_and_noise(smoothing, shape, cardiac_model):
     assert "did not recognise" in result.messages[0]
 
 
-def test_a_spacing_in_micrometres_is_refused(cardiac_model, demo_image):
+def test_a_spacing_in_micrometres_is_named_as_the_cause(cardiac_model, demo_image):
     demo_image.SetSpacing([1000 * side for side in demo_image.GetSpacing()])
-    with pytest.raises(LandmarkError, match="millimetres"):
-        cardiac_model.detect(demo_image)
+    result = cardiac_model.detect(demo_image)
+    assert {point.status for point in result.landmarks} == {"absent"}
+    assert "spacing" in result.messages[0]
 
 
 @pytest.mark.real_scans

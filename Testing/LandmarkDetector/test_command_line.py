@@ -1,5 +1,10 @@
 import csv
 import json
+import os
+import signal
+import subprocess
+import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -131,6 +136,9 @@ def test_a_bad_model_gets_one_line_and_no_output(model, detect, tmp_path):
 def test_train_then_evaluate(command, stack_dataset, tmp_path):
     trained = command("train", stack_dataset, "--output", "m.ldmodel", "--effort", "0.04")
     assert trained.returncode == 0, trained.stderr
+    assert "Proximity in the forest" in (tmp_path / "m_report" / "report.html").read_text(
+        encoding="utf-8"
+    )
     write_dataset(tmp_path / "unseen", [100, 101])
 
     evaluated = command("evaluate", "unseen", "--model", "m.ldmodel", "--output", "report")
@@ -141,3 +149,26 @@ def test_train_then_evaluate(command, stack_dataset, tmp_path):
     assert mean == pytest.approx(np.mean(errors), abs=1e-3)
     assert mean < 4
     assert f"Mean error {mean:.3g} mm over 2 scans" in evaluated.stdout
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+def test_an_interrupted_training_leaves_the_older_model_whole(stack_dataset, tmp_path):
+    (tmp_path / "m").write_bytes(b"older")
+    program = [
+        sys.executable,
+        "-m",
+        "landmark_detector",
+        "train",
+        stack_dataset,
+        "--output",
+        tmp_path / "m",
+    ]
+    heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        program, stderr=subprocess.PIPE, text=True, preexec_fn=heed_interrupts
+    ) as process:
+        next(line for line in process.stderr if line.startswith("Pose search"))
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 1
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"m": b"older"}

@@ -2,46 +2,19 @@ import json
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 
-from landmark_detector import Landmark, LandmarkError, load_dataset
-from landmark_detector.files.markups import read_markups, write_markups
-from phantoms import write_points
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_markups_survive_writing_and_reading(seed, tmp_path):
-    positions = np.random.default_rng(seed).normal(0, 200, (3, 3))
-    labels = ["apex", 'Spitze "ä", 心', "=1+1"]
-    placed = [
-        Landmark(n, "found", tuple(p), 3.0) for n, p in zip(labels, positions.tolist(), strict=True)
-    ]
-    write_markups(tmp_path / "a.mrk.json", (*placed, Landmark("gone", "absent")))
-    points = read_markups(tmp_path / "a.mrk.json")
-    assert list(points) == labels
-    np.testing.assert_allclose(list(points.values()), positions, atol=1e-4)
-
-
-def test_ras_and_micrometres_become_lps_millimetres(tmp_path):
-    path = tmp_path / "a.mrk.json"
-    write_points(path, {"a": (1000, 2000, 3000)}, coordinateSystem="RAS", coordinateUnits="um")
-    path.write_text(path.read_text(), encoding="utf-16")
-    np.testing.assert_allclose(read_markups(path)["a"], (-1, -2, 3))
-
-
-@pytest.mark.parametrize(
-    ("points", "complaint"),
-    [
-        ([{"label": "a", "position": [0, 0, 0]}] * 2, "two points have the label 'a'"),
-        ([{"label": "a", "position": [0, 0]}], "three finite numbers"),
-        ([{"label": "a", "position": [0, 0, float("nan")]}], "three finite numbers"),
-        ([{"position": [0, 0, 0]}], "no label"),
-        (7, "not a Slicer markups file"),
-    ],
+from landmark_detector import (
+    Landmark,
+    LandmarkError,
+    add_case,
+    check_dataset,
+    load_dataset,
+    load_description,
 )
-def test_bad_markups_name_their_fault(points, complaint, tmp_path):
-    (tmp_path / "a.mrk.json").write_text(json.dumps({"markups": [{"controlPoints": points}]}))
-    with pytest.raises(LandmarkError, match=complaint):
-        read_markups(tmp_path / "a.mrk.json")
+from landmark_detector.geometry import Grid, affine
+from landmark_detector.scan import Scan, to_image
+from phantoms import BALLS, Recorder, phantom, write_dataset, write_points
 
 
 def flat_folder(folder, names):
@@ -60,15 +33,102 @@ def test_visits_are_one_subject_but_bare_numbers_are_not(tmp_path):
 
 
 def test_dataset_json_gives_subjects_and_definitions(tmp_path):
-    about = {"subjects": {"x": "twin", "y": "twin"}, "definitions": {"a": "The tip"}}
+    about = {
+        "subjects": {"x": "twin", "y": "twin"},
+        "definitions": {"A": "Tip"},
+        "template": "neck-ct",
+    }
     (flat_folder(tmp_path, "xy") / "dataset.json").write_text(json.dumps(about))
     dataset = load_dataset(tmp_path)
     assert {case.subject for case in dataset.cases} == {"twin"}
-    assert dataset.about.definitions == {"a": "The tip"}
+    assert dataset.labels == ("A",)
+    assert {"A", "chin"} < dataset.about.definitions.keys()
+
+
+@pytest.mark.parametrize(("name", "count"), [("cardiac-sax", 6), ("neck-ct", 10), ("torso-ct", 22)])
+def test_templates_define_every_point(name, count):
+    about = load_description(name)
+    assert len(set(about.definitions.values())) == count
+    assert {label for pair in about.pairs for label in pair} <= about.definitions.keys()
 
 
 @pytest.mark.parametrize("lost", ["y.nii.gz", "y.mrk.json"])
 def test_an_unpaired_file_is_named(lost, tmp_path):
     (flat_folder(tmp_path, "xy") / lost).unlink()
-    with pytest.raises(LandmarkError, match=r"cases without .*: y$"):
-        load_dataset(tmp_path)
+    dataset = load_dataset(tmp_path)
+    assert [case.name for case in dataset.cases] == ["x"]
+    [message] = dataset.unpaired
+    assert ": y." in message
+
+
+def test_formats_and_spellings_mix_in_one_data_set(tmp_path):
+    for name in "abcd":
+        grid = Grid((4, 4, 4), affine(np.eye(3), np.array([10, 20, 30])))
+        sitk.WriteImage(to_image(np.zeros((4, 4, 4)), grid), tmp_path / f"{name}.nrrd")
+    write_points(tmp_path / "A.mrk.json", {"F-1": (11, 21, 31)})
+    (tmp_path / "a.json").write_text('{"EchoTime": 1}')
+    (tmp_path / "b.fcsv").write_text("b-1,-11,-21,31,1,1\n")
+    (tmp_path / "all.csv").write_text("case,label,x,y,z\nc.nrrd,01,11,21,31\nd,1,-11,-21,31\n")
+
+    dataset = load_dataset(tmp_path)
+
+    assert (dataset.labels, dataset.unpaired) == (("1",), ())
+    np.testing.assert_array_equal(
+        [case.points_lps_mm["1"] for case in dataset.cases], [(11, 21, 31)] * 4
+    )
+
+
+def test_swaps_and_outliers_are_named_by_case_and_label(tmp_path):
+    write_dataset(tmp_path, range(12), stack=False, label_maps=False)
+    rng, extra = np.random.default_rng(0), {"eye_left": (20, -20, 15), "eye_right": (-20, -20, 15)}
+    for seed in range(12):
+        points = phantom(seed, stack=False)[2]
+        to_case = np.linalg.lstsq(
+            np.c_[[b[0] for b in BALLS.values()], np.ones(5)], list(points.values())
+        )[0]
+        points |= {
+            label: np.append(at, 1) @ to_case + rng.normal(0, 1, 3) for label, at in extra.items()
+        }
+        if seed == 2:
+            points["eye_left"], points["eye_right"] = points["eye_right"], points["eye_left"]
+        if seed == 5:
+            points["top"] = points["top"] + (0, 30, 0)
+        if seed == 7:
+            points["top"], points["bottom"] = points["bottom"], points["top"]
+        write_points(tmp_path / "landmarks" / f"subject{seed}.mrk.json", points)
+    progress = Recorder()
+
+    check_dataset(load_dataset(tmp_path), progress=progress)
+
+    sides, outlier, swap = progress.warnings
+    assert sides.startswith("case subject2: left and right")
+    assert outlier.startswith("case subject5: 'top' lies")
+    assert all(word in swap for word in ("subject7", "'top'", "'bottom'", "swapped"))
+
+
+def test_an_added_case_is_read_back_and_never_overwritten_unasked(tmp_path):
+    image, _, points = phantom(0)
+    image.SetMetaData("PatientName", "Doe")
+    landmarks = [Landmark(label, "corrected", tuple(at)) for label, at in points.items()]
+    scan = Scan.from_image(image)
+    add_case(tmp_path / "set", "Fall ä", scan, [*landmarks, Landmark("gone", "absent")])
+
+    [case] = load_dataset(tmp_path / "set").cases
+    np.testing.assert_array_equal(case.read_scan().voxels, scan.voxels)
+    np.testing.assert_array_equal(case.points_in_order(list(points)), list(points.values()))
+    assert "gone" not in case.points_lps_mm
+    assert b"Doe" not in case.scan_path.read_bytes()
+    for name in ("fall ä", "../x"):
+        with pytest.raises(LandmarkError, match="name"):
+            add_case(tmp_path / "set", name, scan, landmarks)
+    add_case(tmp_path / "set", "Fall ä", scan, landmarks[:2], overwrite=True)
+    assert len(load_dataset(tmp_path / "set").labels) == 2
+
+
+@pytest.mark.real_scans
+def test_points_in_another_frame_stop_training(command, real_data):
+    outcome = command(
+        "train", real_data / "as_published" / "landmarks_in_another_frame", "--output", "m"
+    )
+    assert outcome.returncode == 1
+    assert "case LP.J_: 45 of 45 points lie outside the scan" in outcome.stderr

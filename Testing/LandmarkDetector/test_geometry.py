@@ -6,8 +6,16 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from landmark_detector.anatomy import Anatomy
-from landmark_detector.geometry import Grid, affine, degrees_between, transform, turn_about_z
+from landmark_detector.geometry import (
+    Grid,
+    affine,
+    degrees_between,
+    transform,
+    turn_about_z,
+    turn_by,
+)
 from landmark_detector.scan import Scan, to_image
+from landmark_detector.training.symmetry import find_symmetry
 
 
 def random_grid(rng, size=(7, 8, 9), spacing=None):
@@ -19,7 +27,7 @@ def random_grid(rng, size=(7, 8, 9), spacing=None):
 
 def random_anatomy(rng, kind):
     shape = rng.normal(0, 30, (6, 3))
-    return Anatomy(kind, shape - shape.mean(axis=0), None)
+    return Anatomy(kind, shape - shape.mean(axis=0), 50.0, None)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -93,3 +101,21 @@ def test_a_mean_of_rotations_is_circular():
     mean = np.mean([anatomy.describe_pose(pose, np.eye(4)) for pose in poses], axis=0)
     pose = anatomy.described_pose(mean, np.eye(4), np.zeros(3))
     assert degrees_between(pose[:3, :3], np.eye(3)) == pytest.approx(180, abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_symmetry_is_found_in_any_pose_and_only_where_it_is(seed):
+    rng = np.random.default_rng(seed)
+    half = rng.normal((40, 0, 0), (10, 25, 50), (5, 3))
+    shape = np.vstack([half, half * (-1, 1, 1), [(0, 9, 4)]]) + rng.normal(0, 0.5, (11, 3))
+    shape = (shape - shape.mean(axis=0)) @ turn_by(rng.normal(size=3))
+    symmetry = find_symmetry(Anatomy("patient", shape, 60.0, None))
+    assert symmetry.partners.tolist() == [5, 6, 7, 8, 9, 0, 1, 2, 3, 4, 10]
+    assert find_symmetry(random_anatomy(rng, "patient")) is None
+
+
+def test_turning_by_a_vector_matches_scipy():
+    for vector in [np.zeros(3), *np.random.default_rng(0).normal(0, 2, (5, 3))]:
+        np.testing.assert_allclose(
+            turn_by(vector), Rotation.from_rotvec(vector).as_matrix(), atol=1e-12
+        )

@@ -7,15 +7,18 @@ import numpy as np
 import pytest
 
 from landmark_detector import LandmarkError, load_model, save_model
+from landmark_detector.resources import built_in_models, resource
 from phantoms import phantom
 
-pytestmark = pytest.mark.native
+
+def entries_of(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
 
 
 @pytest.fixture
 def entries(stack_model_file):
-    with zipfile.ZipFile(stack_model_file) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
+    return entries_of(stack_model_file)
 
 
 def rewritten(path, entries):
@@ -84,9 +87,11 @@ def places(record):
             yield from places(value)
 
 
-@pytest.mark.parametrize("seed", range(120))
-def test_a_mutated_model_is_refused_or_harmless(seed, entries, tmp_path):
-    rng = np.random.default_rng(seed)
+@pytest.mark.native
+@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("model", ["cardiac-sax", "neck-ct"])
+def test_a_mutated_model_is_refused_or_harmless(model, seed, tmp_path):
+    rng, entries = np.random.default_rng(seed), entries_of(built_in_models()[model])
     if seed % 2:
         document = json.loads(entries["model.json"])
         options = list(places(document["model"]))
@@ -103,8 +108,10 @@ def test_a_mutated_model_is_refused_or_harmless(seed, entries, tmp_path):
         entries[name] = array_bytes(array)
 
     try:
-        result = load_model(rewritten(tmp_path / "model", entries)).detect(phantom(100)[0])
+        result = load_model(rewritten(tmp_path / "model", entries)).detect(
+            resource("Demo", f"{model}.nii.gz")
+        )
     except LandmarkError as error:
         assert "\n" not in str(error)
     else:
-        assert len(result.landmarks) == 5
+        assert len(result.landmarks) == len(json.loads(entries["model.json"])["model"]["labels"])

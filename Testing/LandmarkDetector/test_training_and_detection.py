@@ -3,9 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy.spatial.transform import Rotation
 
 from landmark_detector import (
     PRESETS,
+    Cancelled,
     LandmarkError,
     Progress,
     Settings,
@@ -17,7 +19,8 @@ from landmark_detector import (
 from landmark_detector.geometry import degrees_between
 from landmark_detector.stages.hough import HoughStage
 from landmark_detector.training.preparation import prepare
-from phantoms import errors_mm, phantom, write_dataset, write_points
+from landmark_detector.training.settings import PictorialSettings
+from phantoms import Recorder, errors_mm, phantom, write_dataset, write_points
 
 UNSEEN = range(100, 106)
 
@@ -27,13 +30,11 @@ def mean_error(model, **kind):
     return np.mean([errors_mm(model.detect(image), points) for image, _, points in cases])
 
 
-@pytest.mark.native
 def test_a_stack_model_finds_unseen_landmarks(stack_model):
     assert stack_model.anatomy.frame_kind == "stack"
     assert mean_error(stack_model) < 2.0
 
 
-@pytest.mark.native
 def test_ct_is_learnt_without_label_maps_and_with_missing_landmarks(tmp_path):
     write_dataset(tmp_path, range(12), stack=False, label_maps=False)
     for seed in range(3):
@@ -121,15 +122,56 @@ def test_points_outside_their_scan_stop_training_early(tmp_path):
     write_dataset(tmp_path, range(5))
     moved = {label: point + 500 for label, point in phantom(3)[2].items()}
     write_points(tmp_path / "landmarks" / "subject3.mrk.json", moved)
-    tasks = []
-
-    class Recorder(Progress):
-        def start(self, task, steps):
-            tasks.append(task)
-
+    progress = Recorder()
     with pytest.raises(LandmarkError, match=r"subject3: .* outside the scan"):
-        train(load_dataset(tmp_path), progress=Recorder())
-    assert tasks == ["Checking scans"]
+        train(load_dataset(tmp_path), progress=progress)
+    assert progress.tasks == ["Checking scans"]
+
+
+@pytest.mark.parametrize("labels", [("top",), ("top", "dark")])
+def test_five_cases_of_one_or_two_landmarks_are_enough(labels, tmp_path):
+    write_dataset(tmp_path, range(5), stack=False, label_maps=False)
+    for seed in range(5):
+        points = phantom(seed, stack=False)[2]
+        write_points(
+            tmp_path / "landmarks" / f"subject{seed}.mrk.json", {n: points[n] for n in labels}
+        )
+    progress = Recorder()
+    settings = Settings(pictorial=PictorialSettings(fixed_scale_mm=36)).scaled(0.03)
+    model = train(load_dataset(tmp_path), settings, progress=progress)
+    assert mean_error(model, stack=False) < 4
+    assert {"Frame", "Intensities", "Method"} < {note.split(":")[0] for note in progress.notes}
+
+
+def test_specimens_may_lie_in_any_pose(tmp_path):
+    def turned(seed):
+        image, _, points = phantom(seed, stack=False)
+        turn = Rotation.random(random_state=seed).as_matrix()
+        image.SetDirection(turn.ravel())
+        image.SetOrigin(turn @ image.GetOrigin())
+        return image + 1000, {label: turn @ point for label, point in points.items()}
+
+    for seed in range(8):
+        image, points = turned(seed)
+        sitk.WriteImage(image, tmp_path / f"{seed}.mha")
+        write_points(tmp_path / f"{seed}.mrk.json", points)
+    model = train(load_dataset(tmp_path), Settings().scaled(0.04))
+    assert (
+        np.mean([errors_mm(model.detect(image), points) for image, points in map(turned, UNSEEN)])
+        < 3
+    )
+
+
+def test_cancelling_stops_at_the_next_step(stack_dataset):
+    class Canceller(Recorder):
+        def advance(self):
+            if "sampling" in self.tasks[-1]:
+                raise Cancelled
+
+    progress = Canceller()
+    with pytest.raises(Cancelled):
+        train(load_dataset(stack_dataset), progress=progress)
+    assert progress.tasks[-1] == "Pose search: sampling"
 
 
 def test_one_mirroring_header_does_not_mirror_the_model(tmp_path):

@@ -14,7 +14,6 @@ from functools import cache
 import numpy as np
 
 from landmark_detector import PRESETS, Progress, load_dataset
-from landmark_detector.evaluation import MISSED_MM
 from landmark_detector.geometry import transform
 from landmark_detector.progress import thread_count
 from landmark_detector.stages.candidate import Job
@@ -25,7 +24,7 @@ from pictorial_structures import Structure
 from pictorial_structures.measures import MEASURES, TRIPLETS, parse_criterion
 from pictorial_structures.scale_search import candidate_scales
 
-BASELINE_MM = 32
+BASELINE_MM, MISSED_MM = 32, 50.0
 TABLE_2 = [(name, "anisotropic") for name in (*MEASURES, *TRIPLETS)]
 TABLE_3 = [("Emax", "shared")]
 TABLE_3 += [(name, kind) for name in ("F", "Emax", "C1") for kind in ("isotropic", "anisotropic")]

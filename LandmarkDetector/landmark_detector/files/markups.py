@@ -1,63 +1,121 @@
-"""Slicer's markups files (.mrk.json)."""
+"""Reading points from any supported file, and writing Slicer's markups (.mrk.json)."""
 
+import csv
 import json
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from landmark_detector.errors import LandmarkError
+from landmark_detector.files.descriptions import describe
+from landmark_detector.files.fcsv import parse_fcsv
+from landmark_detector.files.point_lists import TO_LPS, TO_MM, Point, PointList, read_text
+from landmark_detector.files.point_tables import parse_point_table
+from landmark_detector.geometry import Grid
 from landmark_detector.landmark import Landmark
 from stratified_forest.arrays import Array
 
-MARKUPS_SUFFIXES = (".mrk.json",)
+TABLE_SUFFIXES = (".csv", ".tsv")
+MARKUPS_SUFFIXES = (".mrk.json", ".json", ".fcsv", *TABLE_SUFFIXES)
 _SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/"
     "Schema/markups-schema-v1.0.3.json#"
 )
-_TO_LPS = {"LPS": (1, 1, 1), "RAS": (-1, -1, 1)}
-_TO_MM = {"mm": 1.0, "um": 1e-3}
+
+
+def read_point_lists(path: Path) -> dict[str, PointList]:
+    """By case for a table that names cases; otherwise one list, under ""."""
+    try:
+        text, suffix = read_text(path), path.suffix.lower()
+        if suffix in TABLE_SUFFIXES:
+            return parse_point_table(text)
+        return {"": parse_fcsv(text) if suffix == ".fcsv" else _parse_json(text)}
+    except OSError as error:
+        raise LandmarkError(f"{path}: {error.strerror}") from error
+    except (LandmarkError, csv.Error) as error:
+        raise LandmarkError(f"{path}: {error}") from None
+
+
+def read_point_list(path: Path, case: str = "") -> PointList:
+    lists = read_point_lists(path)
+    if not lists.keys() & {"", case} and (case or len(lists) != 1):
+        raise LandmarkError(f"{path}: the table has no points for {case or 'a single case'}")
+    return lists.get(case) or next(iter(lists.values()))
 
 
 def read_markups(path: Path) -> dict[str, Array]:
-    """The placed points by label, in LPS millimetres."""
+    """One file's placed points by label, in LPS millimetres."""
+    points = read_point_list(path)
+    if not points.is_lps:
+        raise LandmarkError(f"{path}: {_NAME_THE_FRAME}")
+    placed: dict[str, Array] = {}
+    for label, position in points.placed:
+        if placed.setdefault(label, position) is not position:
+            raise LandmarkError(f"{path}: two points have the label {label!r}")
+    return placed
+
+
+_NAME_THE_FRAME = "x, y and z could be LPS or RAS; name the columns l,p,s or r,a,s"
+
+
+def in_frame_of(points: PointList, grid: Grid) -> PointList:
+    """Settle a table of x, y and z by which of LPS and RAS puts its points in the scan."""
+    if points.is_lps:
+        return points
+    positions = np.reshape([position for _, position in points.placed], (-1, 3))
+    fitting = [signs for signs in TO_LPS.values() if grid.holds(positions * signs).all()]
+    if len(fitting) > 1 and len(positions):
+        raise LandmarkError(_NAME_THE_FRAME)
+    signs = fitting[0] if fitting else 1
+    return PointList(
+        tuple(
+            p if p.position is None else replace(p, position=p.position * signs)
+            for p in points.points
+        )
+    )
+
+
+def _parse_json(text: str) -> PointList:
     try:
-        return _placed_points(json.loads(path.read_bytes()))
-    except OSError as error:
-        raise LandmarkError(f"{path}: {error.strerror}") from error
-    except LandmarkError as error:
-        raise LandmarkError(f"{path}: {error}") from None
+        markups = [
+            m for m in json.loads(text)["markups"] if m.get("type", "Fiducial") == "Fiducial"
+        ]
+        return PointList(tuple(point for markup in markups for point in _points_of(markup)))
     except json.JSONDecodeError as error:
-        raise LandmarkError(f"{path}: not valid JSON (line {error.lineno}: {error.msg})") from error
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise LandmarkError(f"{path}: not a Slicer markups file in UTF-8") from error
+        raise LandmarkError(f"not valid JSON (line {error.lineno}: {error.msg})") from error
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        OverflowError,
+    ) as error:
+        raise LandmarkError("not a Slicer markups file") from error
 
 
-def _placed_points(document: Any) -> dict[str, Array]:
-    points: dict[str, Array] = {}
-    for markup in document["markups"]:
-        if markup.get("type", "Fiducial") != "Fiducial":
-            continue
-        system, units = markup.get("coordinateSystem", "LPS"), markup.get("coordinateUnits", "mm")
-        unit = units[0] if isinstance(units, list) else units
-        if system not in _TO_LPS or unit not in _TO_MM:
-            raise LandmarkError(f"coordinates must be LPS or RAS, in mm or um, not {system} {unit}")
-        for point in markup.get("controlPoints", []):
-            if point.get("positionStatus", "defined") != "defined" or "position" not in point:
-                continue
-            label = point.get("label", "").strip()
-            if not label:
-                raise LandmarkError("a point has no label")
-            if label in points:
-                raise LandmarkError(f"two points have the label {label!r}")
+def _points_of(markup: Any) -> Iterable[Point]:
+    system, units = markup.get("coordinateSystem", "LPS"), markup.get("coordinateUnits", "mm")
+    unit = units[0] if isinstance(units, list) else units
+    if system not in TO_LPS or unit not in TO_MM:
+        raise LandmarkError(f"coordinates must be LPS or RAS, in mm or um, not {system} {unit}")
+    for point in markup.get("controlPoints", []):
+        position, status = None, point.get("positionStatus", "defined").strip().lower()
+        if status not in ("defined", "undefined", "preview", "missing"):
+            raise LandmarkError(f"{status!r} is not a position status")
+        if status == "defined" and point.get("position", "") != "":
             position = np.array(point["position"], float)
-            if position.shape != (3,) or not np.isfinite(position).all():
-                raise LandmarkError(f"the position of {label!r} is not three finite numbers")
-            points[label] = position * _TO_LPS[system] * _TO_MM[unit]
-    return points
+            if position.shape == (3,):
+                position *= TO_LPS[system] * TO_MM[unit]
+        yield Point(
+            str(point.get("label") or "").strip(), position, str(point.get("description", ""))
+        )
 
 
-def write_markups(path: Path, landmarks: tuple[Landmark, ...]) -> None:
+def write_markups(path: Path, landmarks: Iterable[Landmark]) -> None:
     markup = {
         "type": "Fiducial",
         "coordinateSystem": "LPS",
@@ -69,11 +127,7 @@ def write_markups(path: Path, landmarks: tuple[Landmark, ...]) -> None:
 
 
 def _control_point(number: int, landmark: Landmark) -> dict[str, object]:
-    point: dict[str, object] = {"id": str(number), "label": landmark.label}
+    point = {"id": str(number), "label": landmark.label, "description": describe(landmark)}
     if landmark.position_lps_mm is None:
-        return point | {"description": landmark.status, "positionStatus": "missing"}
-    return point | {
-        "description": f"{landmark.status}, radius90 {landmark.radius90_mm:.3g} mm",
-        "position": [round(value, 4) for value in landmark.position_lps_mm],
-        "positionStatus": "defined",
-    }
+        return {**point, "positionStatus": "missing"}
+    return {**point, "position": list(landmark.position_lps_mm), "positionStatus": "defined"}

@@ -15,6 +15,10 @@ def as_text(text: str) -> str:
     return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
 
 
+def from_text(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
 def as_number(value: float | None) -> str:
     return "" if value is None or value != value else f"{value:.4f}"
 

@@ -10,6 +10,10 @@ from landmark_detector.scan import Scan
 from landmark_detector.view import Lens, Region, View
 from stratified_forest.arrays import Array
 
+SUPPORT_FLOOR = 0.02
+# Against the search's log-odds: agreement of the local votes is the better judge of a candidate.
+_SUPPORT_WEIGHT = 8.0
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
@@ -20,7 +24,7 @@ class Candidate:
     support: Array
     """(landmarks,) The share of the last stage's votes that landed near each point."""
     score: float = 0.0
-    """Summed log evidence of the stages so far, by which candidates are ranked."""
+    """Log evidence from the search and the pictorial structure."""
     earlier_points_lps_mm: Array | None = None
     """The points before the last local refinement."""
     evidence: Evidence | None = None
@@ -32,6 +36,15 @@ class Candidate:
         points = anatomy.place(pose)
         return cls(pose, points, np.zeros(len(points)), score)
 
+    def merit(self, counted: Array | None = None) -> float:
+        """What candidates are ranked and recognised by, with the support of these points only."""
+        logs = np.log(
+            np.maximum(self.support if counted is None else self.support[counted], SUPPORT_FLOOR)
+        )
+        return self.score + _SUPPORT_WEIGHT * float(
+            logs.mean() if len(logs) else np.log(SUPPORT_FLOOR)
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Job:
@@ -42,6 +55,15 @@ class Job:
     threads: int = 1
     fold: int | None = None
     """In training, the subject's fold: only trees that never saw it are asked."""
+    pins_lps_mm: Array | None = None
+    """(landmarks, 3) Where a person has put points; NaN for the others."""
+
+    def pins(self) -> Array:
+        return (
+            np.full_like(self.anatomy.mean_shape_mm, np.nan)
+            if self.pins_lps_mm is None
+            else self.pins_lps_mm
+        )
 
     def view(self, region: Region, lens: Lens) -> View:
         return View(self.scan, region, lens, self.anatomy, self.threads)
@@ -59,12 +81,8 @@ class Beam:
     """Candidates this far behind the best are dropped."""
 
     def narrow(self, candidates: list[Candidate]) -> list[Candidate]:
-        ranked = sorted(candidates, key=lambda candidate: -candidate.score)[: max(self.most, 1)]
-        return [c for c in ranked if ranked[0].score - c.score <= max(self.score_gap, 0)]
-
-
-def log_evidence(values: Array) -> float:
-    return float(np.mean(np.log(values + 1e-6)))
+        ranked = sorted(candidates, key=lambda candidate: -candidate.merit())[: max(self.most, 1)]
+        return [c for c in ranked if ranked[0].merit() - c.merit() <= max(self.score_gap, 0)]
 
 
 def or_else(points: Array, fallback: Array) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from landmark_detector.anatomy import Anatomy
 from landmark_detector.evidence import HoughEvidence
-from landmark_detector.stages.candidate import Candidate, Job, log_evidence, or_else
+from landmark_detector.stages.candidate import Candidate, Job, or_else
 from landmark_detector.view import Lens, Region, View
 from stratified_forest import ByteScale, Forest, Question, Voting, describe_image, detect
 from stratified_forest.arrays import Array, check_array, require
@@ -89,8 +89,9 @@ class HoughStage:
             pose=job.anatomy.described_pose(found.pose, view.pose, points.mean(axis=0)),
             points_lps_mm=points,
             support=found.support,
-            # After a search, its log-odds rank candidates better than these votes do.
-            score=log_evidence(found.support) if layout.border_mm is None else candidate.score,
-            evidence=HoughEvidence(view.grid, bandwidth, found.votes, found.surface),
+            score=candidate.score,
+            evidence=HoughEvidence(
+                view.grid, bandwidth, found.votes, found.surface, found.leaf_weights
+            ),
             view=view,
         )

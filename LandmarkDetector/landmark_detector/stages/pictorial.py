@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from landmark_detector.anatomy import Anatomy
-from landmark_detector.errors import LandmarkError
+from landmark_detector.errors import TooLargeError
 from landmark_detector.evidence import PictorialEvidence
-from landmark_detector.geometry import affine, transform
+from landmark_detector.geometry import affine, transform, untransform
 from landmark_detector.stages.candidate import Candidate, Job, or_else
 from landmark_detector.view import Lens, Region
-from pictorial_structures import Structure
+from pictorial_structures import MAP_SHIFT, Structure
 from stratified_forest import Channels
 from stratified_forest.arrays import Array, require
 from stratified_forest.channels import DARKEST, INTENSITY
@@ -68,10 +68,11 @@ class PictorialStage:
         structure = self.structure if job.fold is None else self.without_fold[job.fold]
         levels, to_lps = self.layout.levels(job, candidate)
         if levels.size * len(structure.parts) > _MAX_COSTS:
-            raise LandmarkError(
-                "the scan is too large for this model; check its spacing, or crop it"
-            )
-        match = structure.match(levels, threads=job.threads)
+            raise TooLargeError("the scan is too large for it; check the spacing, or crop the scan")
+        voxels = np.round(untransform(to_lps, job.pins()) - MAP_SHIFT)
+        inside = np.all((voxels >= 0) & (voxels < levels.shape[::-1]), axis=1)
+        pins = {int(part): voxels[part].astype(int).tolist() for part in np.flatnonzero(inside)}
+        match = structure.match(levels, pins, job.threads)
         points = transform(to_lps, match.points)
         pose = job.anatomy.fit_pose(points, candidate.pose)
         support = np.clip((match.log_odds - structure.least_log_odds) / _FULL_SUPPORT, 0, 1)
@@ -80,5 +81,5 @@ class PictorialStage:
             points_lps_mm=or_else(points, job.anatomy.place(pose)),
             support=support,
             score=candidate.score + float(np.log(support.mean() + 1e-6)),
-            evidence=PictorialEvidence(structure, levels, to_lps, job.threads),
+            evidence=PictorialEvidence(structure, levels, to_lps, job.threads, pins),
         )

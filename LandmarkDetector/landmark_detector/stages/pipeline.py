@@ -1,9 +1,10 @@
 """Running stages in order."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from landmark_detector.anatomy import Anatomy
-from landmark_detector.stages.candidate import Candidate, Job
+from landmark_detector.stages.candidate import Candidate, Job, or_else
 from landmark_detector.stages.fusion import Fusion
 from landmark_detector.stages.hough import HoughStage
 from landmark_detector.stages.pictorial import PictorialStage
@@ -34,5 +35,9 @@ def run_stages(stages: Sequence[Stage], job: Job) -> Candidate:
     """The best candidate, starting from the mean shape at the scan's centre."""
     candidates = [Candidate.at(job.anatomy.scan_pose(job.scan), job.anatomy)]
     for stage in stages:
+        if job.pins_lps_mm is not None and isinstance(stage, ShapeRegression | Refinement):
+            candidates = [
+                replace(c, points_lps_mm=or_else(job.pins(), c.points_lps_mm)) for c in candidates
+            ]
         candidates = stage.run(job, candidates)
     return candidates[0]

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from landmark_detector.anatomy import Anatomy
+from landmark_detector.errors import TooLargeError
 from landmark_detector.geometry import affine
 from landmark_detector.stages.candidate import Beam, Candidate, Job
 from landmark_detector.view import Lens, View
@@ -19,6 +20,7 @@ _SECOND_LOOKS = 24
 _MIRRORED_LOG_ODDS = -1.5  # most headers are right
 _NEIGHBOURS = np.vstack([np.zeros(3), np.eye(3), -np.eye(3)]).astype(np.int32)
 _NOTHING_PROPOSED = -20.0  # log-odds
+_MAX_BALLOTS = 20_000_000
 _MAX_ROTATIONS = 20_000
 
 
@@ -50,6 +52,10 @@ class Proposer:
         """Numbers of `turns` and centre voxels, most voted for first."""
         channels = self.lens.channels
         voters = view.voters(np.ceil(3 / channels.spacing).astype(int))
+        if len(voters) * len(self.rotations) > _MAX_BALLOTS:
+            raise TooLargeError(
+                "the scan is too large for it to search; check the spacing, or crop the scan"
+            )
         queries = [
             (self.forest, Question(voters, frame, job.fold))
             for frame in channels.frame @ self.rotations
@@ -83,7 +89,10 @@ class PoseSearch:
 
     def run(self, job: Job, candidates: list[Candidate]) -> list[Candidate]:
         view = job.view(job.whole_scan(), self.proposer.lens)
-        turns, centres = self.proposer.propose(job, view)
+        has_pins = not np.isnan(job.pins()).all()
+        turns, centres = (
+            self._through_pins(job, view) if has_pins else self.proposer.propose(job, view)
+        )
         if not len(turns):
             return [replace(candidate, score=_NOTHING_PROPOSED) for candidate in candidates]
         best = np.argsort(-self._log_odds(job, view, turns, centres), kind="stable")[:_SECOND_LOOKS]
@@ -98,6 +107,16 @@ class PoseSearch:
             for turn, centre, score in zip(axes, view.to_lps(centres), scores.tolist(), strict=True)
         ]
         return self.beam.narrow(_distinct(found, job.anatomy))
+
+    def _through_pins(self, job: Job, view: View) -> tuple[Array, Array]:
+        """For each turn, the centres that put the mean shape at or near the pins."""
+        pinned, turns = ~np.isnan(job.pins()[:, 0]), self.proposer.turns
+        arms = view.pose[:3, :3] @ turns @ job.anatomy.mean_shape_mm[pinned].mean(axis=0)
+        centres = view.to_index(job.pins()[pinned].mean(axis=0) - arms)
+        around = centres[:, None] + 2 * _NEIGHBOURS / view.lens.channels.spacing
+        return np.repeat(np.arange(len(turns)), len(_NEIGHBOURS)), view.nearest_voters(
+            around.reshape(-1, 3)
+        )
 
     def _log_odds(self, job: Job, view: View, turns: Array, centres: Array) -> Array:
         frames = view.lens.channels.frame @ self.proposer.turns

@@ -5,13 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from landmark_detector.anatomy import Anatomy
-from landmark_detector.stages.candidate import Beam, Candidate, Job, log_evidence, or_else
+from landmark_detector.stages.candidate import Beam, Candidate, Job, or_else
 from landmark_detector.view import Lens, Region, View
 from stratified_forest import Forest, Question, Voting, detect
 from stratified_forest.arrays import Array, check_array, require
-
-# Against the search's log-odds: agreement of the local votes is the better judge of a candidate.
-_SUPPORT_WEIGHT = 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +71,5 @@ class Refinement:
             points_lps_mm=points,
             earlier_points_lps_mm=candidate.points_lps_mm,
             support=support,
-            score=candidate.score + _SUPPORT_WEIGHT * log_evidence(support),
             view=None,
         )

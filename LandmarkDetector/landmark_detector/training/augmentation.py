@@ -4,14 +4,15 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from landmark_detector.anatomy import Anatomy
-from landmark_detector.geometry import affine, transform, turn_about_z, untransform
+from landmark_detector.geometry import affine, transform, turn_about_z, turn_by, untransform
 from landmark_detector.scan import Scan
 from landmark_detector.training.examples import Example
+from landmark_detector.training.hiding import hide_part
 from stratified_forest.arrays import Array
 
+_HIDING_CHANCE = 0.25
 _NOISE_POOL = 1 << 20
 
 
@@ -21,7 +22,8 @@ def augment(example: Example, anatomy: Anatomy, rng: np.random.Generator) -> Exa
     voxels = _alter_intensities(example.scan.voxels, anatomy, rng)
     warp = _random_warp(example.scan, anatomy, rng)
     scan = Scan(voxels, warp @ example.scan.grid.index_to_lps)
-    return replace(example, scan=scan, points_lps_mm=transform(warp, example.points_lps_mm))
+    example = replace(example, scan=scan, points_lps_mm=transform(warp, example.points_lps_mm))
+    return hide_part(example, anatomy, rng) if rng.random() < _HIDING_CHANCE else example
 
 
 def slight_turn(anatomy: Anatomy, most_degrees: float, rng: np.random.Generator) -> Array:
@@ -29,14 +31,14 @@ def slight_turn(anatomy: Anatomy, most_degrees: float, rng: np.random.Generator)
     angles = np.radians(rng.uniform(-most_degrees, most_degrees, 3))
     if anatomy.frame_kind == "stack":
         return turn_about_z(angles[2])
-    return Rotation.from_rotvec(angles).as_matrix()
+    return turn_by(angles)
 
 
 def _random_warp(scan: Scan, anatomy: Anatomy, rng: np.random.Generator) -> Array:
     """Stretch, shear and turn. Moving the grid does it without resampling."""
     linear = (np.eye(3) + rng.normal(0, 0.05, (3, 3))) * np.exp(rng.normal(0, 0.11))
     if anatomy.frame_kind == "patient":
-        return affine(Rotation.from_rotvec(rng.normal(0, 0.08, 3)).as_matrix() @ linear)
+        return affine(turn_by(rng.normal(0, 0.08, 3)) @ linear)
     linear[2] = 0, 0, np.exp(rng.normal(-0.04, 0.08)) if rng.random() < 0.5 else 1
     frame = anatomy.scan_pose(scan)
     return frame @ affine(turn_about_z(rng.normal(0, 0.2)) @ linear) @ np.linalg.inv(frame)
@@ -72,16 +74,22 @@ def _alter_intensities(voxels: Array, anatomy: Anatomy, rng: np.random.Generator
         span = anatomy.window[1] - anatomy.window[0]
         altered = voxels * np.float32(rng.normal(1, 0.04))
     else:
-        altered = (voxels - voxels.min()) ** np.float32(np.exp(rng.normal(0, 0.22)))
+        # NumPy takes a slow path for powers of zero.
+        altered = (voxels - voxels.min() + np.float32(1e-20)) ** np.float32(
+            np.exp(rng.normal(0, 0.22))
+        )
         k, j, i = (_bias_curve(length, rng) for length in voxels.shape)
         altered *= k[:, None, None] * j[:, None]
         altered *= i
         span = float(np.percentile(altered.ravel()[::97], 98))
     if rng.random() < 0.5:
+        darkest = altered.min()
+        was_blank = altered == darkest
         strength = np.float32(span * rng.uniform(0, 0.05))
         for part in np.array_split(altered.reshape(-1), altered.size // (_NOISE_POOL // 2) + 1):
             start = rng.integers(_NOISE_POOL // 2)
             part += strength * _noise()[start : start + len(part)]
+        np.putmask(altered, was_blank, darkest)
     return altered
 
 

@@ -1,37 +1,166 @@
-"""Fitting radii and doubts to the errors on subjects that the trees never saw."""
+"""Fitting radii and statuses to the errors on subjects that the trees never saw."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
 from landmark_detector.anatomy import Anatomy
-from landmark_detector.confidence import Confidence
-from landmark_detector.stages.candidate import Candidate
+from landmark_detector.confidence import CLUES, Confidence, measure_clues, with_scan_means
+from landmark_detector.corrections import follow_pins
+from landmark_detector.geometry import unit_axes
+from landmark_detector.stages.candidate import Candidate, Job
 from landmark_detector.training.examples import Example
+from stratified_forest.arrays import Array
 
-_COVERAGE = 0.9
-_DOUBTED_SCANS = 0.05
-_DOUBTED_POINTS = 0.03
+_COVERAGE = 0.91
+_DOUBTED_POINTS = 0.05
+_PIN_TRIALS = 400
+_MISSED = 0.5  # mean error, in radii of the anatomy
+_BLANK_AROUND = CLUES.index("blank around it")
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """What the stages did on one scan, beside the truth."""
+
+    candidate: Candidate
+    clues: Array
+    errors_mm: Array
+    """(landmarks, 3) Along the anatomy's axes; NaN where the case has no such point."""
+    hidden: Array
+    """(landmarks,) Whether augmentation blanked the true point or cut it off."""
+    fold: int
+
+    @classmethod
+    def of(cls, candidate: Candidate, example: Example, job: Job, step_mm: float) -> "Trial":
+        errors = (example.points_lps_mm - candidate.points_lps_mm) @ unit_axes(candidate.pose)
+        hidden = np.zeros(len(errors), bool) if example.hidden is None else example.hidden
+        clues = measure_clues(candidate, example.scan, step_mm)
+        return cls(
+            replace(candidate, evidence=None, view=None), clues, errors, hidden, job.fold or 0
+        )
+
+    @property
+    def shown(self) -> Array:
+        return ~self.hidden & ~np.isnan(self.errors_mm[:, 0])
+
+    @property
+    def distances_mm(self) -> Array:
+        return np.where(self.shown, np.linalg.norm(self.errors_mm, axis=1), np.nan)
 
 
 def calibrate(
-    found: Sequence[Candidate], examples: Sequence[Example], anatomy: Anatomy
+    augmented: Sequence[Trial],
+    originals: Sequence[Trial],
+    anatomy: Anatomy,
+    step_mm: float,
 ) -> Confidence:
-    truth = np.array([example.points_lps_mm for example in examples])
-    errors = np.linalg.norm([candidate.points_lps_mm for candidate in found] - truth, axis=2)
-    errors = np.maximum(errors, 0.01 * anatomy.radius_mm)
-    known = ~np.isnan(errors)
-    support = np.maximum([candidate.support for candidate in found], 1e-3).astype(float)
-    typical_support, typical_error = np.median(support, axis=0), np.nanmedian(errors, axis=0)
-
-    relative = (support / typical_support)[known]
-    weakness, excess = -np.log(relative), np.log(errors / typical_error)[known]
-    exponent = float(np.clip(weakness @ excess / (weakness @ weakness + 1e-3), 0, 2))
-    factor = np.exp(np.quantile(excess - exponent * weakness, _COVERAGE))
-    return Confidence(
-        radii_mm=typical_error * factor,
-        typical_support=typical_support,
-        exponent=exponent,
-        least_score=float(np.quantile([candidate.score for candidate in found], _DOUBTED_SCANS)),
-        least_relative_support=float(np.quantile(relative, _DOUBTED_POINTS)),
+    """The many augmented scans show how clues relate to errors. The real ones set the levels."""
+    floor_mm = 0.005 * anatomy.radius_mm
+    masked = [np.where(trial.shown[:, None], trial.clues, np.nan) for trial in originals]
+    typical_clues = np.nanmedian(masked, axis=0)
+    weights, typical_mm = _fit_radii(augmented, typical_clues, floor_mm)
+    confidence = Confidence(
+        step_mm=step_mm,
+        typical_clues=typical_clues.round(4),
+        radii_mm=typical_mm,
+        radius_weights=weights.round(4) + 0,
+        absence_weights=_fit_absence(augmented, typical_clues).round(3) + 0,
+        least_merit=-1e9,
+        most_widening=1e9,
+        correlation=np.eye(3 * len(typical_mm)),
     )
+
+    verdicts = [confidence.judge(trial.candidate, trial.clues) for trial in originals]
+    radii = np.array([verdict.radii_mm for verdict in verdicts])
+    distances = np.array([trial.distances_mm for trial in originals])
+    factor = max(float(np.nanquantile(distances / radii, _COVERAGE)), 0.5)
+    widening = (radii / typical_mm)[~np.isnan(distances)]
+    is_right = np.nanmean(distances, axis=1) < _MISSED * anatomy.radius_mm
+    merits = np.array([verdict.merit for verdict in verdicts])
+    return replace(
+        confidence,
+        radii_mm=(typical_mm * factor).astype(np.float32),
+        least_merit=round(_least_merit(merits, is_right), 3),
+        most_widening=round(float(np.quantile(widening, 1 - _DOUBTED_POINTS)), 3),
+        correlation=_fit_correlation(augmented, confidence, anatomy),
+    )
+
+
+def _least_merit(merits: Array, is_right: Array) -> float:
+    """Just below nearly all the scans where the anatomy was found."""
+    if not is_right.any():
+        return float(merits.max()) + 1
+    right = merits[is_right]
+    # The fewer the scans, the farther below their range a new one may fall.
+    return float(np.quantile(right, 0.02) - 8 * max(right.std(), 1) / np.sqrt(len(right)))
+
+
+def _fit_radii(
+    trials: Sequence[Trial], typical_clues: Array, floor_mm: float
+) -> tuple[Array, Array]:
+    """Weights of the clues on the log error, and each landmark's typical error."""
+    logs = np.log(np.array([trial.distances_mm for trial in trials]) + floor_mm)
+    inputs = np.array([with_scan_means(t.clues - typical_clues, t.shown) for t in trials])
+    known = ~np.isnan(logs)
+    x = (inputs - np.nanmean(np.where(known[..., None], inputs, np.nan), axis=0))[known]
+    y = (logs - np.nanmean(logs, axis=0))[known]
+    weights = np.linalg.solve(x.T @ x + 1e-3 * len(x) * np.eye(x.shape[1]), x.T @ y)
+    return weights, np.exp(np.nanquantile(logs - inputs @ weights, 0.8, axis=0)).astype(np.float32)
+
+
+def _fit_absence(trials: Sequence[Trial], typical_clues: Array) -> Array:
+    """Logistic regression for whether a point is hidden."""
+    excess = np.concatenate([trial.clues - typical_clues for trial in trials])
+    shown, hidden = (
+        np.concatenate([getattr(t, name) for t in trials]) for name in ("shown", "hidden")
+    )
+    # A point that a case lacks was either not in the scan or just not placed. Blanks tell which.
+    hidden |= ~shown & (excess[:, _BLANK_AROUND] > 0.25)
+    x, y = np.c_[excess, np.ones(len(excess))][shown | hidden], hidden[shown | hidden]
+    # With few examples the fit stays near this: mostly blank means absent.
+    prior = np.array([0, 0, 4, 6, 2, -6.0])
+    weights = prior.copy()
+    for _ in range(25):
+        chances = 0.5 + 0.5 * np.tanh(x @ weights / 2)
+        curvature = (x.T * chances * (1 - chances)) @ x + np.eye(len(weights))
+        step = np.linalg.solve(curvature, x.T @ (y - chances) - (weights - prior))
+        weights += step / max(np.abs(step).max(), 1)
+    return weights
+
+
+def _fit_correlation(trials: Sequence[Trial], confidence: Confidence, anatomy: Anatomy) -> Array:
+    """Of the errors over their radii, shrunk as far as serves pins on the folds left out."""
+    radii = np.array([confidence.judge(t.candidate, t.clues).radii_mm for t in trials])
+    errors = np.array([np.where(t.shown[:, None], t.errors_mm, 0) for t in trials])
+    scaled = errors / radii[:, :, None]
+    scaled *= 2 / np.maximum(np.linalg.norm(scaled, axis=2, keepdims=True), 2)
+    folds = np.array([trial.fold for trial in trials])
+    shape = anatomy.mean_shape_mm / anatomy.radius_mm
+    squared_gaps = np.sum((shape[:, None] - shape) ** 2, axis=2)
+
+    def covariance_of(chosen: Array) -> Array:
+        flat = scaled[chosen].reshape(-1, shape.size)
+        covariance = flat.T @ flat
+        return covariance / max(covariance.diagonal().max(), 1e-9)
+
+    def shrunk(covariance: Array, share: float, reach: float) -> Array:
+        """Far landmarks' correlations are mostly noise, so they fade with distance."""
+        kept = share * np.exp(-squared_gaps / reach**2) + (1 - share) * np.eye(len(shape))
+        return covariance * np.kron(kept, np.ones((3, 3)))
+
+    of_others = {fold: covariance_of(folds != fold) for fold in np.unique(folds)}
+
+    def error_after_a_pin(shrinkage: tuple[float, float]) -> float:
+        total, correlations = 0.0, {f: shrunk(c, *shrinkage) for f, c in of_others.items()}
+        for trial, truth, radius in zip(trials[:_PIN_TRIALS], errors, radii, strict=False):
+            distances = np.linalg.norm(truth, axis=1, keepdims=True)
+            pins = np.where(distances == distances.max(), truth, np.nan)
+            moved = follow_pins(0 * truth, pins, radius, np.eye(4), correlations[trial.fold])
+            total += np.linalg.norm(moved - truth, axis=1)[trial.shown].sum()
+        return total
+
+    best = min(product((0.2, 0.5, 0.8, 1.0), (0.4, 1.0, 100.0)), key=error_after_a_pin)
+    return shrunk(covariance_of(folds >= 0), *best).round(3).astype(np.float32) + 0

@@ -14,7 +14,9 @@ from landmark_detector.stages.pipeline import Stage
 from landmark_detector.training.augmentation import augment
 from landmark_detector.training.examples import Example
 from landmark_detector.training.lenses import Optics
+from landmark_detector.training.sample_table import SampleTable
 from landmark_detector.training.settings import Settings
+from landmark_detector.training.symmetry import find_symmetry
 from stratified_forest import FOLDS, Growth, Plan, Probes
 from stratified_forest.arrays import Array
 
@@ -51,11 +53,22 @@ class Cascade:
         # All forests share the folds, so that a subject can be left out of every stage at once.
         self._folds = _draw_folds(examples, self.rng)
         self._seed = settings.seed
+        self._symmetry = find_symmetry(anatomy)
+        if self._symmetry:
+            progress.note(
+                "Symmetry: the landmarks pair up left and right, so scans are mirrored too."
+            )
+        # Fewer scans hold less to learn, and their forests need fewer samples.
+        self._sample_share = min(self.episode_count / max(settings.episodes, 1), 1) ** 0.5
         self._candidates: dict[int, Candidate] = {}
         self._pending: list[Callable[[Episode], Candidate]] = []
 
     def job_for(self, example: Example) -> Job:
         return Job(example.scan, self.anatomy, fold=int(self._folds[example.subject]))
+
+    def keep_copies(self, most: int) -> None:
+        """From now on, visit no more than this many episodes of each case."""
+        self.episode_count = min(self.episode_count, most * len(self.examples))
 
     def then(self, step: Callable[[Episode], Candidate]) -> None:
         """Move every episode on by a step, the next time that it is visited."""
@@ -90,6 +103,9 @@ class Cascade:
 
         return map_with_progress(task, visit_one, range(count), self.threads, self.progress)
 
+    def table(self, samples: int, probes: int) -> SampleTable:
+        return SampleTable(self.episode_count, round(samples * self._sample_share), probes)
+
     def plan(self, probes: Probes, optics: Optics, growth: Growth) -> Plan:
         """For a forest whose trees or members are steps of the task that the caller has started."""
         features = probes.features(optics.lens.channels, self.rng)
@@ -100,6 +116,8 @@ class Cascade:
 
     def _episode(self, number: int, rng: np.random.Generator) -> Episode:
         example = self.examples[number % len(self.examples)]
+        if self._symmetry and number // len(self.examples) % 2:
+            example = self._symmetry.mirror(example, self.anatomy)
         if number >= len(self.examples):
             example = augment(example, self.anatomy, np.random.default_rng([self._seed, 1, number]))
         candidate = self._candidates.get(number)

@@ -20,6 +20,8 @@ class Example:
     tissues: Array | None
     """The label map on the scan's grid, if there is one."""
     subject: int
+    hidden: Array | None = None
+    """(landmarks,) Points that augmentation has blanked or cut off."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,7 @@ class Survey:
     slice_axis: int
     near_landmarks: Array
     """A sample of the intensities around the landmarks."""
-    darkest: float
+    is_ct: bool
 
 
 def survey_case(case: Case) -> Survey:
@@ -38,11 +40,12 @@ def survey_case(case: Case) -> Survey:
     near = np.zeros(0, np.float32)
     if case.points_lps_mm:
         points = np.array(list(case.points_lps_mm.values()))
-        low, high = points.min(axis=0), points.max(axis=0)
-        box = np.diag(np.append((high - low) / 15 + 1e-6, 1.0))
+        border = 4 * scan.grid.spacing_mm.max()
+        low, high = points.min(axis=0) - border, points.max(axis=0) + border
+        box = np.diag(np.append((high - low) / 15, 1.0))
         box[:3, 3] = low
         near = scan.sample(Grid((16, 16, 16), box)).ravel()
-    return Survey(scan.grid, scan.slice_axis, near[~np.isnan(near)], float(scan.voxels.min()))
+    return Survey(scan.grid, scan.slice_axis, near[~np.isnan(near)], scan.is_ct)
 
 
 def load_example(case: Case, labels: tuple[str, ...], subject: int, spacing_mm: float) -> Example:

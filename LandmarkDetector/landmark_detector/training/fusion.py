@@ -33,7 +33,9 @@ def train_fusion(cascade: Cascade) -> Fusion:
 
     weights = _fit(inputs, misses, min(_RIDGES, key=error_with))
     # Rounding hides the last digits, which the linear algebra library's threads may change.
-    return Fusion(np.round(weights, 4).astype(np.float32) + 0)
+    stage = Fusion(np.round(weights, 4).astype(np.float32) + 0)
+    cascade.then_run(stage)
+    return stage
 
 
 def _fit(inputs: Array, misses: Array, ridge: float) -> Array:
@@ -41,10 +43,18 @@ def _fit(inputs: Array, misses: Array, ridge: float) -> Array:
     typical = max(float(np.nanmedian(np.linalg.norm(misses, axis=2))), 1e-9)
     penalty = ridge * typical**2 * len(inputs) * np.eye(inputs.shape[1])
     solver = np.linalg.solve(inputs.T @ inputs + penalty, inputs.T)
-    weights = np.zeros((inputs.shape[1], misses[0].size))
+    # All landmarks share how far each is drawn to the mean shape and to its earlier place. Those
+    # two numbers can be learnt from a few subjects, so they are not shrunk.
+    outputs = misses[0].size
+    own = inputs[:, :-1].reshape(len(inputs), 2, outputs).transpose(0, 2, 1).reshape(-1, 2)
+    shared_solver = np.linalg.pinv(own)
+    shared, weights = np.zeros(2), np.zeros((inputs.shape[1], outputs))
     for _ in range(_ROUNDS):
-        moves = inputs @ weights
-        rest = np.nan_to_num(misses - moves.reshape(misses.shape))
+        by_own, by_all = (own @ shared).reshape(-1, outputs), inputs @ weights
+        rest = np.nan_to_num(misses - (by_own + by_all).reshape(misses.shape))
         rest *= typical / np.maximum(np.linalg.norm(rest, axis=2, keepdims=True), typical)
-        weights = solver @ (moves + rest.reshape(moves.shape))
+        targets = by_own + by_all + rest.reshape(by_all.shape)
+        shared = shared_solver @ (targets - by_all).ravel()
+        weights = solver @ (targets - (own @ shared).reshape(-1, outputs))
+    weights[:-1] += np.kron(shared[:, None], np.eye(outputs))
     return weights

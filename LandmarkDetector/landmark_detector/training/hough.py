@@ -9,7 +9,7 @@ from landmark_detector.stages.hough import HoughLayout, HoughStage, global_featu
 from landmark_detector.training.cascade import Cascade, Episode
 from landmark_detector.training.examples import Example
 from landmark_detector.training.lenses import Optics
-from landmark_detector.training.sample_table import ImageSamples, SampleTable, draw
+from landmark_detector.training.sample_table import ImageSamples, draw
 from landmark_detector.training.settings import Settings
 from landmark_detector.view import View, ball
 from stratified_forest import ByteScale, train_forest
@@ -28,6 +28,7 @@ def train_hough_stages(cascade: Cascade, optics: Optics, settings: Settings) -> 
         optics.settings.bandwidth,
     )
     patch_size = _PATCH_SIZES[cascade.anatomy.frame_kind] if settings.surface_patches else (0, 0, 0)
+    cascade.progress.note(f"Hough forest: {optics.describe()}.")
     stages = [_train_forest(cascade, optics, layout, patch_size, None)]
     if settings.second_forest:
         stages.append(_train_forest(cascade, optics, layout, patch_size, stages[0]))
@@ -46,7 +47,7 @@ def _train_forest(
     """With a `first` stage, this is the second, which learns from that one's answers."""
     anatomy, settings = cascade.anatomy, optics.settings
     probes = optics.draw_probes(cascade.rng)
-    table = SampleTable(cascade.episode_count, settings.samples, len(probes))
+    table = cascade.table(settings.samples, len(probes))
 
     def teach(episode: Episode) -> ImageSamples:
         candidate = episode.candidate

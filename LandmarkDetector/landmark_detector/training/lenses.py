@@ -41,6 +41,11 @@ class Optics:
     settings: ForestSettings
     plane_weights: Array
 
+    def describe(self) -> str:
+        spacing = " x ".join(f"{side:.2g}" for side in self.lens.spacing_mm)
+        reach_mm = self.settings.reach * self.lens.unit_mm
+        return f"voxels of {spacing} mm, features that reach {reach_mm:.3g} mm"
+
     def draw_probes(self, rng: np.random.Generator) -> Probes:
         reach = np.full(3, self.settings.reach)
         return Probes.draw(self.settings.probes, reach, self.plane_weights, rng)
@@ -68,7 +73,7 @@ def design_optics(
         spacing,
         axes / np.linalg.norm(axes, axis=1, keepdims=True),
         np.array([[channel, *(radius / spacing + 0.1)] for channel, radius, _ in planes], np.int32),
-        compress=anatomy.window is None,
+        compress=anatomy.window is None and anatomy.frame_kind == "stack",
     )
     margin = np.floor(settings.reach / spacing + 0.51).astype(np.int32)
     lens = Lens(unit_mm, channels, np.maximum(margin, 3))

@@ -1,13 +1,14 @@
 """Training the pictorial structure, with its search for patch scales."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from landmark_detector.errors import LandmarkError
-from landmark_detector.geometry import untransform
+from landmark_detector.geometry import unit_axes, untransform
 from landmark_detector.progress import map_with_progress
+from landmark_detector.stages.candidate import Candidate, or_else
 from landmark_detector.stages.pictorial import PictorialLayout, PictorialStage
 from landmark_detector.training.cascade import Cascade, Episode
 from landmark_detector.training.settings import PictorialSettings
@@ -75,6 +76,10 @@ def train_pictorial_stage(
     if settings.fixed_scale_mm is not None:
         sides = (2 * int(np.clip(round(settings.fixed_scale_mm / spacing_mm / 2), 1, 24)),)
     scales = candidate_scales(sides, settings.freedom)
+    sizes = ", ".join(f"{side * spacing_mm:g}" for side in sides)
+    cascade.progress.note(
+        f"Pictorial structure: voxels of {spacing_mm:g} mm, patches of {sizes} mm."
+    )
     criterion = parse_criterion(settings.criterion)
     scores = score_scales(cascade, volumes.trainer(max(sides), seed), scales, settings.bootstraps)
     chosen = scores.choose(criterion, settings.freedom)
@@ -90,10 +95,39 @@ def train_pictorial_stage(
         "Appearance", learn, folds, cascade.threads, cascade.progress
     )
     stage = PictorialStage(volumes.layout, whole, tuple(partial))
-    cascade.then_run(stage)
     scales_mm = spacing_mm * np.array(scales)
     drawn_mm = scales_mm[scores.choose_per_bootstrap(criterion, settings.freedom)]
     return stage, {
         "scales_mm": scales_mm[chosen].round(4).tolist(),
         "bootstrap_sd_mm": drawn_mm.std(axis=0).round(4).tolist(),
     }
+
+
+def imitate(cascade: Cascade, stage: PictorialStage) -> None:
+    """Give each episode the errors that the stage makes on some real scan that it never saw.
+
+    Matching densely in every episode would take most of the training time.
+    """
+    anatomy = cascade.anatomy
+
+    def errors_in(episode: Episode) -> Array:
+        [found] = stage.run(episode.job, [episode.candidate])
+        return (found.points_lps_mm - episode.example.points_lps_mm) @ unit_axes(episode.true_pose)
+
+    errors = np.nan_to_num(list(cascade.visit_originals("Matching", errors_in)))
+    typical_mm = np.median(np.linalg.norm(errors, axis=2))
+
+    def as_if_matched(episode: Episode) -> Candidate:
+        rng, example = episode.rng, episode.example
+        drawn = rng.choice(errors) * rng.choice([-1, 1]) + rng.normal(
+            0, typical_mm / 3, errors.shape[1:]
+        )
+        points = example.points_lps_mm + drawn @ unit_axes(episode.true_pose).T
+        if example.hidden is not None:
+            points[example.hidden] = np.nan
+        pose = anatomy.fit_pose(points, episode.true_pose)
+        return replace(
+            Candidate.at(pose, anatomy), points_lps_mm=or_else(points, anatomy.place(pose))
+        )
+
+    cascade.then(as_if_matched)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from landmark_detector.anatomy import HALF_TURN_ABOUT_X, SLICES_REVERSED
 from landmark_detector.geometry import affine, degrees_between, turn_about_z, unit_axes
@@ -12,7 +11,7 @@ from landmark_detector.stages.pose_search import PoseSearch, Proposer
 from landmark_detector.training.augmentation import slight_turn
 from landmark_detector.training.cascade import Cascade, Episode
 from landmark_detector.training.lenses import Optics
-from landmark_detector.training.sample_table import ImageSamples, SampleTable, draw
+from landmark_detector.training.sample_table import ImageSamples, draw
 from landmark_detector.training.settings import ForestSettings
 from landmark_detector.view import Lens, View, ball
 from stratified_forest import FOLDS, BoostedForest, Probes, train_boosted, train_forest
@@ -43,10 +42,11 @@ def train_pose_search(cascade: Cascade, optics: Optics, judge: ForestSettings) -
 def _train_proposer(cascade: Cascade, optics: Optics) -> Proposer:
     lens, settings = optics.lens, optics.settings
     rotations = _rotations_to_search(cascade)
+    cascade.progress.note(f"Pose search: {len(rotations)} rotations; {optics.describe()}.")
     # Leaving the slices' order to the judge halves the search.
     blind_to = np.array([np.eye(3), SLICES_REVERSED][: 1 + (cascade.anatomy.frame_kind == "stack")])
     probes = optics.draw_probes(cascade.rng)
-    table = SampleTable(cascade.episode_count, settings.samples, len(probes))
+    table = cascade.table(settings.samples, len(probes))
     every_voxel = np.ones(3, int)
     near = ball(settings.voter_radius / lens.channels.spacing, every_voxel)
 
@@ -79,7 +79,7 @@ def _train_proposer(cascade: Cascade, optics: Optics) -> Proposer:
 def _train_judge(cascade: Cascade, proposer: Proposer, optics: Optics) -> BoostedForest:
     settings, rotations = optics.settings, proposer.turns
     probes = optics.draw_probes(cascade.rng)
-    table = SampleTable(cascade.episode_count, settings.samples, len(probes))
+    table = cascade.table(settings.samples, len(probes))
 
     def teach(episode: Episode) -> ImageSamples:
         """The true pose, a little off, against wrong proposals and wrong turns of the truth."""
@@ -139,7 +139,8 @@ def _rotations_to_search(cascade: Cascade) -> Array:
     # A new case may lie farther out than any one case lies from all the others.
     gaps = degrees_between(seen[:, None], seen) + np.diag(np.full(len(seen), 360))
     allowance = 1.5 * gaps.min(axis=1).max() + _STEP_DEGREES / 2
-    pool = Rotation.from_quat(cascade.rng.normal(size=(20_000, 4))).as_matrix()
+    left, _, right = np.linalg.svd(cascade.rng.normal(size=(20_000, 3, 3)))
+    pool = left @ right * np.linalg.det(left @ right)[:, None, None]
     pool = pool[np.min([degrees_between(pool, axes) for axes in seen], axis=0) <= allowance]
     chosen = [np.eye(3)]
     while len(pool := pool[degrees_between(pool, chosen[-1]) > 0.8 * _STEP_DEGREES]):

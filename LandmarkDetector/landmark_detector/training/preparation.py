@@ -5,24 +5,28 @@ from dataclasses import dataclass
 import numpy as np
 
 from landmark_detector.anatomy import Anatomy, FrameKind, fixes_pose
-from landmark_detector.dataset import Case, Dataset
+from landmark_detector.dataset import Case, Dataset, some_of
 from landmark_detector.errors import LandmarkError
 from landmark_detector.geometry import degrees_between, unit_axes
 from landmark_detector.progress import Progress, map_with_progress
 from landmark_detector.training.examples import Example, Survey, load_example, survey_case
 from landmark_detector.training.mean_shape import learn_mean_shape
 from landmark_detector.training.settings import Method, Settings
+from landmark_detector.training.shape_checks import find_mistakes
 from stratified_forest.arrays import Array
 
+MAX_LANDMARKS = 500
 _LEAST_SUBJECTS = 3
-_AIR_HOUNSFIELD = -900
 _ALIKE_DEGREES = 20
 _STACK_RATIO = 2.5
+# Landmarks that lie close together still need their surroundings to be found by.
+_LEAST_RADIUS_OF_DIAGONAL = 1 / 16
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
     labels: tuple[str, ...]
+    cases: list[Case]
     examples: list[Example]
     anatomy: Anatomy
     finest_mm: Array
@@ -33,9 +37,12 @@ class Prepared:
 
 
 def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progress) -> Prepared:
+    """Everything that can be checked or chosen before the long work. Warnings go to `progress`."""
+    for message in dataset.unpaired:
+        progress.warn(message)
     labels = dataset.labels
+    surveys = _survey(dataset.cases, threads, progress)
     cases = _usable_cases(dataset, progress)
-    surveys = list(map_with_progress("Checking scans", survey_case, cases, threads, progress))
     window = _hounsfield_window(surveys)
     spacings = np.median([np.roll(s.grid.spacing_mm, 2 - s.slice_axis) for s in surveys], axis=0)
     is_stack = window is None and spacings[2] >= _STACK_RATIO * spacings[:2].max()
@@ -44,54 +51,84 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
     if frame_kind == "stack":
         finest_mm[2] = max(spacings[2] / 2, spacings.min())
 
-    fullest = np.array(list(max((case.points_lps_mm for case in cases), key=len).values()))
-    anatomy = Anatomy(frame_kind, fullest - fullest.mean(axis=0), window)
-    detail = max(stage.detail for stage in (settings.hough, *settings.refinements))
-    if settings.method != "forest":
-        detail = max(detail, settings.pictorial.detail)
-    keep_mm = min(0.7 * anatomy.radius_mm / detail, settings.pictorial.spacing_mm or np.inf)
+    shapes = [np.array(list(case.points_lps_mm.values())) for case in cases]
+    radii = [np.sqrt(shape.var(axis=0).sum()) for shape in shapes]
+    diagonal = np.median([np.linalg.norm(s.grid.spacing_mm * s.grid.size) for s in surveys])
+    radius_mm = float(max(np.median(radii), _LEAST_RADIUS_OF_DIAGONAL * diagonal))
+    detail = max(
+        settings.pictorial.detail, *(s.detail for s in (settings.hough, *settings.refinements))
+    )
+    keep_mm = min(0.7 * radius_mm / detail, settings.pictorial.spacing_mm or np.inf)
     subjects = {name: n for n, name in enumerate(dict.fromkeys(case.subject for case in cases))}
 
     def load(case: Case) -> Example:
         return load_example(case, labels, subjects[case.subject], keep_mm)
 
     examples = list(map_with_progress("Loading scans", load, cases, threads, progress))
-    anatomy = learn_mean_shape(anatomy, examples)
+    anatomy = learn_mean_shape(
+        Anatomy(frame_kind, np.zeros((len(labels), 3)), radius_mm, window), examples
+    )
+    names = [case.name for case in cases]
+    for message in find_mistakes(names, examples, labels, anatomy, dataset.about.pairs):
+        progress.warn(message)
     axes = np.array([unit_axes(anatomy.true_pose(e.points_lps_mm, e.scan)) for e in examples])
     turns = degrees_between(axes, np.eye(3))
     lie_alike = frame_kind == "patient" and bool(np.percentile(turns, 90) < _ALIKE_DEGREES)
     method = settings.method
     if method == "auto":
         method = "pictorial" if window is not None and lie_alike else "forest"
-    return Prepared(labels, examples, anatomy, finest_mm, lie_alike, method)
+    return Prepared(labels, cases, examples, anatomy, finest_mm, lie_alike, method)
+
+
+def _survey(cases: tuple[Case, ...], threads: int, progress: Progress) -> list[Survey]:
+    """Look at every case before stopping, so that one run names all the faults."""
+
+    def attempt(case: Case) -> Survey | str:
+        try:
+            return survey_case(case)
+        except LandmarkError as error:
+            return str(error)
+
+    outcomes = list(map_with_progress("Checking scans", attempt, cases, threads, progress))
+    faults = [outcome for outcome in outcomes if isinstance(outcome, str)]
+    for fault in faults[1:]:
+        progress.warn(fault)
+    if faults:
+        raise LandmarkError(
+            faults[0] + (f" ({len(faults)} cases have faults)" if faults[1:] else "")
+        )
+    return [outcome for outcome in outcomes if isinstance(outcome, Survey)]
 
 
 def _usable_cases(dataset: Dataset, progress: Progress) -> list[Case]:
-    labels, cases = dataset.labels, []
-    for case in dataset.cases:
-        if labels and fixes_pose(case.points_in_order(labels)):
+    labels = dataset.labels
+    if not 0 < len(labels) <= MAX_LANDMARKS:
+        raise LandmarkError(
+            f"the data set has {len(labels)} labels; training takes 1 to {MAX_LANDMARKS}"
+        )
+    # With only one or two landmarks no case fixes the pose, and each is taken as it lies.
+    fixed = [fixes_pose(case.points_in_order(labels)) for case in dataset.cases]
+    cases = []
+    for case, is_fixed in zip(dataset.cases, fixed, strict=True):
+        if is_fixed or (case.points_lps_mm and np.mean(fixed) < 0.5):
             cases.append(case)
         else:
-            progress.note(f"{case.name} is left out: it lacks three landmarks that fix its pose.")
+            progress.warn(f"case {case.name} is left out: it has too few points to fix its pose")
     if len({case.subject for case in cases}) < _LEAST_SUBJECTS:
-        raise LandmarkError(
-            f"training needs at least {_LEAST_SUBJECTS} subjects, "
-            "each with three landmarks that are not on one line"
-        )
+        raise LandmarkError(f"training needs at least {_LEAST_SUBJECTS} subjects with points")
     for label in labels:
-        having = [case for case in cases if label in case.points_lps_mm]
-        if len({case.subject for case in having}) < _LEAST_SUBJECTS:
-            names = ", ".join(case.name for case in dataset.cases if label in case.points_lps_mm)
+        if len({case.subject for case in cases if label in case.points_lps_mm}) < _LEAST_SUBJECTS:
+            names = [case.name for case in dataset.cases if label in case.points_lps_mm]
             raise LandmarkError(
-                f"the label {label!r} is placed only in {names}; "
-                f"each landmark needs at least {_LEAST_SUBJECTS} subjects"
+                f"the label {label!r} is placed only in {some_of(names)}; each landmark needs at "
+                f"least {_LEAST_SUBJECTS} subjects, so check its spelling"
             )
     return cases
 
 
 def _hounsfield_window(surveys: list[Survey]) -> tuple[float, float] | None:
-    """CT, known by its air, keeps one window for all scans."""
-    if np.median([survey.darkest for survey in surveys]) > _AIR_HOUNSFIELD:
+    """CT keeps one window for all scans."""
+    if np.mean([survey.is_ct for survey in surveys]) < 0.5:
         return None
     low, high = np.percentile(np.concatenate([s.near_landmarks for s in surveys]), [1, 99.7])
     return float(low), float(max(high, low + 1))

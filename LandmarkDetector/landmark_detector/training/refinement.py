@@ -6,23 +6,26 @@ from landmark_detector.stages.candidate import Beam
 from landmark_detector.stages.refinement import LocalLayout, Refinement
 from landmark_detector.training.cascade import Cascade, Episode
 from landmark_detector.training.lenses import Optics
-from landmark_detector.training.sample_table import ImageSamples, SampleTable, draw
+from landmark_detector.training.sample_table import ImageSamples, draw
 from landmark_detector.view import ball
 from stratified_forest import train_forest
 
 _MAX_SAMPLES = 2_000_000  # over all landmarks, which bounds the memory
+_DENSE_RADIUS = 5
 _BEAM = Beam(most=1)
 
 
 def train_refinement(cascade: Cascade, optics: Optics, name: str) -> Refinement:
     lens, settings = optics.lens, optics.settings
+    cascade.progress.note(f"{name}: {optics.describe()}.")
     spacing = lens.channels.spacing
-    offsets = ball(settings.voter_radius / spacing, np.maximum(np.round(2 / spacing), 1))
+    stride = 1 if settings.voter_radius <= _DENSE_RADIUS else 2
+    offsets = ball(settings.voter_radius / spacing, np.maximum(np.round(stride / spacing), 1))
     layout = LocalLayout(lens, offsets, settings.bandwidth)
     landmarks = len(cascade.anatomy.mean_shape_mm)
     samples = min(settings.samples, _MAX_SAMPLES // landmarks)
     probes = [optics.draw_probes(cascade.rng) for _ in range(landmarks)]
-    tables = [SampleTable(cascade.episode_count, samples, settings.probes) for _ in probes]
+    tables = [cascade.table(samples, settings.probes) for _ in probes]
 
     def teach(episode: Episode) -> list[ImageSamples]:
         view = layout.view(episode.job, episode.candidate)

@@ -114,7 +114,10 @@ _LOCAL = ForestSettings(
     trees=12,
     voter_radius=9,
 )
-_FINE = replace(_LOCAL, detail=50, reach=11, voter_radius=7)
+_FINE = replace(
+    _LOCAL, detail=35, reach=11, voter_radius=5, trees=8, growth=Growth(_REGRESS, max_leaves=1600)
+)
+_FINEST = replace(_FINE, detail=55, reach=8, voter_radius=3.5)
 
 
 @dataclass(frozen=True)
@@ -134,11 +137,11 @@ class Settings:
     surface_patches: bool = True
     pictorial: PictorialSettings = field(default_factory=PictorialSettings)
     shape_regressions: tuple[ForestSettings, ...] = (_SHAPE, _SHAPE)
-    refinements: tuple[ForestSettings, ...] = (_LOCAL, _FINE)
+    refinements: tuple[ForestSettings, ...] = (_LOCAL, _FINE, _FINEST)
     """A round is left out if the scans are too coarse for it to see more than the one before."""
     episodes: int = 2400
     """How many augmented scans to train on, at least one of each case."""
-    most_copies: int = 20
+    most_copies: int = 18
     """Of any one case: with few cases, more copies teach little more."""
     frame_kind: FrameKind | None = None
     """None chooses from the scans."""

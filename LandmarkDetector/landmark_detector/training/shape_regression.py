@@ -8,7 +8,7 @@ from landmark_detector.stages.shape_regression import ShapeLayout, ShapeRegressi
 from landmark_detector.training.augmentation import slight_turn
 from landmark_detector.training.cascade import Cascade, Episode
 from landmark_detector.training.lenses import Optics
-from landmark_detector.training.sample_table import ImageSamples, SampleTable
+from landmark_detector.training.sample_table import ImageSamples
 from landmark_detector.view import ball, probe_reach
 from stratified_forest import FOLDS, Probes, train_boosted
 from stratified_forest.arrays import Array
@@ -20,11 +20,12 @@ _STRETCH = 0.08
 
 def train_shape_regression(cascade: Cascade, optics: Optics, name: str) -> ShapeRegression:
     settings, channels = optics.settings, optics.lens.channels
+    cascade.progress.note(f"{name}: {optics.describe()}.")
     probes = _probes_around_landmarks(cascade, optics)
     turns = np.array([_jiggle(cascade, cascade.rng) for _ in range(256)], np.float32)
     lens = replace(optics.lens, margin=probe_reach(probes, channels, turns) + 1)
     layout = ShapeLayout(lens, ball(settings.voter_radius / channels.spacing, np.ones(3, int)))
-    table = SampleTable(cascade.episode_count, settings.samples, len(probes))
+    table = cascade.table(settings.samples, len(probes))
 
     def teach(episode: Episode) -> ImageSamples:
         view = layout.view(episode.job, episode.candidate)

@@ -6,14 +6,17 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from landmark_detector.dataset import Dataset
-from landmark_detector.evaluation import MISSED_MM, Evaluation, score_result
+from landmark_detector.evaluation import CaseScore, Evaluation, missed_mm_for, score_result
 from landmark_detector.model import Model
 from landmark_detector.progress import Progress, map_with_progress, thread_count
-from landmark_detector.stages.candidate import Candidate
+from landmark_detector.proximity import leaf_signature
+from landmark_detector.result import Solution
+from landmark_detector.stages.candidate import Job
+from landmark_detector.stages.hough import HoughStage
 from landmark_detector.stages.pictorial import PictorialStage
 from landmark_detector.stages.pipeline import Stage, run_stages
-from landmark_detector.training.calibration import calibrate
-from landmark_detector.training.cascade import Cascade
+from landmark_detector.training.calibration import Trial, calibrate
+from landmark_detector.training.cascade import Cascade, Episode
 from landmark_detector.training.examples import Example
 from landmark_detector.training.fusion import train_fusion
 from landmark_detector.training.hough import train_hough_stages
@@ -24,7 +27,10 @@ from landmark_detector.training.refinement import train_refinement
 from landmark_detector.training.settings import Settings
 from landmark_detector.training.shape_regression import train_shape_regression
 
+_CALIBRATION_EPISODES = 1200
+_DENSE_COPIES = 2  # of each case, where every episode must be matched densely
 _FINER = 0.8
+_BLANK_DETAIL = 30  # steps per radius of the anatomy, when looking for blanks
 
 
 def train(
@@ -35,43 +41,90 @@ def train(
     progress: Progress | None = None,
 ) -> Model:
     """The same data, settings and seed give the same model, whatever the number of threads."""
+    return train_and_validate(dataset, settings, threads=threads, progress=progress)[0]
+
+
+def check_dataset(
+    dataset: Dataset, *, threads: int | None = None, progress: Progress | None = None
+) -> None:
+    """Only the checks that training starts with: warnings go to `progress`, faults are raised."""
+    prepare(dataset, Settings(), thread_count(threads), progress or Progress())
+
+
+def train_and_validate(
+    dataset: Dataset,
+    settings: Settings | None = None,
+    *,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> tuple[Model, Evaluation]:
+    """The model, and each case's errors by the trees that never saw its subject."""
     settings, progress, threads = (
         settings or Settings(),
         progress or Progress(),
         thread_count(threads),
     )
     prepared = prepare(dataset, settings, threads, progress)
-    examples = prepared.examples
-    cascade = Cascade(examples, prepared.anatomy, settings, threads, progress)
+    for choice in _choices(prepared):
+        progress.note(choice)
+    anatomy, examples = prepared.anatomy, prepared.examples
+    cascade = Cascade(examples, anatomy, settings, threads, progress)
     stages, record = _train_stages(cascade, prepared, settings)
+    step_mm = anatomy.radius_mm / _BLANK_DETAIL
 
-    def detect_unseen(example: Example) -> Candidate:
-        best = run_stages(stages, cascade.job_for(example))
-        return replace(best, evidence=None, view=None)
+    def of_episode(episode: Episode) -> Trial:
+        return Trial.of(episode.candidate, episode.example, episode.job, step_mm)
 
-    unseen = list(map_with_progress("Validating", detect_unseen, examples, threads, progress))
+    def of_original(example: Example) -> Trial:
+        job = cascade.job_for(example)
+        return Trial.of(run_stages(stages, job), example, job, step_mm)
+
+    cascade.keep_copies(max(_CALIBRATION_EPISODES // len(examples), 2))
+    augmented = list(cascade.visit("Calibrating", of_episode))
+    originals = list(
+        map_with_progress("Cross-validating", of_original, examples, threads, progress)
+    )
+    subjects = len({example.subject for example in examples})
     model = Model(
         labels=prepared.labels,
         definitions=tuple(dataset.about.definitions.get(label, "") for label in prepared.labels),
         description=dataset.about.description,
-        anatomy=prepared.anatomy,
+        anatomy=anatomy,
         stages=tuple(
             replace(s, without_fold=()) if isinstance(s, PictorialStage) else s for s in stages
         ),
-        confidence=calibrate(unseen, examples, prepared.anatomy),
+        confidence=calibrate(augmented, originals, anatomy, step_mm),
         training={},
     )
-    scores = [
-        score_result("", model.result_of(best, e.scan), e.points_lps_mm, model, MISSED_MM)
-        for best, e in zip(unseen, examples, strict=True)
-    ]
+    validation = _validation(model, prepared, originals, threads, progress)
     record |= {
         "cases": len(examples),
-        "subjects": len({example.subject for example in examples}),
+        "subjects": subjects,
         "settings": asdict(settings),
-        "validation": Evaluation(model.labels, tuple(scores), MISSED_MM).summary(),
+        "validation": validation.summary(),
     }
-    return replace(model, training=json.loads(json.dumps(record)))
+    return replace(model, training=json.loads(json.dumps(record))), validation
+
+
+def _choices(prepared: Prepared) -> list[str]:
+    anatomy, window = prepared.anatomy, prepared.anatomy.window
+    method = "stratified Hough forests" if prepared.method == "forest" else "a pictorial structure"
+    frames = {
+        "stack": "stacks of thick slices; the anatomy may lie at any angle within them",
+        "patient": "3D volumes, all lying alike"
+        if prepared.lie_alike
+        else "3D volumes in varied poses",
+    }
+    intensities = "scaled in each scan, near the anatomy"
+    if window:
+        intensities = f"Hounsfield units from {window[0]:.0f} to {window[1]:.0f}"
+    return [
+        f"Data: {len(prepared.cases)} cases, {len(prepared.labels)} landmarks; "
+        f"the anatomy's radius is {anatomy.radius_mm:.3g} mm.",
+        f"Frame: {frames[anatomy.frame_kind]}.",
+        f"Intensities: {intensities}.",
+        f"Method: {method}.",
+    ]
 
 
 def _train_stages(
@@ -88,10 +141,15 @@ def _train_stages(
         stages += train_hough_stages(cascade, optics, settings)
     else:
         # It needs SciPy's statistics, which would slow every command's start.
-        from landmark_detector.training.pictorial import train_pictorial_stage
+        from landmark_detector.training.pictorial import imitate, train_pictorial_stage
 
         stage, record["patches"] = train_pictorial_stage(cascade, settings.pictorial, bool(stages))
         stages.append(stage)
+        if settings.refinements:
+            imitate(cascade, stage)
+        else:
+            cascade.then_run(stage)
+            cascade.keep_copies(_DENSE_COPIES)
     for number, forest in enumerate(settings.shape_regressions, 1):
         optics = design_optics(forest, anatomy, finest_mm)
         stages.append(train_shape_regression(cascade, optics, f"Shape regression {number}"))
@@ -104,3 +162,22 @@ def _train_stages(
     if settings.refinements:
         stages.append(train_fusion(cascade))
     return stages, record
+
+
+def _validation(
+    model: Model, prepared: Prepared, trials: list[Trial], threads: int, progress: Progress
+) -> Evaluation:
+    forests = [n for n, stage in enumerate(model.stages) if isinstance(stage, HoughStage)]
+
+    def score(number: int) -> CaseScore:
+        trial, job = trials[number], Job(prepared.examples[number].scan, model.anatomy)
+        solution = Solution(trial.candidate, model.confidence.judge(trial.candidate, trial.clues))
+        unseen = score_result(prepared.cases[number], model.result_of(solution, job), model)
+        if not forests:
+            return unseen
+        # Cases of different folds share no trees, so proximity needs the whole forest.
+        evidence = run_stages(model.stages[: forests[-1] + 1], job).evidence
+        return replace(unseen, leaves=leaf_signature(evidence))
+
+    scores = map_with_progress("Scoring", score, range(len(trials)), threads, progress)
+    return Evaluation(model.labels, tuple(scores), missed_mm_for(model))

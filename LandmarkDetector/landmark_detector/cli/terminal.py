@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from typing import Any, NoReturn, Self
@@ -21,6 +21,7 @@ class Terminal(Progress):
 
     def __init__(self) -> None:
         self._bar: tqdm[NoReturn] | None = None
+        self.warnings = 0
 
     def __enter__(self) -> Self:
         return self
@@ -48,6 +49,15 @@ class Terminal(Progress):
     def note(self, message: str) -> None:
         self._clear_bar()
         print(" ".join(message.splitlines()), file=sys.stderr, flush=True)
+
+    def warn(self, message: str) -> None:
+        self.warnings += 1
+        self.note(f"Warning: {message}")
+
+    def define(self, name: str, description: str, definitions: Iterable[tuple[str, str]]) -> None:
+        self.say(
+            "\n".join([f"{name}: {description}", *(f"  {n}: {text}" for n, text in definitions)])
+        )
 
     def error(self, message: str) -> None:
         self.note(f"Error: {message}")

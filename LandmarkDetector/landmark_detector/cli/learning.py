@@ -1,0 +1,182 @@
+"""The commands that work on data sets."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import get_args
+
+import click
+
+from landmark_detector.anatomy import FrameKind
+from landmark_detector.cli import options
+from landmark_detector.cli.terminal import Terminal, patch_table, summary_table
+from landmark_detector.dataset import add_case, load_dataset
+from landmark_detector.errors import LandmarkError
+from landmark_detector.evaluation import Evaluation, evaluate
+from landmark_detector.files.atomic import check_writable
+from landmark_detector.files.markups import read_markups
+from landmark_detector.files.model_file import load_model, save_model
+from landmark_detector.files.scans import case_name, read_scan
+from landmark_detector.landmark import Landmark
+from landmark_detector.templates import load_description, template_names
+from landmark_detector.training.settings import PRESETS, Method, PictorialSettings
+from landmark_detector.training.train import check_dataset, train_and_validate
+
+_dataset = click.argument("dataset", type=options.PATH)
+
+
+@click.command()
+@click.pass_obj
+def templates(terminal: Terminal) -> None:
+    """List the landmark templates."""
+    for name in template_names():
+        about = load_description(name)
+        terminal.define(name, about.description, about.definitions.items())
+
+
+@click.command()
+@_dataset
+@click.argument("scan", type=options.PATH)
+@click.argument("markups", type=options.PATH)
+@click.option("--name", help="[default: the scan's]")
+@click.option("--overwrite", is_flag=True, help="Replace a case that was added under this name.")
+@click.pass_obj
+def add(
+    terminal: Terminal, dataset: Path, scan: Path, markups: Path, name: str | None, overwrite: bool
+) -> None:
+    """Add a scan and its checked points to a data set."""
+    points = [
+        Landmark(label, "accepted", (x, y, z)) for label, (x, y, z) in read_markups(markups).items()
+    ]
+    add_case(dataset, name or case_name(scan), read_scan(scan), points, overwrite=overwrite)
+    terminal.say(f"Added {name or case_name(scan)}, with {len(points)} points, to {dataset}.")
+
+
+@click.command()
+@_dataset
+@options.description
+@options.threads
+@click.pass_obj
+def check(terminal: Terminal, dataset: Path, description: str | None, threads: int | None) -> None:
+    """Look for mistakes in a data set, as `train` does first."""
+    cases = load_dataset(dataset, description)
+    check_dataset(cases, threads=threads, progress=terminal)
+    terminal.say(
+        f"{len(cases.cases)} cases, {len(cases.labels)} landmarks, {terminal.warnings} warnings."
+    )
+
+
+@click.command()
+@_dataset
+@click.option("--output", required=True, type=options.PATH, metavar="FILE", help="The model file.")
+@click.option("--method", type=click.Choice(get_args(Method)), default="auto")
+@click.option("--preset", type=click.Choice(list(PRESETS)), default="default")
+@click.option(
+    "--scales",
+    default="anisotropic",
+    metavar="KIND_OR_MM",
+    help="Patch scales of a pictorial structure: shared, isotropic, anisotropic, or one size.",
+)
+@click.option(
+    "--measure", default="C1", help="Chooses those scales: a measure, C1 to C3, or a list."
+)
+@options.description
+@click.option("--frame", type=click.Choice(get_args(FrameKind)), help="[default: from the scans]")
+@click.option("--effort", type=options.Between(0.01, 10), default=1.0, help="Scales the samples.")
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
+@options.within
+@options.threads
+@click.pass_obj
+def train(
+    terminal: Terminal,
+    dataset: Path,
+    output: Path,
+    *,
+    method: Method,
+    preset: str,
+    scales: str,
+    measure: str,
+    description: str | None,
+    frame: FrameKind | None,
+    effort: float,
+    seed: int,
+    within: Sequence[float],
+    threads: int | None,
+) -> None:
+    """Train a model on a folder of scans and their points."""
+    settings = replace(PRESETS[preset].scaled(effort), frame_kind=frame, seed=seed)
+    if method == "pictorial" and settings.method == "forest":
+        raise LandmarkError(f"the preset {preset} is a forest")
+    if method != "auto":
+        settings = replace(settings, method=method)
+    settings = replace(settings, pictorial=PictorialSettings.parse(scales, measure))
+    cases = load_dataset(dataset, description)
+    if output.is_dir():
+        raise LandmarkError(f"{output} is a folder; --output names the model file")
+    check_writable(output.parent)
+    model, validation = train_and_validate(cases, settings, threads=threads, progress=terminal)
+    save_model(model, output)
+    if "patches" in model.training:
+        terminal.say(patch_table(model.labels, model.training["patches"]))
+    _report(
+        terminal,
+        validation,
+        output.with_name(f"{output.stem}_report"),
+        f"Cross-validation of {output.name}",
+        "Each training scan, by the trees that never saw its subject (four folds).",
+        within,
+    )
+    terminal.say(f"Model: {output}")
+
+
+@click.command("evaluate")
+@_dataset
+@options.model
+@options.folder
+@click.option(
+    "--missed-mm",
+    type=options.Between(0, 1e4),
+    help="The error counted for a landmark that is not reported.  [default: 50; 5 if tiny]",
+)
+@options.within
+@options.threads
+@click.pass_obj
+def evaluate_command(
+    terminal: Terminal,
+    dataset: Path,
+    model_name: str,
+    output: Path,
+    missed_mm: float | None,
+    within: Sequence[float],
+    threads: int | None,
+) -> None:
+    """Measure a model's errors on scans with known landmarks."""
+    model, cases = load_model(model_name), load_dataset(dataset)
+    evaluation = evaluate(model, cases, missed_mm=missed_mm, threads=threads, progress=terminal)
+    title = f"Evaluation of {Path(model_name).name}"
+    _report(
+        terminal,
+        evaluation,
+        output,
+        title,
+        "Every scan of the data set, by the whole model.",
+        within,
+    )
+
+
+def _report(
+    terminal: Terminal,
+    evaluation: Evaluation,
+    folder: Path,
+    title: str,
+    method: str,
+    within: Sequence[float],
+) -> None:
+    # Matplotlib takes longer to load than a detection takes to run.
+    from landmark_detector.report.page import write_report
+
+    terminal.say(f"{method}\n{summary_table(evaluation.summary())}")
+    terminal.say(f"Report: {write_report(evaluation, folder, title, method, within)}")
+
+
+COMMANDS = (templates, add, check, train, evaluate_command)

@@ -1,0 +1,33 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+
+class Between(click.FloatRange):
+    """Unlike its base, this refuses "nan"."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        return number if number == number else self.fail("that is not a number", param, ctx)
+
+
+PATH = click.Path(path_type=Path, readable=False)
+model = click.option(
+    "--model", "model_name", required=True, metavar="NAME_OR_FILE", help="See `models`."
+)
+folder = click.option("--output", required=True, type=PATH, metavar="DIR", help="Results go here.")
+maps = click.option("--maps", is_flag=True, help="Also write the maps behind the points.")
+threads = click.option("--threads", type=click.IntRange(1, 1024), help="[default: all cores]")
+description = click.option(
+    "--description", "--template", metavar="TEMPLATE_OR_FILE", help="Read this as the dataset.json."
+)
+within = click.option(
+    "--within",
+    type=Between(0, 1e4),
+    multiple=True,
+    metavar="MM",
+    help="Report the share within this distance.",
+)

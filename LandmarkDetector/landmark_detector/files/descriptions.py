@@ -1,0 +1,38 @@
+"""Telling, from a markups file alone, which points are a person's and which the detector's.
+
+Slicer keeps a point's description when the point is moved, so ours says where we put it.
+"""
+
+import re
+
+import numpy as np
+
+from landmark_detector.files.point_lists import Point
+from landmark_detector.landmark import Landmark
+
+_MARKED_ABSENT = "marked absent"
+_OURS = re.compile(r"(found|doubtful|accepted) at LPS (-?\d+\.\d+) (-?\d+\.\d+) (-?\d+\.\d+)")
+_UNMOVED_MM = 2e-3
+
+
+def describe(landmark: Landmark) -> str:
+    if landmark.position_lps_mm is None:
+        return _MARKED_ABSENT if landmark.pinned else landmark.status
+    text = f"{landmark.status} at LPS " + " ".join(f"{x:.3f}" for x in landmark.position_lps_mm)
+    return (
+        text if landmark.radius90_mm is None else f"{text}; radius90 {landmark.radius90_mm:.3g} mm"
+    )
+
+
+def as_pin(point: Point) -> Landmark | None:
+    """What a person has decided about this point, if anything."""
+    ours = _OURS.match(point.description)
+    if point.position is None:
+        was_marked = ours or point.description.startswith((_MARKED_ABSENT, "corrected at"))
+        return Landmark(point.label, "absent", pinned=True) if was_marked else None
+    x, y, z = point.position.tolist()
+    if not ours or np.abs(point.position - np.array(ours.groups()[1:], float)).max() > _UNMOVED_MM:
+        return Landmark(point.label, "corrected", (x, y, z), pinned=True)
+    return (
+        Landmark(point.label, "accepted", (x, y, z), pinned=True) if ours[1] == "accepted" else None
+    )

@@ -1,0 +1,1 @@
+"""Tables and a web page from an evaluation. Only the page needs plotting libraries."""

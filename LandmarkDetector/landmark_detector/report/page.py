@@ -1,0 +1,69 @@
+"""One web page that needs no other file."""
+
+import base64
+import io
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from matplotlib.figure import Figure
+
+from landmark_detector.evaluation import FIGURES, CaseScore, Evaluation
+from landmark_detector.files.atomic import staged_files
+from landmark_detector.picture import draw_errors
+from landmark_detector.report import plots
+from landmark_detector.report.tables import summary_rows, write_tables
+
+_WORST_CASES = 4
+
+
+def write_report(
+    evaluation: Evaluation,
+    folder: Path,
+    title: str,
+    method: str,
+    distances_mm: Sequence[float] = (),
+) -> Path:
+    """Write the tables and the page, and return the page's path."""
+    summary, means = evaluation.summary(distances_mm), evaluation.case_means_mm
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters["number"] = lambda x: "" if x is None else f"{x:#.3g}".rstrip(".")
+    environment.filters["share"] = lambda x: "" if x is None else f"{x:.1%}"
+    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    worst = np.argsort(-means, kind="stable")[:_WORST_CASES]
+    page = environment.from_string(template).render(
+        title=title,
+        method=method,
+        summary=summary,
+        rows=list(summary_rows(summary)),
+        figure_keys=list(FIGURES),
+        histograms=_plot(plots.histograms(evaluation)),
+        curves=_plot(plots.cumulative_curves(evaluation)),
+        poses=_plot(plots.poses(evaluation)),
+        proximity=_plot(plots.proximity(evaluation)),
+        worst=[
+            (evaluation.cases[n].case.name, means[n], _picture(evaluation.cases[n])) for n in worst
+        ],
+    )
+    with staged_files(folder) as stage:
+        write_tables(evaluation, summary, stage)
+        (stage / "report.html").write_text(page, encoding="utf-8")
+    return folder / "report.html"
+
+
+def _plot(figure: Figure | None) -> str | None:
+    if figure is None:
+        return None
+    stream = io.BytesIO()
+    figure.savefig(stream, format="png", dpi=130)
+    return "data:image/png;base64," + base64.b64encode(stream.getvalue()).decode()
+
+
+def _picture(score: CaseScore) -> str:
+    stream = io.BytesIO()
+    draw_errors(score.case.read_scan(), score.landmarks, score.truth_lps_mm).save(
+        stream, "JPEG", quality=88
+    )
+    return "data:image/jpeg;base64," + base64.b64encode(stream.getvalue()).decode()
