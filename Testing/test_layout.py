@@ -9,7 +9,7 @@ import pytest
 import landmark_detector
 
 ROOT = Path(__file__).resolve().parents[1]
-COMMAND_LINE_ONLY = {"click", "tqdm", "PIL", "matplotlib", "jinja2"}
+COMMAND_LINE_ONLY = {"click", "tqdm", "PIL", "matplotlib", "jinja2", "threadpoolctl"}
 MAY_IMPORT = {
     "StratifiedForestCore/stratified_forest": {"numpy"},
     "PictorialStructures/pictorial_structures": {"numpy", "scipy"},

@@ -60,9 +60,11 @@ class _Views:
             _plane(self.centre, side, -self._normal, self._span_mm) for side in axes.T[:2]
         ]
 
-    def close_up(self, point_lps_mm: Array) -> Grid:
+    def close_up(self, point_lps_mm: Array, detail_mm: float | None) -> Grid:
+        """Near enough to see a distance of `detail_mm`, and wide enough to know the place."""
+        span_mm = np.clip(14 * (detail_mm or np.inf), 0.2 * self._span_mm, 0.7 * self._span_mm)
         at = self.centre if np.isnan(point_lps_mm[0]) else point_lps_mm
-        return _plane(at, self._across, self._down, 0.7 * self._span_mm)
+        return _plane(at, self._across, self._down, span_mm)
 
 
 def draw_points(
@@ -73,11 +75,16 @@ def draw_points(
 ) -> Image.Image:
     """Three views with every point projected onto them, then the slice through each point."""
     points = positions_of(landmarks)
-    views = _Views(scan, points)
+    views, has_patches = _Views(scan, points), isinstance(evidence, PictorialEvidence)
     tiles = [_Tile("Whole slice, all points", views.whole, landmarks)]
     tiles += [_Tile("Across the slices, all points", side, landmarks) for side in views.sides]
     tiles += [
-        _Tile(_caption(mark), views.close_up(at), [mark], True)
+        _Tile(
+            _caption(mark),
+            views.close_up(at, None if has_patches else mark.radius90_mm),
+            [mark],
+            True,
+        )
         for mark, at in zip(landmarks, points, strict=True)
     ]
     if isinstance(evidence, PictorialEvidence):
@@ -109,7 +116,7 @@ def draw_errors(scan: Scan, landmarks: Sequence[Landmark], truth_lps_mm: Array) 
     tiles = [_Tile("Whole slice, all points", views.whole, landmarks, marks=sum(marks, ()))]
     for n in [n for n in np.argsort(-errors) if not np.isnan(truth_lps_mm[n, 0])][:_WORST_POINTS]:
         miss = f"\n{errors[n]:.3g} mm off" if np.isfinite(errors[n]) else ""
-        close_up = views.close_up(truth_lps_mm[n])
+        close_up = views.close_up(truth_lps_mm[n], errors[n])
         tiles.append(_Tile(_caption(landmarks[n]) + miss, close_up, [landmarks[n]], True, marks[n]))
     return _draw_page(scan, tiles, len(tiles), [], views)
 

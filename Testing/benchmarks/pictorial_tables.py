@@ -1,6 +1,6 @@
 """The pictorial-structures paper's Tables 2 and 3, for a training and a test set.
 
-python Testing/benchmarks/pictorial_tables.py TRAIN TEST
+python Testing/benchmarks/pictorial_tables.py TRAIN TEST [BOOTSTRAPS]
 
 Each bootstrap of the training scans chooses scales; the whole structure is then matched to every
 test scan. Errors are in millimetres.
@@ -12,6 +12,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from landmark_detector import PRESETS, Progress, load_dataset
 from landmark_detector.geometry import transform
@@ -30,14 +31,14 @@ TABLE_3 = [("Emax", "shared")]
 TABLE_3 += [(name, kind) for name in ("F", "Emax", "C1") for kind in ("isotropic", "anisotropic")]
 
 
-def measure_errors(train_folder, test_folder):
+def measure_errors(train_folder, test_folder, bootstraps):
     """For the baseline and each row, errors as (bootstraps, scans, landmarks)."""
     settings, threads = replace(PRESETS["paper"], method="pictorial"), thread_count(None)
     prepared = prepare(load_dataset(train_folder), settings, threads, Progress())
     cascade = Cascade(prepared.examples, prepared.anatomy, settings, threads, Progress())
     volumes, sides = collect_volumes(cascade, settings.pictorial, False), settings.pictorial.sides
     trainer, scales = volumes.trainer(max(sides), 0), candidate_scales(sides, "anisotropic")
-    scores = score_scales(cascade, trainer, scales, settings.pictorial.bootstraps)
+    scores = score_scales(cascade, trainer, scales, bootstraps)
 
     baseline = scales.index((round(BASELINE_MM / volumes.layout.spacing_mm),) * 3)
     rows = {"baseline": np.full((1, len(prepared.labels)), baseline)}
@@ -69,8 +70,9 @@ def measure_errors(train_folder, test_folder):
     return dict(zip(rows, np.split(errors[choice_of.ravel()], ends), strict=True))
 
 
-def main(train_folder, test_folder):
-    errors = measure_errors(train_folder, test_folder)
+def main(train_folder, test_folder, bootstraps=50):
+    with threadpool_limits(1):
+        errors = measure_errors(train_folder, test_folder, int(bootstraps))
     means = {row: np.nanmean(values, axis=1) for row, values in errors.items()}
     maxima = {row: np.nanmax(values, axis=1) for row, values in errors.items()}
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 import click
+from threadpoolctl import threadpool_limits
 
 from landmark_detector.anatomy import FrameKind
 from landmark_detector.cli import options
@@ -114,7 +115,9 @@ def train(
     if output.is_dir():
         raise LandmarkError(f"{output} is a folder; --output names the model file")
     check_writable(output.parent)
-    model, validation = train_and_validate(cases, settings, threads=threads, progress=terminal)
+    # Training keeps every core busy itself, and BLAS threads that spin would get in its way.
+    with threadpool_limits(1):
+        model, validation = train_and_validate(cases, settings, threads=threads, progress=terminal)
     save_model(model, output)
     if "patches" in model.training:
         terminal.say(patch_table(model.labels, model.training["patches"]))
