@@ -97,7 +97,7 @@ class Confidence:
         )
         widening = np.exp(np.clip(with_scan_means(excess, ~absent) @ self.radius_weights, -2, 4))
         merit = candidate.merit(~absent)
-        recognised = merit >= self.least_merit and np.mean(absent) < 0.7
+        recognised = merit >= self.least_merit and np.mean(absent) <= 0.5
         doubtful = (widening > self.most_widening) | (not recognised)
         return Judgement(self.radii_mm * widening, absent, doubtful, merit, bool(recognised))
 

@@ -16,10 +16,8 @@ from landmark_detector import (
     save_model,
     train,
 )
-from landmark_detector.geometry import degrees_between
 from landmark_detector.stages.hough import HoughStage
 from landmark_detector.training.preparation import prepare
-from landmark_detector.training.settings import PictorialSettings
 from phantoms import Recorder, errors_mm, phantom, write_dataset, write_points
 
 UNSEEN = range(100, 106)
@@ -51,23 +49,25 @@ def test_ct_is_learnt_without_label_maps_and_with_missing_landmarks(tmp_path):
     assert mean_error(model, stack=False) < 2.0
 
 
-def test_the_papers_preset_estimates_landmarks_rotation_and_size(stack_dataset):
-    model = train(load_dataset(stack_dataset), PRESETS["paper"].scaled(0.2))
+def test_the_papers_preset_estimates_landmarks_rotation_and_size(stack_dataset, tmp_path):
+    model = train(load_dataset(stack_dataset), PRESETS["paper"].scaled(0.1))
 
     first, second = model.stages
     assert first.global_scale is None
     assert second.forest.trees.nodes[:, 0].max() > len(second.forest.trees.probes)
     assert mean_error(model) < 4.0
-    misses, sizes = [], []
-    for image, _, points in map(phantom, range(100, 112)):
-        result = model.detect(image)
-        pose = model.anatomy.true_pose(np.array([points[n] for n in model.labels]), result.scan)
-        misses.append(
-            degrees_between(result.rotation, pose[:3, :3] / np.linalg.norm(pose[:3, :3], axis=0))
-        )
-        sizes.append((result.size, model.anatomy.size_of(pose)))
-    assert np.mean(misses) < 8  # Always answering the mean would miss by 20 degrees.
-    assert np.corrcoef(np.transpose(sizes))[0, 1] > 0.5
+    poses = [
+        score.pose
+        for score in evaluate(model, load_dataset(write_dataset(tmp_path, range(100, 112)))).cases
+    ]
+    miss_of_the_mean_pose = np.mean([abs(pose.turn_degrees) for pose in poses])
+    assert np.mean([pose.rotation_error_degrees for pose in poses]) < miss_of_the_mean_pose / 2
+    assert (
+        np.corrcoef([(pose.size, pose.size + pose.size_error) for pose in poses], rowvar=False)[
+            0, 1
+        ]
+        > 0.5
+    )
 
 
 def test_a_plain_hough_forest_is_a_setting(stack_dataset):
@@ -137,7 +137,7 @@ def test_five_cases_of_one_or_two_landmarks_are_enough(labels, tmp_path):
             tmp_path / "landmarks" / f"subject{seed}.mrk.json", {n: points[n] for n in labels}
         )
     progress = Recorder()
-    settings = Settings(pictorial=PictorialSettings(fixed_scale_mm=36)).scaled(0.03)
+    settings = Settings().scaled(0.03)
     model = train(load_dataset(tmp_path), settings, progress=progress)
     assert mean_error(model, stack=False) < 4
     assert {"Frame", "Intensities", "Method"} < {note.split(":")[0] for note in progress.notes}

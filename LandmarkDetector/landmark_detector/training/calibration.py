@@ -14,7 +14,8 @@ from landmark_detector.stages.candidate import Candidate, Job
 from landmark_detector.training.examples import Example
 from stratified_forest.arrays import Array
 
-_COVERAGE = 0.91
+# New scans differ from the training set more than its own subjects do from each other.
+_COVERAGE = 0.925
 _DOUBTED_POINTS = 0.05
 _PIN_TRIALS = 400
 _MISSED = 0.5  # mean error, in radii of the anatomy
@@ -95,7 +96,7 @@ def _least_merit(merits: Array, is_right: Array) -> float:
         return float(merits.max()) + 1
     right = merits[is_right]
     # The fewer the scans, the farther below their range a new one may fall.
-    return float(np.quantile(right, 0.02) - 8 * max(right.std(), 1) / np.sqrt(len(right)))
+    return float(np.quantile(right, 0.04) - 30 * max(right.std(), 1) / len(right))
 
 
 def _fit_radii(

@@ -47,7 +47,8 @@ def _fit(inputs: Array, misses: Array, ridge: float) -> Array:
     # two numbers can be learnt from a few subjects, so they are not shrunk.
     outputs = misses[0].size
     own = inputs[:, :-1].reshape(len(inputs), 2, outputs).transpose(0, 2, 1).reshape(-1, 2)
-    shared_solver = np.linalg.pinv(own)
+    # Two landmarks always fit the mean shape exactly, and then that number means nothing.
+    shared_solver = np.linalg.pinv(own, 1e-3)
     shared, weights = np.zeros(2), np.zeros((inputs.shape[1], outputs))
     for _ in range(_ROUNDS):
         by_own, by_all = (own @ shared).reshape(-1, outputs), inputs @ weights

@@ -17,6 +17,7 @@ from stratified_forest.arrays import Array
 
 MAX_LANDMARKS = 500
 _LEAST_SUBJECTS = 3
+_LEAST_PARTS = 4
 _ALIKE_DEGREES = 20
 _STACK_RATIO = 2.5
 # Landmarks that lie close together still need their surroundings to be found by.
@@ -76,7 +77,9 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
     lie_alike = frame_kind == "patient" and bool(np.percentile(turns, 90) < _ALIKE_DEGREES)
     method = settings.method
     if method == "auto":
-        method = "pictorial" if window is not None and lie_alike else "forest"
+        # It takes a few parts for a graph to rule out look-alikes.
+        suits_graph = window is not None and lie_alike and len(labels) >= _LEAST_PARTS
+        method = "pictorial" if suits_graph else "forest"
     return Prepared(labels, cases, examples, anatomy, finest_mm, lie_alike, method)
 
 

@@ -138,7 +138,7 @@ class Settings:
     pictorial: PictorialSettings = field(default_factory=PictorialSettings)
     shape_regressions: tuple[ForestSettings, ...] = (_SHAPE, _SHAPE)
     refinements: tuple[ForestSettings, ...] = (_LOCAL, _FINE, _FINEST)
-    """A round is left out if the scans are too coarse for it to see more than the one before."""
+    """A round is left out if the one before looked closely and the scans show nothing finer."""
     episodes: int = 2400
     """How many augmented scans to train on, at least one of each case."""
     most_copies: int = 18
