@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20...4.0)
+cmake_minimum_required(VERSION 3.24...4.0)
 project(LandmarkDetector)
 
 # pyproject.toml holds the version; the library refuses cores built from another.
@@ -8,8 +8,35 @@ string(REGEX MATCH "[0-9][^\"]*" LANDMARK_DETECTOR_VERSION "${version_line}")
 option(LANDMARK_DETECTOR_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 option(LANDMARK_DETECTOR_PORTABLE "Leave out the AVX2 versions of the hot loops" OFF)
 
+if(Slicer_DIR)
+  set(LANDMARK_DETECTOR_URL "file://${PROJECT_SOURCE_DIR}" CACHE STRING
+    "Where this repository's files are served, for the Extensions Manager's links")
+  set(EXTENSION_HOMEPAGE "${LANDMARK_DETECTOR_URL}/README.md")
+  set(EXTENSION_CONTRIBUTORS "The LandmarkDetector authors")
+  set(EXTENSION_DESCRIPTION
+    "Finds anatomical landmarks in 3D scans on the CPU, says how sure it is, and learns from your own scans.")
+  set(EXTENSION_ICONURL "${LANDMARK_DETECTOR_URL}/Resources/Icons/LandmarkDetector.png")
+  set(EXTENSION_SCREENSHOTURLS "${LANDMARK_DETECTOR_URL}/docs/images/detect.jpg")
+  set(EXTENSION_DEPENDS "NA")
+  set(EXTENSION_LICENSE_FILE ${PROJECT_SOURCE_DIR}/LICENSE)
+  set(EXTENSION_README_FILE ${PROJECT_SOURCE_DIR}/README.md)
+  find_package(Slicer REQUIRED)
+  include(${Slicer_USE_FILE})
+  set(MODULES_BUILD_DIR ${CMAKE_BINARY_DIR}/${Slicer_QTSCRIPTEDMODULES_LIB_DIR})
+  set(PACKAGES_INSTALL_DIR ${Slicer_INSTALL_QTSCRIPTEDMODULES_LIB_DIR})
+else()
+  set(PACKAGES_INSTALL_DIR .)
+endif()
+
+# Slicer exports Python3_*. Finding that first makes pybind11 use it, and not the system's Python.
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(pybind11 CONFIG REQUIRED)
+# Slicer has no pybind11.
+include(FetchContent)
+FetchContent_Declare(pybind11
+  GIT_REPOSITORY https://github.com/pybind/pybind11.git
+  GIT_TAG v3.0.1
+  FIND_PACKAGE_ARGS CONFIG)
+FetchContent_MakeAvailable(pybind11)
 find_package(Threads REQUIRED)
 
 # Builds <package>/_core from the given sources.
@@ -36,11 +63,23 @@ function(add_native_core package)
     target_compile_definitions(${target} PRIVATE _GLIBCXX_ASSERTIONS)
     target_link_options(${target} PRIVATE ${sanitizers})
   endif()
-  install(TARGETS ${target} LIBRARY DESTINATION ${package})
+  if(Slicer_DIR)
+    # The generator expression keeps Visual Studio from adding a folder per configuration.
+    set_target_properties(${target} PROPERTIES
+      LIBRARY_OUTPUT_DIRECTORY "$<1:${MODULES_BUILD_DIR}/${package}>")
+  endif()
+  install(TARGETS ${target}
+    LIBRARY DESTINATION ${PACKAGES_INSTALL_DIR}/${package} COMPONENT RuntimeLibraries)
 endfunction()
 
 add_subdirectory(PictorialStructures)
 add_subdirectory(StratifiedForestCore)
 
-install(DIRECTORY Resources/Models Resources/Demo Resources/Templates
-  DESTINATION landmark_detector/Resources)
+if(Slicer_DIR)
+  add_subdirectory(LandmarkDetector)
+  include(${Slicer_EXTENSION_GENERATE_CONFIG})
+  include(${Slicer_EXTENSION_CPACK})
+else()
+  install(DIRECTORY Resources/Demo Resources/Models Resources/Templates
+    DESTINATION landmark_detector/Resources)
+endif()

@@ -21,6 +21,13 @@ MAY_IMPORT = {
         "pictorial_structures",
     }
     | COMMAND_LINE_ONLY,
+    "LandmarkDetector/LandmarkDetectorLib": {
+        "numpy",
+        "SimpleITK",
+        "landmark_detector",
+        "stratified_forest",
+    }
+    | {"slicer", "qt", "vtk", "SampleData"},
 }
 
 

@@ -1,6 +1,7 @@
 """Set up a private environment in .venv, then run a task in it.
 
 python tools/run.py test [PYTEST OPTIONS]   the tests
+python tools/run.py test-slicer [OPTIONS]   the Slicer modules' tests, on slicer-core
 python tools/run.py lint                    ruff, mypy and clang-format
 python tools/run.py sanitize                the native tests under ASan and UBSan (GCC on Linux)
 python tools/run.py python ARGUMENTS        the environment's Python
@@ -79,6 +80,9 @@ def main(task: str, *options: str) -> None:
     if task == "test":
         set_up("test")
         run(PYTHON, "-m", "pytest", *options)
+    elif task == "test-slicer":
+        set_up("slicer-test")
+        run(PYTHON, "-m", "pytest", "Testing/Slicer", *options)
     elif task == "lint":
         lint()
     elif task == "sanitize":

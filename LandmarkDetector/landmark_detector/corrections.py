@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from landmark_detector.errors import LandmarkError
-from landmark_detector.files.descriptions import as_pin
+from landmark_detector.files.descriptions import as_landmark
 from landmark_detector.files.markups import in_frame_of, read_point_list
 from landmark_detector.geometry import Grid, unit_axes
 from landmark_detector.labels import known_labels
@@ -29,7 +29,7 @@ def read_pins(
     points = read_point_list(Path(path), case)
     if not points.is_lps:
         points = in_frame_of(points, grid) if grid else points
-    return [pin for pin in map(as_pin, points.points) if pin]
+    return [pin for pin in map(as_landmark, points.points) if pin.pinned]
 
 
 def number_pins(pins: Pins, labels: Sequence[str]) -> dict[int, Landmark]:

@@ -11,13 +11,17 @@ from landmark_detector.anatomy import Anatomy
 from landmark_detector.confidence import Confidence, measure_clues
 from landmark_detector.corrections import Pins, follow_pins, number_pins
 from landmark_detector.errors import TooLargeError
+from landmark_detector.evidence import HoughEvidence, PictorialEvidence
 from landmark_detector.files.scans import read_scan
 from landmark_detector.landmark import Landmark
 from landmark_detector.progress import thread_count
 from landmark_detector.result import Result, Solution
 from landmark_detector.scan import Scan
 from landmark_detector.stages.candidate import Job
+from landmark_detector.stages.pictorial import PictorialStage
 from landmark_detector.stages.pipeline import Stage, check_stages, run_stages
+from pictorial_structures import Structure
+from pictorial_structures.graph import spanning_tree
 from stratified_forest.arrays import require
 
 ScanSource: TypeAlias = str | PathLike[str] | sitk.Image | Scan
@@ -49,6 +53,27 @@ class Model:
         counts |= {len(self.anatomy.mean_shape_mm), len(self.confidence.radii_mm)}
         require(len(counts) == 1, "landmark counts differ")
         check_stages(self.stages, self.anatomy)
+
+    @property
+    def map_kinds(self) -> tuple[str, ...]:
+        evidence = PictorialEvidence if self._structure else HoughEvidence
+        return evidence.landmark_kinds + evidence.shared_kinds
+
+    @property
+    def edges(self) -> list[tuple[str, str]]:
+        """The landmark graph. A forest has none, so it gets the shortest tree of its mean shape."""
+        shape = self.anatomy.mean_shape_mm
+        squared_lengths = np.sum((shape[:, None] - shape) ** 2, axis=2)
+        pairs = (
+            self._structure.graph.edges.tolist()
+            if self._structure
+            else spanning_tree(squared_lengths)
+        )
+        return [(self.labels[a], self.labels[b]) for a, b in pairs]
+
+    @property
+    def _structure(self) -> Structure | None:
+        return next((s.structure for s in self.stages if isinstance(s, PictorialStage)), None)
 
     def detect(self, scan: ScanSource, *, pins: Pins = (), threads: int | None = None) -> Result:
         """Find the landmarks in a file or a SimpleITK image. Threads do not change the answer."""

@@ -58,20 +58,26 @@ class Graph:
         NaN where a case lacks a part."""
         offsets = np.ma.masked_invalid(points[:, None] - points[:, :, None])
         variances = offsets.var(axis=0, ddof=_LEAST_CASES - 1).sum(axis=2).filled(np.inf)
-        reached, edges = [int(np.isnan(points).sum(axis=(0, 2)).argmin())], []
-        while len(reached) < len(variances):
-            open_ends = variances[reached]
-            open_ends[:, reached] = np.inf
-            if np.isinf(open_ends.min()):
-                raise ValueError("some parts never appear together with the others")
-            row, child = np.unravel_index(open_ends.argmin(), open_ends.shape)
-            edges.append((reached[row], int(child)))
-            reached.append(int(child))
+        edges = spanning_tree(variances, root=int(np.isnan(points).sum(axis=(0, 2)).argmin()))
         boxes = np.array(
             [_box(offsets[:, a, b].compressed().reshape(-1, 3)) for a, b in edges], np.int32
         )
         low, high = boxes.reshape(-1, 2, 3).transpose(1, 0, 2)
         return cls(np.array(edges, np.int32).reshape(-1, 2), low, high, violation)
+
+
+def spanning_tree(weights: Array, root: int = 0) -> list[tuple[int, int]]:
+    """The minimum spanning tree of a square matrix, as parents and children in Prim's order."""
+    reached, edges = [root], []
+    while len(reached) < len(weights):
+        open_ends = weights[reached]
+        open_ends[:, reached] = np.inf
+        if np.isinf(open_ends.min()):
+            raise ValueError("some parts never appear together with the others")
+        row, child = np.unravel_index(open_ends.argmin(), open_ends.shape)
+        edges.append((reached[row], int(child)))
+        reached.append(int(child))
+    return edges
 
 
 def _box(offsets: Array) -> Array:

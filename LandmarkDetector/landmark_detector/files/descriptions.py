@@ -11,7 +11,10 @@ from landmark_detector.files.point_lists import Point
 from landmark_detector.landmark import Landmark
 
 _MARKED_ABSENT = "marked absent"
-_OURS = re.compile(r"(found|doubtful|accepted) at LPS (-?\d+\.\d+) (-?\d+\.\d+) (-?\d+\.\d+)")
+_NUMBER = r"(-?\d+(?:\.\d+)?(?:e[+-]\d+)?)"
+_OURS = re.compile(
+    rf"(found|doubtful|accepted) at LPS {_NUMBER} {_NUMBER} {_NUMBER}(?:; radius90 {_NUMBER})?"
+)
 _UNMOVED_MM = 2e-3
 
 
@@ -24,15 +27,19 @@ def describe(landmark: Landmark) -> str:
     )
 
 
-def as_pin(point: Point) -> Landmark | None:
-    """What a person has decided about this point, if anything."""
+def as_landmark(point: Point) -> Landmark:
+    """The landmark that was described, or what a person has made of it since."""
     ours = _OURS.match(point.description)
     if point.position is None:
         was_marked = ours or point.description.startswith((_MARKED_ABSENT, "corrected at"))
-        return Landmark(point.label, "absent", pinned=True) if was_marked else None
+        return Landmark(point.label, "absent", pinned=bool(was_marked))
     x, y, z = point.position.tolist()
-    if not ours or np.abs(point.position - np.array(ours.groups()[1:], float)).max() > _UNMOVED_MM:
+    if (
+        not ours
+        or np.abs(point.position - np.array(ours.group(2, 3, 4), float)).max() > _UNMOVED_MM
+    ):
         return Landmark(point.label, "corrected", (x, y, z), pinned=True)
-    return (
-        Landmark(point.label, "accepted", (x, y, z), pinned=True) if ours[1] == "accepted" else None
-    )
+    if ours[1] == "accepted":
+        return Landmark(point.label, "accepted", (x, y, z), pinned=True)
+    radius = float(ours[5]) if ours[5] else None
+    return Landmark(point.label, "found" if ours[1] == "found" else "doubtful", (x, y, z), radius)

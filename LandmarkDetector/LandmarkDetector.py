@@ -1,0 +1,46 @@
+"""Slicer module: detect landmarks, see the maps behind them, correct and export."""
+
+from typing import Any
+
+import slicer
+from slicer.i18n import tr as _
+from slicer.i18n import translate
+from slicer.ScriptedLoadableModule import (
+    ScriptedLoadableModule,
+    ScriptedLoadableModuleTest,
+    ScriptedLoadableModuleWidget,
+)
+
+from LandmarkDetectorLib import hosting
+
+
+class LandmarkDetector(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        parent.title = _("Landmark Detector")
+        parent.categories = [translate("qSlicerAbstractCoreModule", "Quantification")]
+        parent.helpText = _(
+            "Finds anatomical landmarks in a 3D scan. Choose a scan and a model, then click "
+            "Detect. Check the doubtful points first. Drag a point to correct it, and the "
+            "others follow."
+        )
+        hosting.describe_module(parent, "LandmarkDetector")
+        slicer.app.connect("startupCompleted()", hosting.register_sample_data)
+
+
+class LandmarkDetectorWidget(hosting.PanelHost, ScriptedLoadableModuleWidget):
+    def make_panel(self) -> Any:
+        from LandmarkDetectorLib.detector_panel import DetectorPanel
+
+        return DetectorPanel(self.layout)
+
+
+class LandmarkDetectorTest(ScriptedLoadableModuleTest):
+    def setUp(self) -> None:
+        slicer.mrmlScene.Clear()
+
+    def test_detect_correct_and_export(self) -> None:
+        from LandmarkDetectorLib.scenarios import detect_correct_and_export
+
+        for model in ("cardiac-sax", "neck-ct"):
+            detect_correct_and_export(self, model)

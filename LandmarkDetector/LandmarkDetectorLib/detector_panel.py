@@ -1,0 +1,226 @@
+"""The Landmark Detector panel."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from landmark_detector import Landmark, LandmarkError
+from landmark_detector.landmark import Status
+from LandmarkDetectorLib import markups, model_shelf, overlays, views
+from LandmarkDetectorLib.correction import Correction, point_lists_of
+from LandmarkDetectorLib.panel import Panel, chosen, fill_choices, status_name
+
+_ORDER: tuple[Status, ...] = ("doubtful", "absent", "found", "corrected", "accepted")
+_ENDINGS = (".mrk.json", ".fcsv", ".csv")
+
+
+class DetectorPanel(Panel):
+    def __init__(self, layout: Any) -> None:
+        super().__init__(layout, "LandmarkDetector.ui")
+        self.correction: Correction | None = None
+        # Each scan keeps its undo history while another one is looked at.
+        self._corrections: dict[str, Correction] = {}
+        self._definitions: dict[str, str] = {}
+        self._map_shown: tuple[object, ...] = ()
+        ui, scene = self.ui, slicer.mrmlScene
+        self._offer_models()
+        self.on(ui.scanSelector, "currentNodeChanged(vtkMRMLNode*)", self._take_up_scan)
+        self.on(ui.modelBox, "currentIndexChanged(int)", self._take_up_points)
+        self.on(ui.openModelButton, "clicked()", self._open_model)
+        self.on(ui.detectButton, "clicked()", self._detect)
+        self.on(ui.landmarkTable, "itemSelectionChanged()", self._go_to_selected)
+        self.on(ui.landmarkTable, "cellClicked(int,int)", self._go_to_selected)
+        for button, action in (
+            (ui.acceptButton, Correction.accept),
+            (ui.unpinButton, Correction.unpin),
+            (ui.absentButton, Correction.mark_absent),
+            (ui.placeButton, Correction.place),
+        ):
+            self.on(button, "clicked()", partial(self._with_selected, action))
+        self.on(ui.undoButton, "clicked()", partial(self._with_points, Correction.undo))
+        self.on(ui.redoButton, "clicked()", partial(self._with_points, Correction.redo))
+        self.on(ui.exportButton, "clicked()", partial(self._with_points, self._export))
+        self.on(ui.mapBox, "currentIndexChanged(int)", self._show_evidence)
+        for box in (ui.allLandmarksBox, ui.graphBox):
+            self.on(box, "toggled(bool)", self._show_evidence)
+        for slider in (ui.opacitySlider, ui.thresholdSlider):
+            self.on(slider, "valueChanged(int)", self._show_evidence)
+        self.on_scene(scene.NodeRemovedEvent, self._drop_what_is_gone)
+        self.on_scene(scene.EndImportEvent, self._take_up_scan)
+        self.attempt(self._take_up_scan)
+
+    def close(self) -> None:
+        super().close()
+        for correction in self._corrections.values():
+            correction.close()
+
+    def on_model_added(self, name: str) -> None:
+        self._offer_models(name)
+        self._take_up_points()
+
+    def _offer_models(self, selected: str = "") -> None:
+        names = dict.fromkeys(filter(None, [*model_shelf.model_names(), selected]))
+        fill_choices(self.ui.modelBox, [(Path(name).stem, name) for name in names], selected)
+
+    def _open_model(self) -> None:
+        kinds = _("Models") + " (*.ldmodel);;" + _("All files") + " (*)"
+        if name := qt.QFileDialog.getOpenFileName(self.widget, _("Open a model"), "", kinds):
+            model_shelf.add_model(Path(name))
+
+    def _take_up_scan(self) -> None:
+        """If the scan has points already, go on with the model that they came from."""
+        lists = point_lists_of(self.ui.scanSelector.currentNode())
+        if lists and chosen(self.ui.modelBox) not in lists:
+            self._offer_models(next(iter(lists)))
+        self._take_up_points()
+
+    def _take_up_points(self) -> None:
+        node = point_lists_of(self.ui.scanSelector.currentNode()).get(chosen(self.ui.modelBox))
+        # While a scene loads, a node is there before its points are.
+        if node is None or slicer.mrmlScene.IsImporting():
+            self._work_on(None)
+        else:
+            self._work_on(self._corrections.get(node.GetID()) or Correction(node))
+
+    def _work_on(self, correction: Correction | None) -> None:
+        self.correction = correction
+        if correction:
+            self._corrections[correction.node.GetID()] = correction
+            correction.on_change = self._refresh
+            correction.on_error = lambda error: self.say(str(error), is_error=True)
+        self._refresh()
+
+    def _drop_what_is_gone(self) -> None:
+        for key, correction in list(self._corrections.items()):
+            if not correction.is_in_scene:
+                self._corrections.pop(key).close()
+                if correction is self.correction:
+                    self._work_on(None)
+
+    def _detect(self) -> None:
+        self._take_up_points()
+        with slicer.util.WaitCursor():
+            if self.correction:
+                self.correction.detect_again()
+            else:
+                self._work_on(
+                    Correction.detect(self.ui.scanSelector.currentNode(), chosen(self.ui.modelBox))
+                )
+        if correction := self.correction:
+            points = markups.world_points(correction.volume, correction.landmarks)
+            views.show_volume(correction.volume, points)
+            # The first row is the point that most needs a look.
+            self.ui.landmarkTable.setCurrentCell(0, 0)
+            self._go_to_selected()
+
+    def _with_points(self, action: Callable[[Correction], None]) -> None:
+        if self.correction:
+            markups.stop_placing()
+            action(self.correction)
+
+    def _with_selected(self, action: Callable[[Correction, str], None]) -> None:
+        label = self.selected_label()
+        self._with_points(lambda correction: action(correction, label))
+
+    def _selected(self) -> Landmark | None:
+        landmarks = self.correction.landmarks if self.correction else ()
+        return next((point for point in landmarks if point.label == self.selected_label()), None)
+
+    def _go_to_selected(self) -> None:
+        if self.correction and (point := self._selected()):
+            for world in markups.world_points(self.correction.volume, [point]):
+                views.jump_to(world)
+        self._refresh_selection()
+
+    def _export(self, correction: Correction) -> None:
+        kinds = _("Points") + f" ({' '.join('*' + ending for ending in _ENDINGS)})"
+        ending = _ENDINGS[self.ui.formatBox.currentIndex]
+        name = qt.QFileDialog.getSaveFileName(
+            self.widget, _("Export the points"), correction.volume.GetName() + ending, kinds
+        )
+        if name:
+            correction.export(Path(name))
+            self.say(_("Exported to {path}.").format(path=name))
+
+    def _refresh(self) -> None:
+        ui, correction = self.ui, self.correction
+        landmarks = correction.landmarks if correction else ()
+        self._definitions = {}
+        kinds: tuple[str, ...] = ()
+        counts = Counter(point.status for point in landmarks)
+        tally = ", ".join(
+            f"{counts[status]} {status_name(status)}" for status in _ORDER if counts[status]
+        )
+        self.say(" ".join([f"{tally}.", *correction.messages]) if correction else "")
+        try:
+            if correction:
+                model = correction.model
+                self._definitions = dict(zip(model.labels, model.definitions, strict=True))
+                kinds = model.map_kinds
+        except LandmarkError as error:
+            self.say(str(error), is_error=True)
+
+        def cells(point: Landmark) -> tuple[str, ...]:
+            radius = f"{float(f'{point.radius90_mm:.2g}'):g} mm" if point.radius90_mm else ""
+            return (
+                point.label,
+                status_name(point.status),
+                radius,
+                self._definitions.get(point.label, ""),
+            )
+
+        self.fill_landmark_table(
+            sorted(landmarks, key=lambda point: _ORDER.index(point.status)), cells
+        )
+        fill_choices(
+            ui.mapBox,
+            [(_("None"), ""), *((_map_title(kind), kind) for kind in kinds)],
+            chosen(ui.mapBox),
+        )
+        ui.resultsFrame.visible = correction is not None
+        ui.undoButton.enabled = bool(correction and correction.can_undo)
+        ui.redoButton.enabled = bool(correction and correction.can_redo)
+        self._refresh_selection()
+
+    def _refresh_selection(self) -> None:
+        ui, point = self.ui, self._selected()
+        ui.definitionLabel.text = self._definitions.get(self.selected_label(), "")
+        ui.acceptButton.enabled = bool(point and point.status in ("found", "doubtful"))
+        ui.unpinButton.enabled = bool(point and point.pinned)
+        ui.absentButton.enabled = bool(point and point.status != "absent")
+        ui.placeButton.enabled = point is not None
+        self._show_evidence()
+
+    def _show_evidence(self) -> None:
+        ui, correction, kind = self.ui, self.correction, chosen(self.ui.mapBox)
+        if correction and ui.graphBox.checked:
+            overlays.show_graph(correction.volume, correction.landmarks, correction.model.edges)
+        else:
+            overlays.hide_graph()
+        if not correction or not kind:
+            self._map_shown = ()
+            overlays.hide_map()
+            return
+        label = None if ui.allLandmarksBox.checked else self.selected_label() or None
+        wanted = (correction.result.evidence, kind, label)
+        if wanted != self._map_shown or not overlays.has_map():
+            overlays.show_map(correction.volume, correction.result, kind, label, _map_title(kind))
+            self._map_shown = wanted
+        overlays.follow(correction.volume)
+        overlays.style_map(ui.opacitySlider.value / 100, ui.thresholdSlider.value / 100)
+
+
+def _map_title(kind: str) -> str:
+    titles = {
+        "hough": _("Hough votes"),
+        "surface": _("Surface"),
+        "posterior": _("Posterior"),
+        "min_marginal": _("Min-marginal"),
+    }
+    return titles[kind]

@@ -1,0 +1,110 @@
+"""Landmarks in a markups node.
+
+A point's description holds its status and radius, so the node alone is the whole state, and a
+saved scene needs nothing else.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import slicer
+
+from landmark_detector import Landmark
+from landmark_detector.files.descriptions import as_landmark, describe
+from landmark_detector.files.point_lists import Point
+from LandmarkDetectorLib import volumes
+
+VOLUME = "LandmarkDetector.Volume"
+_SURE, _DOUBTFUL = (0.2, 0.9, 0.45), (1.0, 0.7, 0.1)
+
+
+def new_point_list(volume: Any, name: str) -> Any:
+    node = slicer.mrmlScene.AddNewNodeByClass(
+        "vtkMRMLMarkupsFiducialNode", slicer.mrmlScene.GenerateUniqueName(name)
+    )
+    node.CreateDefaultDisplayNodes()
+    node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+    node.SetNodeReferenceID(VOLUME, volume.GetID())
+    display = node.GetDisplayNode()
+    # Doubtful points are the unselected ones, which Slicer draws in a colour of their own.
+    display.SetSelectedColor(_SURE)
+    display.SetColor(_DOUBTFUL)
+    display.SetGlyphScale(2.5)
+    display.SetTextScale(3.0)
+    return node
+
+
+def point_lists_in(volume: Any) -> list[Any]:
+    """The lists that were made for this volume, oldest first."""
+    nodes = slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")
+    return [node for node in nodes if volume and node.GetNodeReferenceID(VOLUME) == volume.GetID()]
+
+
+def read_landmarks(node: Any, volume: Any) -> tuple[Landmark, ...]:
+    """In the volume's frame. A point that is no longer where we put it counts as corrected."""
+    landmarks = []
+    for index in range(node.GetNumberOfControlPoints()):
+        position = None
+        if node.GetNthControlPointPositionStatus(index) == node.PositionDefined:
+            position = np.array(volumes.other_frame(node.GetNthControlPointPosition(index)))
+            if node.GetTransformNodeID() != volume.GetTransformNodeID():
+                world = node.GetNthControlPointPositionWorld(index)
+                position = np.array(volumes.from_world_ras(volume, world))
+        label, description = (
+            node.GetNthControlPointLabel(index),
+            node.GetNthControlPointDescription(index),
+        )
+        landmarks.append(as_landmark(Point(label.strip(), position, description)))
+    return tuple(landmarks)
+
+
+def write_landmarks(node: Any, volume: Any, landmarks: Iterable[Landmark]) -> None:
+    """By label. Points with other labels are a person's own, and stay where they are."""
+    with slicer.util.NodeModify(node):
+        for landmark in landmarks:
+            index = index_of(node, landmark.label)
+            if landmark.position_lps_mm is None:
+                node.SetNthControlPointPositionMissing(index)
+            elif node.GetTransformNodeID() == volume.GetTransformNodeID():
+                node.SetNthControlPointPosition(
+                    index, *volumes.other_frame(landmark.position_lps_mm)
+                )
+            else:
+                world = volumes.to_world_ras(volume, landmark.position_lps_mm)
+                node.SetNthControlPointPositionWorld(index, *world)
+            node.SetNthControlPointDescription(index, describe(landmark))
+            node.SetNthControlPointSelected(index, landmark.status != "doubtful")
+
+
+def index_of(node: Any, label: str) -> int:
+    """The point with this label, which is added, unplaced, if there is none."""
+    index: int = node.GetControlPointIndexByLabel(label)
+    if index < 0:
+        index = node.AddControlPoint([0, 0, 0], label)
+        node.UnsetNthControlPointPosition(index)
+    return index
+
+
+def start_placing(node: Any, label: str) -> None:
+    """The next click in a view places this point."""
+    scene, index = slicer.mrmlScene, index_of(node, label)
+    node.UnsetNthControlPointPosition(index)
+    node.SetControlPointPlacementStartIndex(index)
+    selection = scene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
+    selection.SetReferenceActivePlaceNodeClassName(node.GetClassName())
+    selection.SetActivePlaceNodeID(node.GetID())
+    interaction = scene.GetNodeByID("vtkMRMLInteractionNodeSingleton")
+    interaction.SetPlaceModePersistence(False)
+    interaction.SetCurrentInteractionMode(interaction.Place)
+
+
+def stop_placing() -> None:
+    interaction = slicer.mrmlScene.GetNodeByID("vtkMRMLInteractionNodeSingleton")
+    if interaction.GetCurrentInteractionMode() == interaction.Place:
+        interaction.SetCurrentInteractionMode(interaction.ViewTransform)
+
+
+def world_points(volume: Any, landmarks: Sequence[Landmark]) -> list[Any]:
+    """The RAS world positions of those that are not absent."""
+    return [volumes.to_world_ras(volume, p.position_lps_mm) for p in landmarks if p.position_lps_mm]

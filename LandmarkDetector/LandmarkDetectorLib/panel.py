@@ -1,0 +1,140 @@
+"""What the two panels have in common."""
+
+import html
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from landmark_detector import Landmark, LandmarkError
+from landmark_detector.files.scans import SCAN_SUFFIXES
+from LandmarkDetectorLib import model_shelf, views, volumes
+from LandmarkDetectorLib.hosting import panel_resource
+
+_STATUS_COLOURS = {
+    "doubtful": "#b36b00",
+    "absent": "#808080",
+    "corrected": "#1a73c8",
+    "accepted": "#1a73c8",
+}
+
+
+def status_name(status: str) -> str:
+    names = {
+        "found": _("found"),
+        "doubtful": _("doubtful"),
+        "absent": _("absent"),
+        "corrected": _("corrected"),
+        "accepted": _("accepted"),
+    }
+    return names[status]
+
+
+def plain_tooltip(text: str) -> str:
+    """Qt would take anything that looks like markup for markup."""
+    return f"<p>{html.escape(text)}</p>"
+
+
+class Panel:
+    """A .ui file with a scan selector, a table of landmarks and a line for messages."""
+
+    def __init__(self, layout: Any, ui_file: str) -> None:
+        self.widget = slicer.util.loadUI(panel_resource("UI", ui_file))
+        layout.addWidget(self.widget)
+        self.ui = slicer.util.childWidgetVariables(self.widget)
+        self._rows: list[str] = []
+        self._is_open = True
+        self._scene_observers: list[int] = []
+        self.ui.scanSelector.setMRMLScene(slicer.mrmlScene)
+        self.on(self.ui.loadScanButton, "clicked()", self._load_scan)
+        model_shelf.listeners.append(self.on_model_added)
+        self.say("")
+
+    def close(self) -> None:
+        self._is_open = False
+        model_shelf.listeners.remove(self.on_model_added)
+        for tag in self._scene_observers:
+            slicer.mrmlScene.RemoveObserver(tag)
+
+    def on_model_added(self, name: str) -> None:
+        raise NotImplementedError
+
+    def on(self, widget: Any, signal: str, action: Callable[[], None]) -> None:
+        widget.connect(signal, lambda *_values: self.attempt(action))
+
+    def on_scene(self, event: int, action: Callable[[], None]) -> None:
+        self._scene_observers.append(
+            slicer.mrmlScene.AddObserver(event, lambda *_event: self.attempt(action))
+        )
+
+    def attempt(self, action: Callable[[], None]) -> None:
+        # Widgets go on signalling between a module's clean-up and their own end.
+        try:
+            if self._is_open:
+                action()
+        except (LandmarkError, OSError) as error:
+            self.say(str(error), is_error=True)
+        except MemoryError:
+            self.say(_("There is not enough memory for this."), is_error=True)
+
+    def say(self, text: str, *, is_error: bool = False) -> None:
+        label = self.ui.messageLabel
+        label.text, label.visible = text, bool(text)
+        label.styleSheet = "color: #c62828;" if is_error else ""
+
+    def fill_landmark_table(
+        self, landmarks: Sequence[Landmark], cells: Callable[[Landmark], Sequence[str]]
+    ) -> None:
+        """The second cell is the status. The selected landmark stays so, wherever it moves."""
+        table, selected = self.ui.landmarkTable, self.selected_label()
+        self._rows = [point.label for point in landmarks]
+        was_blocked = table.blockSignals(True)
+        fill_table(table, [cells(point) for point in landmarks])
+        for row, point in enumerate(landmarks):
+            if point.status in _STATUS_COLOURS:
+                table.item(row, 1).setForeground(
+                    qt.QBrush(qt.QColor(_STATUS_COLOURS[point.status]))
+                )
+        table.clearSelection()
+        table.setCurrentCell(self._rows.index(selected) if selected in self._rows else -1, 0)
+        table.blockSignals(was_blocked)
+
+    def selected_label(self) -> str:
+        row = self.ui.landmarkTable.currentRow()
+        return self._rows[row] if 0 <= row < len(self._rows) else ""
+
+    def _load_scan(self) -> None:
+        kinds = _("Scans") + f" ({' '.join('*' + suffix for suffix in SCAN_SUFFIXES)})"
+        if name := qt.QFileDialog.getOpenFileName(self.widget, _("Load a scan"), "", kinds):
+            volume = volumes.load_volume(Path(name))
+            self.say("")
+            self.ui.scanSelector.setCurrentNode(volume)
+            views.show_volume(volume)
+
+
+def fill_table(table: Any, rows: Sequence[Sequence[str]]) -> None:
+    table.rowCount = len(rows)
+    for row, cells in enumerate(rows):
+        for column, text in enumerate(cells):
+            item = qt.QTableWidgetItem(text)
+            item.setToolTip(plain_tooltip(text))
+            table.setItem(row, column, item)
+    for column in range(table.columnCount - 1):
+        table.resizeColumnToContents(column)
+
+
+def fill_choices(box: Any, choices: Sequence[tuple[str, str]], selected: str = "") -> None:
+    """Each choice is what is shown and what it stands for. No signal is sent."""
+    was_blocked = box.blockSignals(True)
+    box.clear()
+    for text, value in choices:
+        box.addItem(text, value)
+    box.currentIndex = max(box.findData(selected), 0)
+    box.blockSignals(was_blocked)
+
+
+def chosen(box: Any) -> str:
+    return str(box.itemData(box.currentIndex) or "")

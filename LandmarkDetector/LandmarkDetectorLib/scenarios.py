@@ -1,0 +1,90 @@
+"""The modules' self-tests. They need a scene, and no window."""
+
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+from unittest import TestCase
+
+import numpy as np
+import slicer
+
+from landmark_detector.files.markups import read_markups
+from landmark_detector.geometry import affine, transform, turn_about_z
+from landmark_detector.resources import resource
+from landmark_detector.training.worker import Worker
+from LandmarkDetectorLib import annotation, markups, volumes
+from LandmarkDetectorLib.correction import Correction
+from stratified_forest.arrays import Array
+
+_NEAR_MM = 8
+_MOST_TRAINING_SECONDS = 900
+
+
+def demo_volume(model: str) -> tuple[Any, dict[str, Array]]:
+    """The volume node, and its true points in LPS."""
+    volume = volumes.load_volume(resource("Demo", f"{model}.nii.gz"))
+    return volume, read_markups(resource("Demo", f"{model}.mrk.json"))
+
+
+def detect_correct_and_export(case: TestCase, demo: str, model: str = "") -> None:
+    volume, truth = demo_volume(demo)
+    to_world_ras = affine(turn_about_z(0.7), np.array([30.0, -20.0, 55.0]))
+    parent = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+    slicer.util.updateTransformMatrixFromArray(parent, to_world_ras)
+    volume.SetAndObserveTransformNodeID(parent.GetID())
+    expected = transform(to_world_ras, np.array([volumes.other_frame(p) for p in truth.values()]))
+
+    correction = Correction.detect(volume, model or demo)
+    node = correction.node
+    detected = slicer.util.arrayFromMarkupsControlPoints(node, world=True)
+    case.assertEqual([point.label for point in correction.landmarks], list(truth))
+    case.assertLess(np.linalg.norm(detected - expected, axis=1).max(), _NEAR_MM)
+
+    pin = detected[0] + (3, 0, 2)
+    node.SetNthControlPointPositionWorld(0, *pin)
+    node.InvokeEvent(node.PointEndInteractionEvent)
+    corrected = slicer.util.arrayFromMarkupsControlPoints(node, world=True)
+    case.assertEqual(correction.landmarks[0].status, "corrected")
+    np.testing.assert_allclose(corrected[0], pin, atol=1e-6)
+    case.assertGreater(np.abs(corrected - detected)[1:].max(), 0.01)
+
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("points.mrk.json", "points.fcsv", "points.csv"):
+            correction.export(Path(folder, name))
+            exported = [volumes.other_frame(p) for p in read_markups(Path(folder, name)).values()]
+            np.testing.assert_allclose(exported, corrected, atol=1e-3)
+
+    correction.undo()
+    np.testing.assert_allclose(
+        slicer.util.arrayFromMarkupsControlPoints(node, world=True), detected, atol=1e-6
+    )
+    correction.close()
+
+
+def add_turned_cases(folder: Path, count: int) -> None:
+    """Copies of the cardiac demo scan, turned and scaled, with points placed from its template."""
+    volume, truth = demo_volume("cardiac-sax")
+    voxels, to_lps = slicer.util.arrayFromVolume(volume).copy(), volumes.index_to_lps(volume)
+    for number, size in enumerate(np.linspace(0.9, 1.1, count)):
+        change = affine(turn_about_z(number) * (size, size, 1))
+        volumes.fill_volume(volume, voxels, change @ to_lps)
+        node = annotation.start_list(volume, annotation.template_definitions("cardiac-sax"))
+        for label, point in truth.items():
+            place = volumes.other_frame(transform(change, point))
+            node.SetNthControlPointPosition(markups.index_of(node, label), *place)
+        annotation.add_to_dataset(folder, f"case {number}", volume, node)
+
+
+def add_cases_and_train(case: TestCase) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        add_turned_cases(folder, 5)
+        worker = Worker(folder, annotation.new_model_path(folder), effort=0.03)
+        deadline = time.monotonic() + _MOST_TRAINING_SECONDS
+        while worker.poll().running and time.monotonic() < deadline:
+            time.sleep(0.2)
+        worker.cancel()
+        case.assertEqual(worker.state.error, "")
+        case.assertEqual((worker.state.summary or {}).get("cases"), 5)
+        detect_correct_and_export(case, "cardiac-sax", str(worker.output))

@@ -1,0 +1,235 @@
+"""The Landmark Trainer panel."""
+
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from landmark_detector import Landmark, LandmarkError, template_names
+from landmark_detector.training.worker import Worker, WorkerState
+from LandmarkDetectorLib import annotation, markups, model_shelf, views
+from LandmarkDetectorLib.panel import Panel, chosen, fill_choices, fill_table
+
+_POLL_MS = 200
+_QUICK_EFFORT = 0.05
+
+
+class TrainerPanel(Panel):
+    def __init__(self, layout: Any) -> None:
+        super().__init__(layout, "LandmarkTrainer.ui")
+        self.worker: Worker | None = None
+        self._observed: list[tuple[Any, int]] = []
+        self._timer = qt.QTimer()
+        self._timer.interval = _POLL_MS
+        ui = self.ui
+        ui.pointsSelector.setMRMLScene(slicer.mrmlScene)
+        self.on(self._timer, "timeout()", self._poll)
+        self.on(ui.folderButton, "clicked()", self._choose_folder)
+        self.on(ui.scanSelector, "currentNodeChanged(vtkMRMLNode*)", self._take_up_scan)
+        self.on(ui.pointsSelector, "currentNodeChanged(vtkMRMLNode*)", self._take_up_points)
+        self.on(ui.startButton, "clicked()", self._start_list)
+        self.on(ui.landmarkTable, "cellClicked(int,int)", self._go_to_selected)
+        self.on(ui.placeButton, "clicked()", self._place)
+        self.on(ui.newLandmarkButton, "clicked()", self._add_landmark)
+        self.on(ui.addCaseButton, "clicked()", self._add_case)
+        self.on(ui.checkButton, "clicked()", lambda: self._start_worker(trains=False))
+        self.on(ui.trainButton, "clicked()", lambda: self._start_worker(trains=True))
+        self.on(ui.cancelButton, "clicked()", self._cancel)
+        self._offer_starts("")
+        self._show_work(None)
+        self._take_up_scan()
+        self._take_up_points()
+
+    def close(self) -> None:
+        super().close()
+        self._observe(None)
+        self._cancel()
+
+    def on_model_added(self, name: str) -> None:
+        self._offer_starts(f"model:{name}")
+
+    def _offer_starts(self, selected: str) -> None:
+        choices = [(_("A new, empty list"), "new:"), (_("The data set's landmarks"), "dataset:")]
+        choices += [
+            (_("Template {name}").format(name=name), f"template:{name}")
+            for name in template_names()
+        ]
+        choices += [
+            (_("Points detected by {name}").format(name=Path(name).stem), f"model:{name}")
+            for name in model_shelf.model_names()
+        ]
+        fill_choices(self.ui.startBox, choices, selected)
+
+    def _folder(self) -> Path:
+        folder = Path(self.ui.folderEdit.text.strip()).expanduser()
+        if not folder.is_absolute():
+            raise LandmarkError(_("Choose a folder for the data set first."))
+        return folder
+
+    def _points(self) -> Any:
+        if node := self.ui.pointsSelector.currentNode():
+            return node
+        raise LandmarkError(_("Start a list of points first."))
+
+    def _choose_folder(self) -> None:
+        if name := qt.QFileDialog.getExistingDirectory(self.widget, _("The data set's folder")):
+            self.ui.folderEdit.text = name
+
+    def _take_up_scan(self) -> None:
+        volume = self.ui.scanSelector.currentNode()
+        self.ui.caseEdit.text = volume.GetName() if volume else ""
+        # Another scan's points must never be added with this one by oversight.
+        self.ui.pointsSelector.setCurrentNode(next(reversed(markups.point_lists_in(volume)), None))
+
+    def _take_up_points(self) -> None:
+        self._observe(self.ui.pointsSelector.currentNode())
+        self._show_points()
+
+    def _observe(self, node: Any) -> None:
+        for observed, tag in self._observed:
+            observed.RemoveObserver(tag)
+        names = (
+            "PointAdded",
+            "PointRemoved",
+            "PointPositionDefined",
+            "PointPositionUndefined",
+            "PointEndInteraction",
+        )
+        events = [getattr(node, f"{name}Event") for name in names if node]
+        self._observed = [
+            (node, node.AddObserver(e, lambda *_event: self._show_points())) for e in events
+        ]
+
+    def _landmarks(self) -> tuple[Landmark, ...]:
+        node, volume = self.ui.pointsSelector.currentNode(), self.ui.scanSelector.currentNode()
+        return markups.read_landmarks(node, volume) if node and volume else ()
+
+    def _show_points(self) -> None:
+        node = self.ui.pointsSelector.currentNode()
+        definitions = annotation.definitions_of(node) if node else {}
+        states = {"absent": _("not placed"), "found": _("detected"), "doubtful": _("doubtful")}
+        self.fill_landmark_table(
+            self._landmarks(),
+            lambda p: (p.label, states.get(p.status, _("placed")), definitions.get(p.label, "")),
+        )
+
+    def _start_list(self) -> None:
+        volume = self.ui.scanSelector.currentNode()
+        kind, name = chosen(self.ui.startBox).split(":", 1)
+        if kind == "model":
+            node = annotation.start_from_model(volume, name)
+        elif kind == "dataset":
+            node = annotation.start_list(volume, annotation.dataset_definitions(self._folder()))
+        else:
+            node = annotation.start_list(
+                volume, annotation.template_definitions(name) if name else {}
+            )
+        self.ui.pointsSelector.setCurrentNode(node)
+        views.show_volume(volume, markups.world_points(volume, self._landmarks()))
+        self.say("")
+
+    def _go_to_selected(self) -> None:
+        selected = [point for point in self._landmarks() if point.label == self.selected_label()]
+        for world in markups.world_points(self.ui.scanSelector.currentNode(), selected):
+            views.jump_to(world)
+
+    def _place(self) -> None:
+        """The selected point or, with none selected, the first that is not placed."""
+        node, selected = self._points(), self.selected_label()
+        unplaced = [point.label for point in self._landmarks() if point.position_lps_mm is None]
+        label = selected or next(iter(unplaced), "")
+        if not label:
+            raise LandmarkError(_("Select the point to place, or add a landmark."))
+        markups.start_placing(node, label)
+        self.say(_("Click in a view to place {label}.").format(label=label))
+
+    def _add_landmark(self) -> None:
+        annotation.add_landmark(self._points(), self.ui.newLandmarkEdit.text)
+        self.ui.newLandmarkEdit.text = ""
+        self.say("")
+
+    def _add_case(self) -> None:
+        ui, name = self.ui, self.ui.caseEdit.text
+        count = annotation.add_to_dataset(
+            self._folder(),
+            name,
+            ui.scanSelector.currentNode(),
+            self._points(),
+            overwrite=ui.replaceBox.checked,
+        )
+        ui.replaceBox.checked = False
+        self.say(_("Added {name} with {count} points.").format(name=name, count=count))
+
+    def _start_worker(self, *, trains: bool) -> None:
+        folder = self._folder()
+        output = annotation.new_model_path(folder) if trains else None
+        self.worker = Worker(folder, output, _QUICK_EFFORT if self.ui.quickBox.checked else 1.0)
+        self.say("")
+        self._show_work(self.worker.state)
+        self._timer.start()
+
+    def _cancel(self) -> None:
+        if self.worker and self.worker.state.running:
+            self.worker.cancel()
+            self._poll()
+
+    def _poll(self) -> None:
+        if not self.worker:
+            return
+        state, output = self.worker.poll(), self.worker.output
+        self._show_work(state)
+        if state.running:
+            return
+        self._timer.stop()
+        if state.summary is None:
+            self.say(
+                state.error or _("Cancelled. No model was written."), is_error=bool(state.error)
+            )
+        elif output is None:
+            text = _("{cases} cases, {labels} landmarks, {warnings} warnings.")
+            self.say(
+                text.format(
+                    cases=state.summary["cases"],
+                    labels=len(state.summary["labels"]),
+                    warnings=len(state.warnings),
+                )
+            )
+        else:
+            self._show_validation(state.summary, output)
+            model_shelf.add_model(output)
+
+    def _show_work(self, state: WorkerState | None) -> None:
+        ui, running = self.ui, bool(state and state.running)
+        ui.progressBar.visible = ui.cancelButton.visible = running
+        ui.checkButton.enabled = ui.trainButton.enabled = ui.addCaseButton.enabled = not running
+        ui.validationTable.visible = False
+        lines = (
+            [_("Warning: {text}").format(text=text) for text in state.warnings] + state.notes
+            if state
+            else []
+        )
+        ui.logText.visible = bool(lines)
+        if ui.logText.plainText != "\n".join(lines):
+            ui.logText.plainText = "\n".join(lines)
+        if state:
+            ui.progressBar.maximum, ui.progressBar.value = state.steps, state.steps_done
+            ui.progressBar.format = f"{state.task} %p%"
+
+    def _show_validation(self, summary: dict[str, Any], output: Path) -> None:
+        rows = [
+            (
+                label,
+                *(f"{figures[key]:.3g}" for key in ("mean_mm", "median_mm", "max_mm")),
+                f"{figures['share_within_radius90']:.0%}",
+            )
+            for label, figures in [(_("All"), summary), *summary["landmarks"].items()]
+        ]
+        fill_table(self.ui.validationTable, rows)
+        self.ui.validationTable.visible = True
+        text = _(
+            "{name} is ready in Landmark Detector. Its mean error is {error:.3g} mm on {cases} "
+            "scans, each scored by trees that never saw its subject."
+        )
+        self.say(text.format(name=output.stem, error=summary["mean_mm"], cases=summary["cases"]))

@@ -1,0 +1,58 @@
+"""Steering the views. It goes through the scene, so it also works where there are none."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+
+_FIELD_OVER_SPAN = 2.4
+
+
+def _slices() -> list[Any]:
+    return list(slicer.util.getNodesByClass("vtkMRMLSliceNode"))
+
+
+def layers() -> list[Any]:
+    return list(slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"))
+
+
+def show_volume(volume: Any, around: Sequence[Sequence[float]] = ()) -> None:
+    """Show a volume in its own planes, framing these world points if there are any."""
+    for layer in layers():
+        layer.SetBackgroundVolumeID(volume.GetID())
+    bounds = [0.0] * 6
+    volume.GetRASBounds(bounds)
+    corners = np.reshape(bounds, (3, 2)).T
+    span = float(np.ptp(corners, axis=0).max())
+    if len(around):
+        corners = np.array(around)
+        span = max(_FIELD_OVER_SPAN * float(np.ptp(corners, axis=0).max()), span / 4)
+    for view in _slices():
+        # Planes of the patient would cut an oblique stack of thick slices into stripes.
+        view.RotateToVolumePlane(volume)
+        width, height, _ = view.GetDimensions()
+        per_pixel = span / max(min(width, height), 1)
+        view.SetFieldOfView(width * per_pixel, height * per_pixel, view.GetFieldOfView()[2])
+    jump_to(corners.mean(axis=0))
+
+
+def jump_to(world_ras: Any) -> None:
+    """Put every view's plane exactly through the point; on the nearest slice it could be hidden."""
+    for view in _slices():
+        view.JumpSliceByCentering(*world_ras)
+    for camera in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
+        shift = np.subtract(world_ras, camera.GetFocalPoint())
+        camera.SetPosition(*(camera.GetPosition() + shift))
+        camera.SetFocalPoint(*world_ras)
+        camera.ResetClippingRange()
+
+
+def line_set(ends: Sequence[tuple[Any, Any]]) -> Any:
+    points, lines, data = vtk.vtkPoints(), vtk.vtkCellArray(), vtk.vtkPolyData()
+    for pair in ends:
+        lines.InsertNextCell(2, [points.InsertNextPoint(end) for end in pair])
+    data.SetPoints(points)
+    data.SetLines(lines)
+    return data

@@ -1,0 +1,102 @@
+"""Volume nodes as scans, and points between their frame and Slicer's world.
+
+Detection works in a volume's own LPS frame, before any parent transform. So it holds for transforms
+of every kind, and points and maps stay with the volume when its transform changes.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+
+from landmark_detector import LandmarkError, read_scan
+from landmark_detector.files.scans import case_name
+from landmark_detector.geometry import affine
+from landmark_detector.landmark import Position
+from landmark_detector.scan import Scan
+from stratified_forest.arrays import Array
+
+_RAS_TO_LPS = affine(np.diag([-1.0, -1.0, 1.0]))
+DERIVED = "LandmarkDetector.Derived"
+
+
+def other_frame(position: Any) -> Position:
+    """RAS as LPS, or LPS as RAS."""
+    return -float(position[0]), -float(position[1]), float(position[2])
+
+
+def index_to_lps(volume: Any) -> Array:
+    matrix = vtk.vtkMatrix4x4()
+    volume.GetIJKToRASMatrix(matrix)
+    return _RAS_TO_LPS @ slicer.util.arrayFromVTKMatrix(matrix)
+
+
+def scan_of(volume: Any) -> Scan:
+    if volume is None or volume.GetScene() is None:
+        raise LandmarkError("Choose a scan first.")
+    image = volume.GetImageData()
+    if image is None or image.GetPointData().GetScalars() is None:
+        raise LandmarkError(f"{volume.GetName()}: the scan is empty")
+    if image.GetNumberOfScalarComponents() != 1:
+        raise LandmarkError(f"{volume.GetName()}: the scan has several values per voxel")
+    try:
+        # A copy, since the node may change or go while the result is still in use.
+        return Scan.from_array(
+            np.array(slicer.util.arrayFromVolume(volume), np.float32), index_to_lps(volume)
+        )
+    except LandmarkError as error:
+        raise LandmarkError(f"{volume.GetName()}: {error}") from None
+
+
+def stamp_of(volume: Any) -> tuple[int, bytes]:
+    """Changes when the voxels or their geometry do."""
+    image = volume.GetImageData()
+    return (image.GetMTime() if image else 0), index_to_lps(volume).tobytes()
+
+
+def fill_volume(node: Any, voxels: Array, to_lps: Array) -> None:
+    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(_RAS_TO_LPS @ to_lps))
+    slicer.util.updateVolumeFromArray(node, voxels)
+
+
+def load_volume(path: Path, name: str = "") -> Any:
+    """Through the library's reader, which refuses damaged files that Slicer's would accept."""
+    scan = read_scan(path)
+    name = slicer.mrmlScene.GenerateUniqueName(name or case_name(path))
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
+    fill_volume(node, scan.voxels, scan.grid.index_to_lps)
+    node.CreateDefaultDisplayNodes()
+    return node
+
+
+def to_world_ras(volume: Any, position_lps_mm: Position) -> Position:
+    world = [0.0] * 3
+    volume.TransformPointToWorld(other_frame(position_lps_mm), world)
+    return world[0], world[1], world[2]
+
+
+def from_world_ras(volume: Any, world: Any) -> Position:
+    local = [0.0] * 3
+    volume.TransformPointFromWorld(world, local)
+    return other_frame(local)
+
+
+def derived_node(class_name: str, role: str, name: str, *, create: bool = True) -> Any:
+    """The one node that shows something which can be made again, and so is not saved."""
+    for node in slicer.util.getNodesByClass(class_name):
+        if node.GetAttribute(DERIVED) == role:
+            return node
+    if not create:
+        return None
+    node = getattr(slicer, class_name)()
+    node.SetName(name)
+    node.SetAttribute(DERIVED, role)
+    node.SetHideFromEditors(True)
+    node.SetSaveWithScene(False)
+    slicer.mrmlScene.AddNode(node)
+    if node.IsA("vtkMRMLDisplayableNode"):
+        node.CreateDefaultDisplayNodes()
+        node.GetDisplayNode().SetSaveWithScene(False)
+    return node

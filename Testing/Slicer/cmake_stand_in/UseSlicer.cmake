@@ -1,0 +1,23 @@
+include(CTest)
+
+# Like Slicer's, this ships only the files that are listed, at their relative paths.
+function(slicerMacroBuildScriptedModule)
+  cmake_parse_arguments(MODULE "WITH_GENERIC_TESTS" "NAME" "SCRIPTS;RESOURCES" ${ARGN})
+  if(MODULE_UNPARSED_ARGUMENTS OR NOT "${MODULE_NAME}.py" IN_LIST MODULE_SCRIPTS)
+    message(FATAL_ERROR "Bad arguments for the module ${MODULE_NAME}")
+  endif()
+  foreach(file ${MODULE_SCRIPTS} ${MODULE_RESOURCES})
+    cmake_path(GET file PARENT_PATH folder)
+    configure_file(${file} ${CMAKE_BINARY_DIR}/${Slicer_QTSCRIPTEDMODULES_LIB_DIR}/${file} COPYONLY)
+    install(FILES ${file} DESTINATION ${Slicer_INSTALL_QTSCRIPTEDMODULES_LIB_DIR}/${folder})
+  endforeach()
+endfunction()
+
+function(slicer_add_python_unittest)
+  cmake_parse_arguments(TEST "" "SCRIPT" "SLICER_ARGS" ${ARGN})
+  if(TEST_UNPARSED_ARGUMENTS OR NOT EXISTS ${TEST_SCRIPT})
+    message(FATAL_ERROR "Bad arguments for the test ${TEST_SCRIPT}")
+  endif()
+  cmake_path(GET TEST_SCRIPT STEM name)
+  add_test(NAME py_${name} COMMAND Slicer ${TEST_SLICER_ARGS})
+endfunction()

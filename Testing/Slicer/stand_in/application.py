@@ -1,0 +1,144 @@
+"""Starts a scene and puts in place the parts of `slicer` that only the application has."""
+
+import contextlib
+import importlib
+import os
+import sys
+import tempfile
+import time
+import unittest
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+
+import slicer
+import vtk
+
+MODULES = Path(
+    os.environ.get("LANDMARK_DETECTOR_MODULES", Path(__file__).parents[3] / "LandmarkDetector")
+)
+
+
+def _module(name, **members):
+    sys.modules[name] = module = ModuleType(name)
+    vars(module).update(members)
+    return module
+
+
+class _Module:
+    def __init__(self, parent):
+        self.parent = parent
+
+
+class _Widget:
+    def __init__(self, parent):
+        self.parent, self.layout = parent, parent.layout()
+
+    def setup(self):
+        pass
+
+
+class _Dialogs:
+    """Every file dialog returns `answer`."""
+
+    answer = ""
+
+    def _ask(self, *_arguments):
+        return str(self.answer)
+
+    getOpenFileName = getSaveFileName = getExistingDirectory = _ask
+
+
+class Application:
+    def __init__(self):
+        self._folder = tempfile.TemporaryDirectory()
+        self.dialogs, self.startup_slots, self.samples = _Dialogs(), [], {}
+        self._windows = []  # Their node selectors go on observing the scene.
+        self._start_scene()
+        self._start_qt()
+        from stand_in import widgets
+
+        slicer.util.loadUI, slicer.util.childWidgetVariables = (
+            widgets.load_ui,
+            widgets.child_widget_variables,
+        )
+        slicer.util.WaitCursor = contextlib.nullcontext
+        slicer.app = SimpleNamespace(
+            connect=lambda signal, slot: self.startup_slots.append((signal, slot))
+        )
+        _module("slicer.i18n", tr=str, translate=lambda _context, text: text)
+        _module(
+            "slicer.ScriptedLoadableModule",
+            ScriptedLoadableModule=_Module,
+            ScriptedLoadableModuleWidget=_Widget,
+            ScriptedLoadableModuleTest=unittest.TestCase,
+        )
+        _module(
+            "SampleData",
+            SampleDataLogic=SimpleNamespace(registerCustomSampleDataSource=self._add_sample),
+        )
+        # As in Slicer, a module's folder comes last on the path.
+        sys.path.append(str(MODULES))
+
+    def _add_sample(
+        self,
+        *,
+        category,
+        sampleName,
+        uris,
+        fileNames,
+        nodeNames,
+        customDownloader,
+        thumbnailFileName,
+    ):
+        self.samples[sampleName] = customDownloader, Path(thumbnailFileName)
+
+    def _start_scene(self):
+        self.scene = slicer.mrmlScene = slicer.vtkMRMLScene()
+        self.logic = slicer.vtkSlicerApplicationLogic()
+        self.logic.SetMRMLScene(self.scene)
+        self.logic.SetViewLogics(vtk.vtkCollection())
+        self.logic.SetSliceLogics(vtk.vtkCollection())
+        slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(self.scene, True)
+        self.scene.AddNewNodeByClass("vtkMRMLCrosshairNode")
+        self.scene.SetDataIOManager(slicer.vtkDataIOManager())
+        self.scene.GetDataIOManager().SetCacheManager(slicer.vtkCacheManager())
+        self.scene.GetDataIOManager().GetCacheManager().SetRemoteCacheDirectory(self._folder.name)
+        self.logics = {}
+        for name, kind in (
+            ("Colors", "Color"),
+            ("Volumes", "Volumes"),
+            ("Markups", "Markups"),
+            ("Transforms", "Transform"),
+        ):
+            self.logics[name] = logic = getattr(slicer, f"vtkSlicer{kind}Logic")()
+            logic.SetMRMLApplicationLogic(self.logic)
+            logic.SetMRMLScene(self.scene)
+            self.logic.SetModuleLogic(name, logic)
+
+    def _start_qt(self):
+        if "qt" not in sys.modules:
+            os.environ["QT_QPA_PLATFORM"] = "offscreen"
+            sys.modules["qt"] = importlib.import_module("stand_in.qt_adapter")
+            self._qt_application = sys.modules["qt"].QApplication([])
+        self.qt = qt = sys.modules["qt"]
+        qt.QFileDialog = self.dialogs
+        settings, path = qt.QSettings, str(Path(self._folder.name, "settings.ini"))
+        qt.QSettings = lambda: settings(path, settings.IniFormat)
+
+    def open_module(self, name):
+        """The module's widget, set up inside a window."""
+        window = self.qt.QWidget()
+        self._windows.append(window)
+        window.setLayout(self.qt.QVBoxLayout())
+        widget = getattr(importlib.import_module(name), f"{name}Widget")(window)
+        widget.setup()
+        window.resize(460, 760)
+        window.show()
+        return widget
+
+    def run_until(self, condition, seconds=300):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < deadline
+            self.qt.QApplication.processEvents()
+            time.sleep(0.02)

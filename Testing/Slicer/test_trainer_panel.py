@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+
+from clicks import choose, click, rows, select, statuses
+from landmark_detector import load_dataset
+from LandmarkDetectorLib.scenarios import add_turned_cases, demo_volume
+
+
+@pytest.fixture
+def filled(app, trainer, tmp_path):
+    add_turned_cases(tmp_path / "hearts", 5)
+    app.dialogs.answer = tmp_path / "hearts"
+    click(trainer.ui.folderButton)
+    return trainer
+
+
+def test_points_placed_by_hand_from_a_template_make_a_case(trainer, views, tmp_path):
+    ui = trainer.ui
+    demo_volume("cardiac-sax")
+    choose(ui.startBox, "Template cardiac-sax")
+    click(ui.startButton)
+    assert set(statuses(trainer).values()) == {"not placed"}
+    ui.newLandmarkEdit.text = "APEX"
+    click(ui.newLandmarkButton)
+    assert "name the same landmark" in ui.messageLabel.text
+    ui.newLandmarkEdit.text = "<b>mine"
+    click(ui.newLandmarkButton)
+    for label, place in (("apex", (10, 20, 0)), ("<b>mine", (-30, 5, 0))):
+        select(trainer, label)
+        click(ui.placeButton)
+        views[0].click(place)
+    click(ui.addCaseButton)
+    assert "Choose a folder" in ui.messageLabel.text
+
+    ui.folderEdit.text = str(tmp_path)
+    click(ui.addCaseButton)
+
+    dataset = load_dataset(tmp_path)
+    assert dataset.labels == ("apex", "<b>mine")
+    np.testing.assert_allclose(
+        dataset.cases[0].points_in_order(dataset.labels), [(-10, -20, 0), (30, -5, 0)], atol=0.6
+    )
+    assert "ventricle" in dataset.about.definitions["apex"]
+    click(ui.addCaseButton)
+    assert "already has" in ui.messageLabel.text
+
+
+def test_a_model_fills_in_a_list_that_stays_with_its_scan(trainer):
+    demo_volume("cardiac-sax")
+    choose(trainer.ui.startBox, "Points detected by cardiac-sax")
+    click(trainer.ui.startButton)
+    assert list(statuses(trainer).values()) == ["detected"] * 6
+    trainer.ui.scanSelector.setCurrentNode(demo_volume("neck-ct")[0])
+    assert (statuses(trainer), trainer.ui.caseEdit.text) == ({}, "neck-ct")
+
+
+def test_checks_are_shown(app, filled, tmp_path):
+    (tmp_path / "hearts" / "landmarks" / "case 0.mrk.json").unlink()
+    click(filled.ui.checkButton)
+    app.run_until(lambda: filled.ui.checkButton.enabled)
+    assert filled.ui.logText.plainText == "Warning: Scans without points: case 0.nrrd"
+    assert filled.ui.messageLabel.text == "4 cases, 6 landmarks, 1 warnings."
+
+
+def test_a_faulty_data_set_gives_its_message(app, trainer, tmp_path):
+    trainer.ui.folderEdit.text = str(tmp_path)
+    click(trainer.ui.trainButton)
+    app.run_until(lambda: trainer.ui.trainButton.enabled)
+    assert "no NIfTI, NRRD or MetaImage scans" in trainer.ui.messageLabel.text
+
+
+def test_cancel_stops_the_worker_and_writes_no_model(app, filled, tmp_path):
+    click(filled.ui.trainButton)
+    app.run_until(
+        lambda: "sampling" in filled.ui.progressBar.format and filled.ui.progressBar.value > 0
+    )
+    click(filled.ui.cancelButton)
+    assert filled.ui.messageLabel.text.startswith("Cancelled")
+    assert filled.ui.trainButton.enabled
+    assert not list(tmp_path.rglob("*.ldmodel"))
+
+
+def test_a_trained_model_shows_its_figures_and_is_offered_at_once(app, filled, detector):
+    filled.ui.quickBox.checked = True
+    click(filled.ui.trainButton)
+    app.run_until(lambda: filled.ui.trainButton.enabled)
+
+    figures = rows(filled.ui.validationTable)
+    assert (len(figures), figures[0][0]) == (7, "All")
+    assert 0 < float(figures[0][1]) < 5
+    assert detector.ui.modelBox.currentText == "hearts-1"
+    click(detector.ui.detectButton)
+    assert len(statuses(detector)) == 6
