@@ -5,6 +5,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from landmark_detector import Landmark, LandmarkError, add_case, load_dataset, load_description
 from landmark_detector.files.atomic import staged_files
 from landmark_detector.labels import pair_labels
@@ -34,13 +36,13 @@ def start_list(volume: Any, definitions: dict[str, str]) -> Any:
     return node
 
 
-def start_from_model(volume: Any, model_name: str) -> Any:
-    """A list that a model has filled in, for a person to check."""
+def start_from_model(volume: Any, model_name: str) -> tuple[Any, tuple[str, ...]]:
+    """A list that a model has filled in, for a person to check, and what the model has to say."""
     model = model_named(model_name)
     result = model.detect(volumes.scan_of(volume))
     node = start_list(volume, dict(zip(model.labels, model.definitions, strict=True)))
     markups.write_landmarks(node, volume, result.landmarks)
-    return node
+    return node, result.messages
 
 
 def definitions_of(node: Any) -> dict[str, str]:
@@ -60,6 +62,8 @@ def add_to_dataset(
 ) -> int:
     """Returns how many points were placed."""
     scan = volumes.scan_of(volume)
+    if node.GetNodeReferenceID(markups.VOLUME) not in (None, volume.GetID()):
+        raise LandmarkError(f"{node.GetName()} was made for another scan.")
     # Adding a case is a person's word that its points are right.
     points = [
         Landmark(point.label, "accepted", point.position_lps_mm, pinned=True)
@@ -78,3 +82,24 @@ def new_model_path(folder: Path) -> Path:
     """In the data set's folder, beside the earlier models, which scenes may still refer to."""
     paths = (folder / "models" / f"{folder.name}-{number}.ldmodel" for number in count(1))
     return next(path for path in paths if not path.exists())
+
+
+class ListFollower:
+    """Moves a volume's training lists along when the volume is put under another transform."""
+
+    def __init__(self, volume: Any) -> None:
+        self._volume = volume
+        self._parent, self._to_lps = volume.GetTransformNodeID(), volumes.index_to_lps(volume)
+        self._observer = volume.AddObserver(volume.TransformModifiedEvent, self._follow)
+
+    def close(self) -> None:
+        self._volume.RemoveObserver(self._observer)
+
+    def _follow(self, *_event: object) -> None:
+        parent, to_lps = self._volume.GetTransformNodeID(), volumes.index_to_lps(self._volume)
+        # A hardened volume has not moved in the world, so neither must its points.
+        if np.array_equal(to_lps, self._to_lps):
+            for node in markups.point_lists_in(self._volume):
+                if node.GetAttribute(_DEFINITIONS) and node.GetTransformNodeID() == self._parent:
+                    node.SetAndObserveTransformNodeID(parent)
+        self._parent, self._to_lps = parent, to_lps

@@ -1,23 +1,29 @@
 """One scan's landmarks in the scene: detecting, correcting, undoing and exporting them."""
 
+import json
 import math
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from landmark_detector import Landmark, LandmarkError, Model, Result
 from landmark_detector.files.export import export_points
+from landmark_detector.geometry import transform
 from LandmarkDetectorLib import markups, volumes
 from LandmarkDetectorLib.model_shelf import model_named
+from stratified_forest.arrays import Array
 
-_MODEL = "LandmarkDetector.Model"
+_MODEL, _LABELS = "LandmarkDetector.Model", "LandmarkDetector.Labels"
+_CHANGED = "The scan has changed since these points were found; click Detect."
 Landmarks = tuple[Landmark, ...]
 
 
 def point_lists_of(volume: Any) -> dict[str, Any]:
     """The markups nodes that were detected in a volume, by the name of their model."""
-    nodes = markups.point_lists_in(volume)
+    nodes = reversed(markups.point_lists_in(volume))  # The original goes before its copies.
     return {node.GetAttribute(_MODEL): node for node in nodes if node.GetAttribute(_MODEL)}
 
 
@@ -30,16 +36,27 @@ class Correction:
         self.model_name: str = node.GetAttribute(_MODEL)
         self.on_change: Callable[[], None] = lambda: None
         self.on_error: Callable[[LandmarkError], None] = lambda error: None
-        self._result, self._stamp = result, volumes.stamp_of(self.volume)
-        self._history = [result.landmarks if result else markups.read_landmarks(node, self.volume)]
+        self._result = result
+        self._voxels, self._to_lps = (
+            volumes.voxel_stamp(self.volume),
+            volumes.index_to_lps(self.volume),
+        )
+        self._parent = self.volume.GetTransformNodeID()
+        self._labels = json.loads(node.GetAttribute(_LABELS))
+        self._history = [result.landmarks if result else self._in_node()]
         self._now = 0
         self._is_writing = False
         self._observers = [
             (node, node.AddObserver(event, self._on_edited))
             for event in (node.PointEndInteractionEvent, node.PointPositionDefinedEvent)
         ]
-        moved = self.volume.AddObserver(self.volume.TransformModifiedEvent, self._on_volume_moved)
-        self._observers.append((self.volume, moved))
+        volume = self.volume
+        for event in (
+            volume.TransformModifiedEvent,
+            volume.ImageDataModifiedEvent,
+            "ModifiedEvent",
+        ):
+            self._observers.append((volume, volume.AddObserver(event, self._follow_volume)))
 
     @classmethod
     def detect(cls, volume: Any, model_name: str) -> "Correction":
@@ -47,6 +64,7 @@ class Correction:
         result = model_named(model_name).detect(volumes.scan_of(volume))
         node = markups.new_point_list(volume, f"{volume.GetName()} landmarks")
         node.SetAttribute(_MODEL, model_name)
+        node.SetAttribute(_LABELS, json.dumps([point.label for point in result.landmarks]))
         markups.write_landmarks(node, volume, result.landmarks)
         return cls(node, result)
 
@@ -68,22 +86,33 @@ class Correction:
         return model_named(self.model_name)
 
     @property
+    def is_stale(self) -> bool:
+        return self._voxels != volumes.voxel_stamp(self.volume)
+
+    @property
     def messages(self) -> tuple[str, ...]:
-        return self._result.messages if self._result else ()
+        return (_CHANGED,) if self.is_stale else self._result.messages if self._result else ()
 
     @property
     def result(self) -> Result:
-        """Detected when first needed, and again if the scan has changed."""
-        if self._result is None or self._stamp != volumes.stamp_of(self.volume):
-            self._result = self.model.detect(
-                volumes.scan_of(self.volume), pins=self._pins(self.landmarks)
-            )
-            self._stamp = volumes.stamp_of(self.volume)
+        """Detected when first needed."""
+        self._require_fresh()
+        if self._result is None:
+            self._result = self._detected(self.landmarks)
         return self._result
 
     def detect_again(self) -> None:
         """Keeps a person's corrections."""
-        self._solve(self._as_shown())
+        shown = self._as_shown()
+        if self.is_stale:
+            self._result = self._detected(shown)
+            self._voxels, self._to_lps = (
+                volumes.voxel_stamp(self.volume),
+                volumes.index_to_lps(self.volume),
+            )
+            # Earlier steps were found in other voxels.
+            self._history, self._now = [self._result.landmarks], 0
+        self._solve(shown)
 
     def accept(self, *labels: str) -> None:
         self._change(
@@ -103,7 +132,7 @@ class Correction:
 
     def place(self, label: str) -> None:
         """The next click in a view puts this landmark there."""
-        self.mark_absent(label)
+        self.take_edits()
         markups.start_placing(self.node, label)
 
     @property
@@ -124,14 +153,18 @@ class Correction:
 
     def export(self, path: Path) -> None:
         """In world coordinates, as the views show them."""
+        self._require_fresh()
         self.take_edits()
+        own = [
+            p for p in markups.read_landmarks(self.node, self.volume) if p.label not in self._labels
+        ]
         in_world = [
             replace(
                 p,
                 position_lps_mm=p.position_lps_mm
                 and volumes.other_frame(volumes.to_world_ras(self.volume, p.position_lps_mm)),
             )
-            for p in self.landmarks
+            for p in (*self.landmarks, *own)
         ]
         export_points(path, self.volume.GetName(), in_world)
 
@@ -147,14 +180,26 @@ class Correction:
             self._record(shown)
             self.on_error(error)
 
+    def _require_fresh(self) -> None:
+        if self.is_stale:
+            raise LandmarkError(_CHANGED)
+
+    def _detected(self, landmarks: Landmarks) -> Result:
+        return self.model.detect(volumes.scan_of(self.volume), pins=self._pins(landmarks))
+
+    def _in_node(self) -> Landmarks:
+        """A landmark that has been deleted counts as marked absent."""
+        markups.restore_spelling(self.node, self._labels)
+        there = {point.label: point for point in markups.read_landmarks(self.node, self.volume)}
+        return tuple(
+            there.get(label, Landmark(label, "absent", pinned=True)) for label in self._labels
+        )
+
     def _as_shown(self) -> Landmarks:
-        in_node = {point.label: point for point in markups.read_landmarks(self.node, self.volume)}
-
-        def current(known: Landmark) -> Landmark:
-            there = in_node.get(known.label, Landmark(known.label, "absent", pinned=True))
-            return there if there.pinned and not _alike(there, known) else known
-
-        return tuple(map(current, self.landmarks))
+        return tuple(
+            there if there.pinned and not _alike(there, known) else known
+            for there, known in zip(self._in_node(), self.landmarks, strict=True)
+        )
 
     def _change(self, labels: tuple[str, ...], change: Callable[[Landmark], Landmark]) -> None:
         self.take_edits()
@@ -187,10 +232,37 @@ class Correction:
         if not self._is_writing and self.is_in_scene:
             self.take_edits()
 
-    def _on_volume_moved(self, *_event: object) -> None:
-        if self.is_in_scene:
-            self.node.SetAndObserveTransformNodeID(self.volume.GetTransformNodeID())
+    def _follow_volume(self, *_event: object) -> None:
+        """Keep the points on the anatomy when the volume is moved, or its transform hardened."""
+        if not self.is_in_scene:
+            return
+        parent, to_lps = self.volume.GetTransformNodeID(), volumes.index_to_lps(self.volume)
+        has_moved = not np.array_equal(to_lps, self._to_lps)
+        was_alongside = self.node.GetTransformNodeID() == self._parent
+        if self.is_stale and parent != self._parent:
+            # Hardening a warp resamples the volume. The points are still right in the world.
+            carried = zip(self.landmarks, self._in_node(), strict=True)
+            self._history = [
+                tuple(replace(a, position_lps_mm=b.position_lps_mm) for a, b in carried)
+            ]
+            self._now, was_alongside = 0, False
+        elif has_moved and not self.is_stale:
+            move = to_lps @ np.linalg.inv(self._to_lps)
+            self._history = [tuple(_moved(point, move) for point in step) for step in self._history]
+            self._result, self._to_lps, was_alongside = None, to_lps, False
+        self._parent = parent
+        self.node.SetAndObserveTransformNodeID(parent)
+        if was_alongside:
             self.on_change()
+        else:
+            self._go_to(self._now)
+
+
+def _moved(point: Landmark, move: Array) -> Landmark:
+    if point.position_lps_mm is None:
+        return point
+    x, y, z = transform(move, np.array(point.position_lps_mm)).tolist()
+    return replace(point, position_lps_mm=(x, y, z))
 
 
 def _alike(first: Landmark, second: Landmark) -> bool:

@@ -75,7 +75,10 @@ class DetectorPanel(Panel):
 
     def _take_up_scan(self) -> None:
         """If the scan has points already, go on with the model that they came from."""
-        lists = point_lists_of(self.ui.scanSelector.currentNode())
+        volume = self.ui.scanSelector.currentNode()
+        lists = point_lists_of(volume)
+        if volume and not slicer.mrmlScene.IsBatchProcessing():
+            views.put_in_background(volume)
         if lists and chosen(self.ui.modelBox) not in lists:
             self._offer_models(next(iter(lists)))
         self._take_up_points()
@@ -92,7 +95,7 @@ class DetectorPanel(Panel):
         self.correction = correction
         if correction:
             self._corrections[correction.node.GetID()] = correction
-            correction.on_change = self._refresh
+            correction.on_change = partial(self.attempt, self._refresh)
             correction.on_error = lambda error: self.say(str(error), is_error=True)
         self._refresh()
 
@@ -104,6 +107,7 @@ class DetectorPanel(Panel):
                     self._work_on(None)
 
     def _detect(self) -> None:
+        markups.stop_placing()
         self._take_up_points()
         with slicer.util.WaitCursor():
             if self.correction:
@@ -134,6 +138,7 @@ class DetectorPanel(Panel):
 
     def _go_to_selected(self) -> None:
         if self.correction and (point := self._selected()):
+            views.put_in_background(self.correction.volume)
             for world in markups.world_points(self.correction.volume, [point]):
                 views.jump_to(world)
         self._refresh_selection()
@@ -203,7 +208,7 @@ class DetectorPanel(Panel):
             overlays.show_graph(correction.volume, correction.landmarks, correction.model.edges)
         else:
             overlays.hide_graph()
-        if not correction or not kind:
+        if not correction or not kind or correction.is_stale:
             self._map_shown = ()
             overlays.hide_map()
             return

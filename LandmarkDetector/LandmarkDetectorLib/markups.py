@@ -13,6 +13,7 @@ import slicer
 from landmark_detector import Landmark
 from landmark_detector.files.descriptions import as_landmark, describe
 from landmark_detector.files.point_lists import Point
+from landmark_detector.labels import known_labels
 from LandmarkDetectorLib import volumes
 
 VOLUME = "LandmarkDetector.Volume"
@@ -39,6 +40,26 @@ def point_lists_in(volume: Any) -> list[Any]:
     """The lists that were made for this volume, oldest first."""
     nodes = slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")
     return [node for node in nodes if volume and node.GetNodeReferenceID(VOLUME) == volume.GetID()]
+
+
+def show_only_lists_of(volume: Any) -> None:
+    """So that nobody corrects one scan's points on another's image."""
+    for node in slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode"):
+        if owner := node.GetNodeReferenceID(VOLUME):
+            node.SetDisplayVisibility(owner == volume.GetID())
+
+
+def restore_spelling(node: Any, labels: Sequence[str]) -> None:
+    """A point that was renamed only in letter case or the like is still that landmark."""
+    indices = range(node.GetNumberOfControlPoints())
+    typed = [node.GetNthControlPointLabel(index) for index in indices]
+    for index, label in enumerate(typed):
+        if label in labels:
+            continue
+        [[paired]] = known_labels(labels, {node.GetName(): [label]}).values()
+        # Slicer numbers new points as "list-7", which is no renaming of the landmark "7".
+        if paired not in typed and not label.startswith(node.GetName()):
+            node.SetNthControlPointLabel(index, paired)
 
 
 def read_landmarks(node: Any, volume: Any) -> tuple[Landmark, ...]:
@@ -87,8 +108,13 @@ def index_of(node: Any, label: str) -> int:
 
 
 def start_placing(node: Any, label: str) -> None:
-    """The next click in a view places this point."""
+    """The next click in a view places this point. Without a click, it goes back to how it was."""
+    stop_placing()
     scene, index = slicer.mrmlScene, index_of(node, label)
+    status, position = (
+        node.GetNthControlPointPositionStatus(index),
+        tuple(node.GetNthControlPointPosition(index)),
+    )
     node.UnsetNthControlPointPosition(index)
     node.SetControlPointPlacementStartIndex(index)
     selection = scene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
@@ -97,6 +123,18 @@ def start_placing(node: Any, label: str) -> None:
     interaction = scene.GetNodeByID("vtkMRMLInteractionNodeSingleton")
     interaction.SetPlaceModePersistence(False)
     interaction.SetCurrentInteractionMode(interaction.Place)
+
+    def on_placing_ended(*_event: object) -> None:
+        interaction.RemoveObserver(observer)
+        at = node.GetControlPointIndexByLabel(label)
+        if at < 0 or node.GetNthControlPointPositionStatus(at) == node.PositionDefined:
+            return
+        if status == node.PositionDefined:
+            node.SetNthControlPointPosition(at, *position)
+        elif status == node.PositionMissing:
+            node.SetNthControlPointPositionMissing(at)
+
+    observer = interaction.AddObserver(interaction.InteractionModeChangedEvent, on_placing_ended)
 
 
 def stop_placing() -> None:

@@ -21,6 +21,7 @@ class TrainerPanel(Panel):
         super().__init__(layout, "LandmarkTrainer.ui")
         self.worker: Worker | None = None
         self._observed: list[tuple[Any, int]] = []
+        self._followers: dict[Any, annotation.ListFollower] = {}
         self._timer = qt.QTimer()
         self._timer.interval = _POLL_MS
         ui = self.ui
@@ -45,6 +46,8 @@ class TrainerPanel(Panel):
     def close(self) -> None:
         super().close()
         self._observe(None)
+        for follower in self._followers.values():
+            follower.close()
         self._cancel()
 
     def on_model_added(self, name: str) -> None:
@@ -80,10 +83,17 @@ class TrainerPanel(Panel):
     def _take_up_scan(self) -> None:
         volume = self.ui.scanSelector.currentNode()
         self.ui.caseEdit.text = volume.GetName() if volume else ""
+        if volume and not slicer.mrmlScene.IsBatchProcessing():
+            views.put_in_background(volume)
         # Another scan's points must never be added with this one by oversight.
         self.ui.pointsSelector.setCurrentNode(next(reversed(markups.point_lists_in(volume)), None))
 
     def _take_up_points(self) -> None:
+        for gone in [volume for volume in self._followers if volume.GetScene() is None]:
+            self._followers.pop(gone).close()
+        volume = self.ui.scanSelector.currentNode()
+        if markups.point_lists_in(volume) and volume not in self._followers:
+            self._followers[volume] = annotation.ListFollower(volume)
         self._observe(self.ui.pointsSelector.currentNode())
         self._show_points()
 
@@ -118,8 +128,9 @@ class TrainerPanel(Panel):
     def _start_list(self) -> None:
         volume = self.ui.scanSelector.currentNode()
         kind, name = chosen(self.ui.startBox).split(":", 1)
+        messages: tuple[str, ...] = ()
         if kind == "model":
-            node = annotation.start_from_model(volume, name)
+            node, messages = annotation.start_from_model(volume, name)
         elif kind == "dataset":
             node = annotation.start_list(volume, annotation.dataset_definitions(self._folder()))
         else:
@@ -128,7 +139,7 @@ class TrainerPanel(Panel):
             )
         self.ui.pointsSelector.setCurrentNode(node)
         views.show_volume(volume, markups.world_points(volume, self._landmarks()))
-        self.say("")
+        self.say(" ".join(messages), is_error=bool(messages))
 
     def _go_to_selected(self) -> None:
         selected = [point for point in self._landmarks() if point.label == self.selected_label()]
@@ -152,6 +163,7 @@ class TrainerPanel(Panel):
 
     def _add_case(self) -> None:
         ui, name = self.ui, self.ui.caseEdit.text
+        markups.stop_placing()
         count = annotation.add_to_dataset(
             self._folder(),
             name,

@@ -7,6 +7,8 @@ import numpy as np
 import slicer
 import vtk
 
+from LandmarkDetectorLib import markups
+
 _FIELD_OVER_SPAN = 2.4
 
 
@@ -18,10 +20,15 @@ def layers() -> list[Any]:
     return list(slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"))
 
 
-def show_volume(volume: Any, around: Sequence[Sequence[float]] = ()) -> None:
-    """Show a volume in its own planes, framing these world points if there are any."""
+def put_in_background(volume: Any) -> None:
     for layer in layers():
         layer.SetBackgroundVolumeID(volume.GetID())
+    markups.show_only_lists_of(volume)
+
+
+def show_volume(volume: Any, around: Sequence[Sequence[float]] = ()) -> None:
+    """Show a volume in its own planes, framing these world points if there are any."""
+    put_in_background(volume)
     bounds = [0.0] * 6
     volume.GetRASBounds(bounds)
     corners = np.reshape(bounds, (3, 2)).T

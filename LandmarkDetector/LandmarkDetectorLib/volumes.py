@@ -50,10 +50,9 @@ def scan_of(volume: Any) -> Scan:
         raise LandmarkError(f"{volume.GetName()}: {error}") from None
 
 
-def stamp_of(volume: Any) -> tuple[int, bytes]:
-    """Changes when the voxels or their geometry do."""
-    image = volume.GetImageData()
-    return (image.GetMTime() if image else 0), index_to_lps(volume).tobytes()
+def voxel_stamp(volume: Any) -> int:
+    """Changes when the voxels do."""
+    return int(volume.GetImageData().GetMTime()) if volume.GetImageData() else 0
 
 
 def fill_volume(node: Any, voxels: Array, to_lps: Array) -> None:

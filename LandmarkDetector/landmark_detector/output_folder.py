@@ -73,8 +73,8 @@ class OutputFolder:
 
     def _refuse_to_overwrite(self, case: str, result: Result) -> None:
         path = self.markups_path(case)
-        kept = {pin.position_lps_mm for pin in result.pins}
-        if path.exists() and any(pin.position_lps_mm not in kept for pin in read_pins(path)):
+        kept = {(pin.label, pin.position_lps_mm) for pin in result.pins}
+        if path.exists() and {(pin.label, pin.position_lps_mm) for pin in read_pins(path)} - kept:
             raise LandmarkError(
                 f"{path} holds points that were placed or moved by someone; "
                 "keep them with --pins, or choose another folder"

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from landmark_detector import Landmark, LandmarkError, read_pins
+from landmark_detector.files.export import export_points
 from landmark_detector.files.markups import read_markups, write_markups
 from landmark_detector.labels import known_labels, pair_labels
 from phantoms import write_points
@@ -110,6 +111,15 @@ def test_markups_keep_positions_and_tell_a_persons_points_from_ours(seed, tmp_pa
         ("b", "corrected"),
         (pins[0].label, "corrected"),
     ]
+
+
+def test_only_a_persons_rows_of_our_table_are_pins(tmp_path):
+    points = [
+        Landmark("a", "found", (1, 2, 3), 4.0),
+        Landmark("b", "corrected", (4, 5, 6), pinned=True),
+    ]
+    export_points(tmp_path / "a.csv", "case", points)
+    assert read_pins(tmp_path / "a.csv") == points[1:]
 
 
 def test_default_labels_numbers_and_letter_case_pair_up():

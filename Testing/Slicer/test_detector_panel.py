@@ -319,3 +319,80 @@ def test_errors_are_plain_and_leave_the_scene_as_it_was(fault, words, app, detec
     )
     assert words in detector.ui.messageLabel.text
     assert node_ids(app) == before
+
+
+def shift_node(app, volume, kind="linear"):
+    node = app.scene.AddNewNodeByClass("vtkMRMLTransformNode")
+    shift = vtk.vtkTransform()
+    shift.Translate(40, 0, 0)
+    if kind == "warp":
+        shift, field = vtk.vtkGridTransform(), vtk.vtkImageData()
+        field.SetDimensions(2, 2, 2)
+        field.AllocateScalars(vtk.VTK_DOUBLE, 3)
+        field.GetPointData().GetScalars().Fill(0)
+        field.GetPointData().GetScalars().FillComponent(0, 40)
+        shift.SetDisplacementGridData(field)
+    node.SetAndObserveTransformToParent(shift)
+    volume.SetAndObserveTransformNodeID(node.GetID())
+
+
+@pytest.mark.parametrize("kind", ["linear", "warp"])
+@pytest.mark.parametrize("order", [["volume"], ["node"], ["node", "volume"], ["volume", "node"]])
+def test_hardening_leaves_the_points_on_the_anatomy(order, kind, app, detected, views):
+    drag(detected, views[0], "apex", (8, 0))
+    expected = np.add(points(detected), (40, 0, 0))
+    shift_node(app, detected.correction.volume, kind)
+    for name in order:
+        getattr(detected.correction, name).HardenTransform()
+    np.testing.assert_allclose(points(detected), expected, atol=1e-3)
+
+    click(detected.ui.detectButton)
+
+    assert sorted(statuses(detected).values()) == ["corrected", *["found"] * 5]
+    np.testing.assert_allclose(point(detected, "apex"), expected[4], atol=1e-3)
+    np.testing.assert_allclose(points(detected), expected, atol=3)
+
+
+def test_points_follow_a_new_origin_and_changed_voxels_ask_for_detection(app, detected, tmp_path):
+    volume, before = detected.correction.volume, points(detected)
+    volume.SetOrigin(np.add(volume.GetOrigin(), (100, 0, 0)))
+    np.testing.assert_allclose(points(detected) - before, [(100, 0, 0)] * 6, atol=1e-6)
+
+    slicer.util.updateVolumeFromArray(volume, np.roll(slicer.util.arrayFromVolume(volume), 8, 1))
+    assert "has changed" in detected.ui.messageLabel.text
+    app.dialogs.answer = tmp_path / "stale.csv"
+    click(detected.ui.exportButton)
+    assert not app.dialogs.answer.exists()
+    click(detected.ui.detectButton)
+    np.testing.assert_allclose(points(detected) - before, [(100, -14, 0)] * 6, atol=3)
+
+
+def test_switching_scans_shows_that_scan_and_its_points_only(detected):
+    first = detected.correction
+    detected.ui.scanSelector.setCurrentNode(demo_volume("cardiac-sax")[0])
+    click(detected.ui.detectButton)
+    second = detected.correction
+    detected.ui.scanSelector.setCurrentNode(first.volume)
+    assert detected.correction is first
+    assert (first.node.GetDisplayVisibility(), second.node.GetDisplayVisibility()) == (1, 0)
+    layers = slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode")
+    assert {layer.GetBackgroundVolumeID() for layer in layers} == {first.volume.GetID()}
+
+
+def test_placing_that_is_given_up_changes_nothing(app, detected, views):
+    drag(detected, views[0], "apex", (8, 0))
+    before, table = points(detected), rows(detected.ui.landmarkTable)
+    click(detected.ui.placeButton)
+    views[0].mouse("MouseMove", before[4] + 9)
+    app.logic.GetInteractionNode().SwitchToViewTransformMode()
+    click(detected.ui.detectButton)
+    np.testing.assert_array_equal(points(detected), before)
+    assert rows(detected.ui.landmarkTable) == table
+
+
+def test_renamed_and_added_points_are_exported(app, detected, tmp_path):
+    detected.correction.node.SetNthControlPointLabel(4, "Apex")
+    detected.correction.node.AddControlPoint([1, 2, 3], "my own")
+    app.dialogs.answer = tmp_path / "all.csv"
+    click(detected.ui.exportButton)
+    assert list(read_markups(tmp_path / "all.csv"))[4:] == ["apex", "mitral_centre", "my own"]

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+import slicer
 
 from clicks import choose, click, rows, select, statuses
 from landmark_detector import load_dataset
+from landmark_detector.geometry import affine
 from LandmarkDetectorLib.scenarios import add_turned_cases, demo_volume
 
 
@@ -91,3 +93,26 @@ def test_a_trained_model_shows_its_figures_and_is_offered_at_once(app, filled, d
     assert detector.ui.modelBox.currentText == "hearts-1"
     click(detector.ui.detectButton)
     assert len(statuses(detector)) == 6
+
+
+def test_a_list_follows_its_scan_and_goes_with_no_other(app, trainer, tmp_path):
+    ui, (volume, truth) = trainer.ui, demo_volume("cardiac-sax")
+    ui.folderEdit.text = str(tmp_path)
+    choose(ui.startBox, "Points detected by cardiac-sax")
+    click(ui.startButton)
+    node, parent = (
+        ui.pointsSelector.currentNode(),
+        app.scene.AddNewNodeByClass("vtkMRMLTransformNode"),
+    )
+    slicer.util.updateTransformMatrixFromArray(parent, affine(np.eye(3), 40.0))
+    volume.SetAndObserveTransformNodeID(parent.GetID())
+    click(ui.addCaseButton)
+    [case] = load_dataset(tmp_path).cases
+    np.testing.assert_allclose(case.points_in_order(list(truth)), list(truth.values()), atol=5)
+
+    ui.scanSelector.setCurrentNode(demo_volume("neck-ct")[0])
+    ui.pointsSelector.setCurrentNode(node)
+    click(ui.addCaseButton)
+    assert "another scan" in ui.messageLabel.text
+    click(ui.startButton)
+    assert "did not recognise" in ui.messageLabel.text

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from landmark_detector.errors import LandmarkError
+from landmark_detector.files.descriptions import describe
 from landmark_detector.files.point_lists import TO_LPS, TO_MM, Point, PointList
 from landmark_detector.files.tables import from_text
+from landmark_detector.landmark import Landmark
 
 _NAMES = {
     "label": ("label", "landmark", "name", "point", "id"),
@@ -98,7 +100,12 @@ def _read_rows(rows: list[list[str]], header: _Header) -> dict[str, PointList]:
             position *= TO_LPS[_FRAMES[header.axes]]
         if position is not None and cell.get("case") == "":
             raise LandmarkError(f"row {number} names no case")
-        point = Point(from_text(cell["label"]), position, cell.get("description", ""))
+        label, description = from_text(cell["label"]), cell.get("description", "")
+        for status in ("found", "doubtful", "accepted"):
+            # Our own table: these rows are not a person's corrections.
+            if position is not None and cell.get("status") == status:
+                description = describe(Landmark(label, status, tuple(position.tolist())))
+        point = Point(label, position, description)
         if position is not None or cell.get("case") != "":
             by_case.setdefault(from_text(cell.get("case", "")), []).append(point)
     return {
