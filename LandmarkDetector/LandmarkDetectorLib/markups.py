@@ -18,6 +18,7 @@ from LandmarkDetectorLib import volumes
 
 VOLUME = "LandmarkDetector.Volume"
 _SURE, _DOUBTFUL = (0.2, 0.9, 0.45), (1.0, 0.7, 0.1)
+_placing_observers: list[tuple[Any, int]] = []
 
 
 def new_point_list(volume: Any, name: str) -> Any:
@@ -124,8 +125,13 @@ def start_placing(node: Any, label: str) -> None:
     interaction.SetPlaceModePersistence(False)
     interaction.SetCurrentInteractionMode(interaction.Place)
 
+    has_ended = False
+
     def on_placing_ended(*_event: object) -> None:
-        interaction.RemoveObserver(observer)
+        nonlocal has_ended
+        if has_ended:
+            return
+        has_ended = True
         at = node.GetControlPointIndexByLabel(label)
         if at < 0 or node.GetNthControlPointPositionStatus(at) == node.PositionDefined:
             return
@@ -134,7 +140,12 @@ def start_placing(node: Any, label: str) -> None:
         elif status == node.PositionMissing:
             node.SetNthControlPointPositionMissing(at)
 
-    observer = interaction.AddObserver(interaction.InteractionModeChangedEvent, on_placing_ended)
+    # VTK frees an observer that removes itself while it runs, so the next placing removes this one.
+    while _placing_observers:
+        observed, tag = _placing_observers.pop()
+        observed.RemoveObserver(tag)
+    tag = interaction.AddObserver(interaction.InteractionModeChangedEvent, on_placing_ended)
+    _placing_observers.append((interaction, tag))
 
 
 def stop_placing() -> None:
