@@ -29,6 +29,7 @@ from landmark_detector.training.shape_regression import train_shape_regression
 
 _CALIBRATION_EPISODES = 1200
 _DENSE_COPIES = 2  # of each case, where every episode must be matched densely
+_LARGE_SCAN_VOXELS = 15_000_000
 _FINER, _CLOSE = 0.8, 0.5
 _BLANK_DETAIL = 30  # steps per radius of the anatomy, when looking for blanks
 
@@ -149,7 +150,9 @@ def _train_stages(
             imitate(cascade, stage)
         else:
             cascade.then_run(stage)
-            cascade.keep_copies(_DENSE_COPIES)
+            # Turned and stretched, a very large scan could exceed what the stage will match.
+            is_large = any(e.scan.voxels.size > _LARGE_SCAN_VOXELS for e in prepared.examples)
+            cascade.keep_copies(1 if is_large else _DENSE_COPIES)
     for number, forest in enumerate(settings.shape_regressions, 1):
         optics = design_optics(forest, anatomy, finest_mm)
         stages.append(train_shape_regression(cascade, optics, f"Shape regression {number}"))
