@@ -14,7 +14,13 @@ class Appearance:
         self, filters: NDArray[Any], pitch: Sequence[int], terms: NDArray[Any], constant: float, /
     ) -> None: ...
     def log_odds(
-        self, volume: NDArray[Any], start: Sequence[int], use_vectors: bool, result: NDArray[Any], /
+        self,
+        volume: NDArray[Any],
+        start: Sequence[int],
+        least: float,
+        use_vectors: bool,
+        result: NDArray[Any],
+        /,
     ) -> None: ...
 
 def range_minimum(values: NDArray[Any], low: Sequence[int], high: Sequence[int], /) -> None: ...

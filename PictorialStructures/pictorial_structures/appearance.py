@@ -106,13 +106,17 @@ class Appearance:
         start: Sequence[int] = (0, 0, 0),
         out: Array | None = None,
         *,
+        least: float = -np.inf,
         use_vectors: bool = True,
     ) -> Array:
-        """The naive-Bayes log-likelihood ratio. `out` and `start` choose a part of the map."""
+        """The naive-Bayes log-likelihood ratio. `out` and `start` choose a part of the map.
+
+        Values below `least` may be given as minus infinity, which saves most of the work.
+        """
         if max(map(abs, start)) > 1 << 20:
             raise ValueError("the region lies far outside the volume")
         out = np.empty(volume.shape, np.float32) if out is None else out
-        self._native.log_odds(volume, start, use_vectors, out)
+        self._native.log_odds(volume, start, least, use_vectors, out)
         return out
 
     @cached_property

@@ -10,8 +10,8 @@ from pictorial_structures.appearance import Array
 
 _MOST_OFFSET = 1 << 20
 _LEAST_CASES = 2
-# Every axis of every edge is a chance to exclude a new case, so each must do so rarely.
-_SPARE_RANGE = 0.1
+_EXCLUDED_CASES = 0.05  # by any side of any box
+_MOST_DEVIATIONS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +59,36 @@ class Graph:
         offsets = np.ma.masked_invalid(points[:, None] - points[:, :, None])
         variances = offsets.var(axis=0, ddof=_LEAST_CASES - 1).sum(axis=2).filled(np.inf)
         edges = spanning_tree(variances, root=int(np.isnan(points).sum(axis=(0, 2)).argmin()))
+        chance = _EXCLUDED_CASES / (6 * max(len(edges), 1))
         boxes = np.array(
-            [_box(offsets[:, a, b].compressed().reshape(-1, 3)) for a, b in edges], np.int32
+            [_box(offsets[:, a, b].compressed().reshape(-1, 3), chance) for a, b in edges], np.int32
         )
         low, high = boxes.reshape(-1, 2, 3).transpose(1, 0, 2)
         return cls(np.array(edges, np.int32).reshape(-1, 2), low, high, violation)
+
+    def bridging(self, absent: Sequence[int]) -> "Graph":
+        """A tree that joins the other parts directly, by the sums of the boxes between them."""
+        most = np.zeros((self.part_count, self.part_count, 3), np.int64)
+        for (parent, child), low, high in zip(self.edges, self.low, self.high, strict=True):
+            most[:, child], most[child] = most[:, parent] + high, most[parent] - low
+            most[child, child] = 0
+        widths = (most + most.transpose(1, 0, 2)).sum(axis=2).astype(float)
+        detour = np.isin(range(self.part_count), absent) * (widths.max() + 1)
+        edges = spanning_tree(widths + detour + detour[:, None], root=int(detour.argmin()))
+        parents, children = np.array(edges, np.int32).reshape(-1, 2).T
+        most = most.clip(1 - _MOST_OFFSET, _MOST_OFFSET - 1)
+        return Graph(
+            np.c_[parents, children],
+            -most[children, parents],
+            most[parents, children],
+            self.violation,
+        )
+
+    def allows(self, voxels: Sequence[Sequence[int] | None]) -> bool:
+        """Whether every edge between two placed parts is within its box."""
+        places = np.array([voxel or (np.nan,) * 3 for voxel in voxels])
+        offsets = places[self.edges[:, 1]] - places[self.edges[:, 0]]
+        return not np.any((offsets < self.low) | (offsets > self.high))
 
 
 def spanning_tree(weights: Array, root: int = 0) -> list[tuple[int, int]]:
@@ -80,12 +105,16 @@ def spanning_tree(weights: Array, root: int = 0) -> list[tuple[int, int]]:
     return edges
 
 
-def _box(offsets: Array) -> Array:
-    """The offsets' range, widened by how far the extreme cases lay outside the others' range."""
-    ordered = np.sort(offsets, axis=0)
-    left_out_error = (ordered[1] - ordered[0] + ordered[-1] - ordered[-2]) / 2
-    margin = left_out_error + _SPARE_RANGE * (ordered[-1] - ordered[0]) + 0.5
-    return np.array([np.floor(ordered[0] - margin), np.ceil(ordered[-1] + margin)])
+def _box(offsets: Array, chance: float) -> Array:
+    """The offsets' range, widened until a case left out would pass each side by this chance."""
+    # It takes longer to load than a detection takes to run.
+    from scipy.special import stdtrit
+
+    count, mean = len(offsets), offsets.mean(axis=0)
+    deviations = min(-stdtrit(count - 1, chance) * np.sqrt(1 + 1 / count), _MOST_DEVIATIONS)
+    reach = deviations * offsets.std(axis=0, ddof=1)
+    low, high = np.vstack([offsets, mean - reach]), np.vstack([offsets, mean + reach])
+    return np.array([np.floor(low.min(axis=0) - 0.5), np.ceil(high.max(axis=0) + 0.5)])
 
 
 @dataclass(frozen=True, eq=False)

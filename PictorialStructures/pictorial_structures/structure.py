@@ -1,6 +1,6 @@
 """A whole pictorial structure, and matching it to a volume."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -38,23 +38,29 @@ class Structure:
         if not np.all(np.abs(self.least_log_odds) < 1e9):
             raise ValueError("a part's least log-odds is out of range")
 
-    def costs(self, volume: Array, threads: int = 1) -> Array:
-        """[part, k, j, i] The negative log-odds."""
+    def costs(self, volume: Array, threads: int = 1, *, whole: bool = True) -> Array:
+        """[part, k, j, i] The negative log-odds. Unless `whole`, only where they beat absence."""
         costs = np.empty((len(self.parts), *volume.shape), np.float32)
 
-        def fill(part: Appearance, out: Array) -> None:
-            np.negative(part.log_odds(volume, out=out), out=out)
+        def fill(part: Appearance, least: float, out: Array) -> None:
+            np.negative(part.log_odds(volume, out=out, least=-np.inf if whole else least), out=out)
 
         with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(fill, self.parts, costs))
+            list(pool.map(fill, self.parts, self.least_log_odds, costs))
         return costs
 
     def match(self, volume: Array, pins: Pins | None = None, threads: int = 1) -> Match:
-        return self.match_costs(volume, self.costs(volume, threads), pins)
+        return self.match_costs(volume, lambda: self.costs(volume, threads, whole=False), pins)
 
-    def match_costs(self, volume: Array, costs: Array, pins: Pins | None = None) -> Match:
-        """As `match`, with `costs` at hand. They are overwritten."""
-        solution = solve(self.graph, costs, -self.least_log_odds, pins)
+    def match_costs(
+        self, volume: Array, costs: Callable[[], Array], pins: Pins | None = None
+    ) -> Match:
+        """As `match`, with the `costs` given. Each call's are overwritten."""
+        solution = solve(self.graph, costs(), -self.least_log_odds, pins)
+        absent = {part: None for part, voxel in enumerate(solution.voxels) if voxel is None}
+        # An absent part cuts the tree, and a loose branch is free to settle on a look-alike.
+        if absent and not (bridged := self.graph.bridging(list(absent))).allows(solution.voxels):
+            solution = solve(bridged, costs(), -self.least_log_odds, {**(pins or {}), **absent})
         points = np.full((len(self.parts), 3), np.nan)
         log_odds = self.least_log_odds.astype(float)
         for number, voxel in enumerate(solution.voxels):

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <limits>
 
 #include "cell_means.h"
 
@@ -14,7 +15,8 @@ namespace pictorial {
 namespace {
 
 constexpr int kRun = 16;   // positions along i that are scored together
-constexpr int kGroup = 6;  // features whose sums fit in the registers together
+constexpr int kGroup = 3;  // features that are summed together
+constexpr float kHopeless = -std::numeric_limits<float>::infinity();
 
 // Two cells that follow each other along i, or their two weights: one multiply-add takes both.
 struct Pair {
@@ -25,11 +27,12 @@ struct Kernel {
   std::vector<std::size_t> steps;  // [pair]: from a patch's first pair to each
   std::vector<Pair> weights;       // [group][pair][feature of the group]
   std::vector<Quadratic> terms;    // [feature], padded to whole groups
+  std::vector<float> needed;       // [group]: with a lower score after it, `least` is out of reach
   float constant;
 };
 
-Kernel arrange(const Appearance& appearance, const Box& corners) {
-  Kernel kernel{{}, {}, appearance.terms, appearance.constant};
+Kernel arrange(const Appearance& appearance, const Box& corners, float least) {
+  Kernel kernel{{}, {}, appearance.terms, {}, appearance.constant};
   const Index3 &cells = appearance.cells, &pitch = appearance.pitch;
   for (int k = 0; k < cells[2]; ++k) {
     for (int j = 0; j < cells[1]; ++j) {
@@ -45,6 +48,17 @@ Kernel arrange(const Appearance& appearance, const Box& corners) {
     for (std::size_t p = 0; p < pairs; ++p) {
       const std::int16_t* weights = &appearance.filters[2 * (f * pairs + p)];
       kernel.weights[(f / kGroup * pairs + p) * kGroup + f % kGroup] = {weights[0], weights[1]};
+    }
+  }
+  kernel.needed.resize(kernel.terms.size() / kGroup);
+  float needed = least - 1;  // a margin for rounding
+  for (std::size_t f = kernel.terms.size(); f-- > 0;) {
+    if (f % kGroup == kGroup - 1) kernel.needed[f / kGroup] = needed;
+    const Quadratic term = kernel.terms[f];
+    if (term.square < 0) {
+      needed += term.linear * term.linear / (4 * term.square);
+    } else if (f < features) {
+      needed = kHopeless;  // this term has no upper bound
     }
   }
   return kernel;
@@ -67,6 +81,11 @@ void score_run(const Kernel& kernel, const Pair* patch, float* scores) {
       const float distance = static_cast<float>(sums[i]) - term.centre;
       scores[i] += distance * (term.square * distance + term.linear);
     }
+    if (f % kGroup == kGroup - 1 &&
+        *std::max_element(scores, scores + kRun) < kernel.needed[f / kGroup]) {
+      std::fill_n(scores, kRun, kHopeless);
+      return;
+    }
   }
 }
 
@@ -80,7 +99,7 @@ __attribute__((target("avx2"))) void score_run_avx2(const Kernel& kernel, const 
     for (const std::size_t step : kernel.steps) {
       const auto* cells = reinterpret_cast<const __m256i*>(patch + step);
       const __m256i low = _mm256_loadu_si256(cells), high = _mm256_loadu_si256(cells + 1);
-#pragma GCC unroll 6
+#pragma GCC unroll 3
       for (int f = 0; f < kGroup; ++f) {
         std::int32_t both;
         std::memcpy(&both, weights++, sizeof both);
@@ -89,13 +108,19 @@ __attribute__((target("avx2"))) void score_run_avx2(const Kernel& kernel, const 
         sums[f][1] = _mm256_add_epi32(sums[f][1], _mm256_madd_epi16(high, weight));
       }
     }
-#pragma GCC unroll 6
+#pragma GCC unroll 3
     for (int f = 0; f < kGroup; ++f) {
       const Quadratic term = kernel.terms[group + f];
       for (int half = 0; half < 2; ++half) {
         const __m256 distance = _mm256_cvtepi32_ps(sums[f][half]) - term.centre;
         totals[half] += distance * (term.square * distance + term.linear);
       }
+    }
+    const __m256 best = _mm256_max_ps(totals[0], totals[1]);
+    const __m256 needed = _mm256_set1_ps(kernel.needed[group / kGroup]);
+    if (!_mm256_movemask_ps(_mm256_cmp_ps(best, needed, _CMP_GE_OQ))) {
+      std::fill_n(scores, kRun, kHopeless);
+      return;
     }
   }
   _mm256_storeu_ps(scores, totals[0]);
@@ -124,7 +149,7 @@ bool has_vector_path() {
 }
 
 void log_odds(const std::uint8_t* volume, const Index3& size, const Appearance& appearance,
-              const Box& region, [[maybe_unused]] bool use_vectors, float* result) {
+              const Box& region, float least, [[maybe_unused]] bool use_vectors, float* result) {
   auto score = score_run;
 #ifdef HAS_AVX2_PATH
   if (use_vectors && has_vector_path()) score = score_run_avx2;
@@ -139,7 +164,7 @@ void log_odds(const std::uint8_t* volume, const Index3& size, const Appearance& 
   std::vector<Pair> pairs(means.size() - appearance.pitch[0]);
   const std::int16_t* seconds = means.data() + appearance.pitch[0];
   for (std::size_t n = 0; n < pairs.size(); ++n) pairs[n] = {means[n], seconds[n]};
-  const Kernel kernel = arrange(appearance, corners);
+  const Kernel kernel = arrange(appearance, corners, least);
 
   // Most of a scan is air, where every patch scores the same.
   Kernel blind = kernel;

@@ -28,8 +28,8 @@ struct Appearance {
 bool has_vector_path();
 
 // The log-odds of the patch about the lower corner of each voxel of `region`, which may reach
-// outside the volume.
+// outside the volume. Those below `least` may be left unfinished, as minus infinity.
 void log_odds(const std::uint8_t* volume, const Index3& size, const Appearance& appearance,
-              const Box& region, bool use_vectors, float* result);
+              const Box& region, float least, bool use_vectors, float* result);
 
 }  // namespace pictorial

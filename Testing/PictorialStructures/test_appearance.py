@@ -129,3 +129,19 @@ def test_a_part_that_is_not_there_is_absent_and_a_pin_holds_anywhere(structure):
     np.testing.assert_array_equal(
         structure.match(volume, {2: (1, 1, 1)}).points[2], (0.5, 0.5, 0.5)
     )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_giving_up_early_loses_nothing_above_the_least_score(seed):
+    rng = np.random.default_rng(seed)
+    part, volume = random_part(rng), textured(rng, (20, 20, 70))
+    whole = part.log_odds(volume)
+    least = float(np.percentile(whole, 99))
+
+    short = part.log_odds(volume, least=least)
+
+    skipped = np.isinf(short)
+    assert skipped.any()
+    assert whole[skipped].max() < least
+    np.testing.assert_array_equal(short[~skipped], whole[~skipped])
+    np.testing.assert_array_equal(short, part.log_odds(volume, least=least, use_vectors=False))

@@ -102,3 +102,31 @@ def test_the_graph_joins_the_most_rigid_pairs_with_boxes_that_hold_new_cases(see
     offsets = new[:, graph.edges[:, 1]] - new[:, graph.edges[:, 0]]
     # The bare range of 40 cases would exclude 2 in 41.
     assert np.mean((offsets < graph.low) | (offsets > graph.high)) < 0.02
+
+
+def test_boxes_from_six_cases_hold_all_of_most_new_cases():
+    rng, held = np.random.default_rng(0), []
+    for _ in range(20):
+        points = rng.uniform(0, 200, (22, 3)) + rng.normal(0, 1.5, (26, 22, 3))
+        graph = Graph.learn(points[:6], 1.0)
+        held += [graph.allows(np.round(case).tolist()) for case in points[6:]]
+    assert np.mean(held) > 0.9
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_bridging_absent_parts_allows_what_the_whole_tree_does_and_leaves_nothing_loose(seed):
+    rng = np.random.default_rng(seed)
+    order = rng.permutation(7)
+    edges = np.array([(order[rng.integers(n)], order[n]) for n in range(1, 7)])
+    low = rng.integers(-9, 9, (6, 3))
+    graph, places = Graph(edges, low, low + rng.integers(0, 4, (6, 3)), 1.0), np.zeros((7, 3), int)
+    for (parent, child), least, most in zip(edges, graph.low, graph.high, strict=True):
+        places[child] = places[parent] + rng.integers(least, most + 1)
+    absent = rng.choice(7, rng.integers(1, 5), replace=False).tolist()
+    voxels = [None if part in absent else places[part].tolist() for part in range(7)]
+
+    bridged = graph.bridging(absent)
+
+    assert bridged.allows(voxels)
+    for part in set(range(7)) - set(absent):
+        assert not bridged.allows([*voxels[:part], [500, 0, 0], *voxels[part + 1 :]])

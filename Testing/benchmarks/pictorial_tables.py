@@ -9,7 +9,7 @@ test scan. Errors are in millimetres.
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -60,7 +60,7 @@ def measure_errors(train_folder, test_folder, bootstraps):
             keys = list(enumerate(choice))
             appearances, least = zip(*map(parts.get, keys), strict=True)
             structure = Structure(appearances, trainer.graph, np.array(least))
-            points = structure.match_costs(levels, np.array([cost_of(key) for key in keys])).points
+            points = structure.match_costs(levels, partial(np.array, [*map(cost_of, keys)])).points
             errors.append(np.linalg.norm(transform(to_lps, points) - truth, axis=1))
         return np.where(np.isnan(truth[:, 0]), np.nan, np.nan_to_num(errors, nan=MISSED_MM))
 
