@@ -9,7 +9,7 @@ import pytest
 import landmark_detector
 
 ROOT = Path(__file__).resolve().parents[1]
-COMMAND_LINE_ONLY = {"click", "tqdm", "PIL", "matplotlib", "jinja2", "threadpoolctl"}
+COMMAND_LINE_ONLY = {"click", "tqdm", "PIL", "matplotlib", "jinja2", "threadpoolctl", "distributed"}
 MAY_IMPORT = {
     "StratifiedForestCore/stratified_forest": {"numpy"},
     "PictorialStructures/pictorial_structures": {"numpy", "scipy"},
@@ -17,6 +17,7 @@ MAY_IMPORT = {
         "numpy",
         "scipy",
         "SimpleITK",
+        "pydicom",
         "stratified_forest",
         "pictorial_structures",
     }

@@ -9,10 +9,11 @@ from unittest import TestCase
 import numpy as np
 import slicer
 
+from landmark_detector import jobs
 from landmark_detector.files.markups import read_markups
 from landmark_detector.geometry import affine, transform, turn_about_z
 from landmark_detector.resources import resource
-from landmark_detector.training.worker import Worker
+from landmark_detector.worker import Worker
 from LandmarkDetectorLib import annotation, markups, volumes
 from LandmarkDetectorLib.correction import Correction
 from stratified_forest.arrays import Array
@@ -80,11 +81,12 @@ def add_cases_and_train(case: TestCase) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         add_turned_cases(folder, 5)
-        worker = Worker(folder, annotation.new_model_path(folder), effort=0.03)
+        output = annotation.new_model_path(folder)
+        worker = Worker(jobs.train_model, dataset=folder, output=output, effort=0.03)
         deadline = time.monotonic() + _MOST_TRAINING_SECONDS
         while worker.poll().running and time.monotonic() < deadline:
             time.sleep(0.2)
         worker.cancel()
         case.assertEqual(worker.state.error, "")
         case.assertEqual((worker.state.summary or {}).get("cases"), 5)
-        detect_correct_and_export(case, "cardiac-sax", str(worker.output))
+        detect_correct_and_export(case, "cardiac-sax", str(output))

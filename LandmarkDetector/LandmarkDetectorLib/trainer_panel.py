@@ -7,8 +7,8 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from landmark_detector import Landmark, LandmarkError, template_names
-from landmark_detector.training.worker import Worker, WorkerState
+from landmark_detector import Landmark, LandmarkError, jobs, template_names
+from landmark_detector.worker import Worker, WorkerState
 from LandmarkDetectorLib import annotation, markups, model_shelf, views
 from LandmarkDetectorLib.panel import Panel, chosen, fill_choices, fill_table
 
@@ -176,8 +176,12 @@ class TrainerPanel(Panel):
 
     def _start_worker(self, *, trains: bool) -> None:
         folder = self._folder()
-        output = annotation.new_model_path(folder) if trains else None
-        self.worker = Worker(folder, output, _QUICK_EFFORT if self.ui.quickBox.checked else 1.0)
+        if trains:
+            output, is_quick = annotation.new_model_path(folder), self.ui.quickBox.checked
+            effort = _QUICK_EFFORT if is_quick else 1.0
+            self.worker = Worker(jobs.train_model, dataset=folder, output=output, effort=effort)
+        else:
+            self.worker = Worker(jobs.check, dataset=folder)
         self.say("")
         self._show_work(self.worker.state)
         self._timer.start()

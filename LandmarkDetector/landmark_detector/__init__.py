@@ -2,12 +2,15 @@
 
 import pictorial_structures
 import stratified_forest
+from landmark_detector.cine import CineResult, detect_cine
+from landmark_detector.cohort.review import add_reviewed
+from landmark_detector.cohort.run import detect_cohort
 from landmark_detector.corrections import read_pins
 from landmark_detector.dataset import Dataset, add_case, load_dataset
 from landmark_detector.errors import Cancelled, LandmarkError
 from landmark_detector.evaluation import Evaluation, evaluate
 from landmark_detector.files.model_file import load_model, save_model
-from landmark_detector.files.scans import read_scan
+from landmark_detector.files.scans import read_frames, read_scan
 from landmark_detector.landmark import Landmark
 from landmark_detector.model import Model
 from landmark_detector.progress import Progress
@@ -20,6 +23,7 @@ __version__ = "0.1.0"
 __all__ = [
     "PRESETS",
     "Cancelled",
+    "CineResult",
     "Dataset",
     "Evaluation",
     "Landmark",
@@ -29,11 +33,15 @@ __all__ = [
     "Result",
     "Settings",
     "add_case",
+    "add_reviewed",
     "check_dataset",
+    "detect_cine",
+    "detect_cohort",
     "evaluate",
     "load_dataset",
     "load_description",
     "load_model",
+    "read_frames",
     "read_pins",
     "read_scan",
     "save_model",

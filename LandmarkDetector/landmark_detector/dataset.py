@@ -7,7 +7,6 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 
 from landmark_detector.errors import LandmarkError
 from landmark_detector.files.atomic import staged_files
@@ -22,9 +21,9 @@ from landmark_detector.files.point_lists import PointList
 from landmark_detector.files.scans import (
     SCAN_SUFFIXES,
     case_name,
-    itk_path,
     read_scan,
     suffix_among,
+    write_image,
 )
 from landmark_detector.labels import known_labels
 from landmark_detector.landmark import Landmark
@@ -168,10 +167,7 @@ def add_case(
         scan_path, points_path = (stage / file.relative_to(folder) for file in files)
         for path in (scan_path, points_path):
             path.parent.mkdir(exist_ok=True)
-        try:
-            sitk.WriteImage(to_image(scan.voxels, scan.grid), itk_path(scan_path), True, 1)
-        except RuntimeError as error:
-            raise OSError(0, "the scan could not be written") from error
+        write_image(to_image(scan.voxels, scan.grid), scan_path)
         write_markups(points_path, landmarks)
 
 

@@ -1,5 +1,8 @@
 """The errors that users are meant to read."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class LandmarkError(Exception):
     """Something is wrong with the input. The message is one line that names the cause."""
@@ -9,5 +12,22 @@ class TooLargeError(LandmarkError):
     """The scan covers too much space for this model to search."""
 
 
+class SeveralSeriesError(LandmarkError):
+    """A DICOM folder holds several series that fit."""
+
+    choices: dict[str, str]
+    """What to pass as `series`, and a description of it."""
+
+
 class Cancelled(Exception):
-    """Raise this from a `Progress` to stop long work. Nothing is written."""
+    """Raise this from a `Progress` to stop long work. Nothing is left half-written."""
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Start the message of any `LandmarkError` with the file or case that it is about."""
+    try:
+        yield
+    except LandmarkError as error:
+        error.args = (f"{source}: {error}",)
+        raise

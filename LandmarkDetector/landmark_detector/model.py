@@ -82,7 +82,7 @@ class Model:
         elif not isinstance(scan, Scan):
             scan = read_scan(scan)
         job = Job(scan, self.anatomy, thread_count(threads))
-        return self.result_of(self._solve(job), job, pins)
+        return self.result_of(self.solve(job), job, pins)
 
     def correct(self, result: Result, pins: Pins, *, threads: int | None = None) -> Result:
         """Solve again with these pins, which replace any that `result` had.
@@ -118,13 +118,13 @@ class Model:
         return Result(
             tuple(landmarks),
             best.pose,
-            self._messages(solution, job.scan),
+            job.scan.notes + self._messages(solution, job.scan),
             job.scan,
             best.evidence,
             unpinned,
         )
 
-    def _solve(self, job: Job) -> Solution:
+    def solve(self, job: Job) -> Solution:
         obstacle = "the scan is blank" if job.scan.is_blank else ""
         try:
             best = run_stages(() if obstacle else self.stages, job)
@@ -140,7 +140,7 @@ class Model:
             return unpinned
         if unpinned.verdict.recognised and np.nanmax(gaps) < _RESCUE_RADII * self.anatomy.radius_mm:
             return unpinned
-        again = self._solve(job)
+        again = self.solve(job)
         new_gaps = np.linalg.norm(job.pins() - again.candidate.points_lps_mm, axis=1)
         is_nearer = np.nanmean(new_gaps) < np.nanmean(gaps)
         is_as_likely = again.verdict.merit > unpinned.verdict.merit - _RESCUE_TOLERANCE

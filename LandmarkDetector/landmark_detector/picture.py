@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from landmark_detector.cine import CineResult
 from landmark_detector.evidence import Evidence, PictorialEvidence
 from landmark_detector.geometry import Grid, affine, unit_axes
 from landmark_detector.landmark import Landmark, positions_of
@@ -22,6 +23,7 @@ _COLOURS |= {"corrected": "#4dd8ff", "accepted": "#4dd8ff"}
 _BOX_COLOUR, _PATCH_COLOUR, _TRUTH_COLOUR = "#ff6ad5", "#4db8ff", "#ff4040"
 _FONT = ImageFont.load_default(14)
 _WORST_POINTS = 3
+_CINE_FRAMES, _CINE_COLUMNS = 8, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,8 @@ class _Tile:
     close_up: bool = False
     marks: tuple[tuple[Array, str], ...] = ()
     """Point sets in LPS with their colours: one point is a cross, two a line, more a box."""
+    scan: Scan | None = None
+    """In place of the page's."""
 
 
 class _Views:
@@ -60,11 +64,35 @@ class _Views:
             _plane(self.centre, side, -self._normal, self._span_mm) for side in axes.T[:2]
         ]
 
-    def close_up(self, point_lps_mm: Array, detail_mm: float | None) -> Grid:
+    def close_up(self, point_lps_mm: Array, detail_mm: float | None, widest: float = 0.7) -> Grid:
         """Near enough to see a distance of `detail_mm`, and wide enough to know the place."""
-        span_mm = np.clip(14 * (detail_mm or np.inf), 0.2 * self._span_mm, 0.7 * self._span_mm)
+        span_mm = np.clip(14 * (detail_mm or np.inf), 0.2 * self._span_mm, widest * self._span_mm)
         at = self.centre if np.isnan(point_lps_mm[0]) else point_lps_mm
         return _plane(at, self._across, self._down, span_mm)
+
+
+def draw_cine(case: str, cine: CineResult) -> Image.Image:
+    """One frame in full. Of several, the same slice and the same cut across in a few."""
+    frames = cine.frames
+    if len(frames) == 1:
+        return draw_points(
+            frames[0].scan, frames[0].landmarks, [case, *cine.messages], frames[0].evidence
+        )
+    phase_of = {number: f", {phase}" for phase, number in cine.phases.items()}
+    spread = np.linspace(0, len(frames), _CINE_FRAMES, endpoint=False).astype(int).tolist()
+    # Each named phase takes the place of the frame that is nearest to it.
+    for number in phase_of:
+        spread.remove(min(set(spread) - set(phase_of) or spread, key=lambda n: abs(n - number)))
+    numbers = sorted({*phase_of, *spread})
+    views = _Views(frames[0].scan, np.concatenate([frame.points_lps_mm for frame in frames]))
+    tiles = [
+        _Tile(f"Frame {n}{phase_of.get(n, '')}", grid, frames[n].landmarks, scan=frames[n].scan)
+        for start in range(0, len(numbers), _CINE_COLUMNS)
+        for grid in (views.close_up(views.centre, None, 1.0), views.sides[0])
+        for n in numbers[start : start + _CINE_COLUMNS]
+    ]
+    columns = min(len(numbers), _CINE_COLUMNS)
+    return _draw_page(frames[0].scan, tiles, columns, [case, *cine.messages], views)
 
 
 def draw_points(
@@ -154,7 +182,7 @@ def _draw_page(
     for number, tile in enumerate(tiles):
         x, y = _GAP + number % columns * cell[0], top + number // columns * cell[1]
         colour = _COLOURS[tile.landmarks[0].status] if tile.close_up else "white"
-        page.paste(_draw_tile(scan, tile, window), (x, y + _CAPTION))
+        page.paste(_draw_tile(tile.scan or scan, tile, window), (x, y + _CAPTION))
         for row, line in enumerate(tile.caption.split("\n")):
             corner = (x, y + 4 + row * _CAPTION)
             pen.rectangle(pen.textbbox(corner, line, _FONT), _BACKGROUND)

@@ -27,6 +27,10 @@ class Progress:
     def warn(self, message: str) -> None:
         """Something in the input that the user should look at."""
 
+    def fail(self, message: str) -> None:
+        """One item could not be done, and the work goes on without it."""
+        self.warn(message)
+
 
 def thread_count(threads: int | None) -> int:
     """The given count, or else all the cores that this process may use."""

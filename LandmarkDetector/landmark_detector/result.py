@@ -6,10 +6,11 @@ from functools import reduce
 import numpy as np
 import SimpleITK as sitk
 
+from landmark_detector.anatomy import Anatomy
 from landmark_detector.confidence import Judgement
 from landmark_detector.errors import LandmarkError
 from landmark_detector.evidence import Evidence
-from landmark_detector.geometry import axis_lengths, unit_axes
+from landmark_detector.geometry import unit_axes
 from landmark_detector.landmark import Landmark, positions_of
 from landmark_detector.scan import Scan, to_image
 from landmark_detector.stages.candidate import Candidate
@@ -60,7 +61,7 @@ class Result:
     @property
     def size(self) -> float:
         """Relative to the mean of the training cases."""
-        return float(axis_lengths(self.pose)[0])
+        return Anatomy.size_of(self.pose)
 
     @property
     def map_kinds(self) -> tuple[str, ...]:

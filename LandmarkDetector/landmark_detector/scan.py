@@ -1,5 +1,8 @@
 """A scan in world space."""
 
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
@@ -10,6 +13,7 @@ from landmark_detector.geometry import Grid, affine, unit_axes
 from stratified_forest import resample, shrink
 from stratified_forest.arrays import Array
 
+MAX_VOXELS, MAX_FRAMES = 2**31, 1000
 _THICK_SLICE_RATIO = 1.3
 _LARGEST_VALUE = 1e30
 _AIR_HOUNSFIELD, _FAT_HOUNSFIELD = -900, -100
@@ -23,32 +27,46 @@ class Scan:
         self.grid = Grid(voxels.shape[::-1], index_to_lps)
         self.stored_grid = stored_grid or self.grid
         """The grid in the order in which the user stored it."""
+        self.notes: tuple[str, ...] = ()
+        """What the reader chose or mended."""
         self._shrunk: dict[tuple[int, ...], Scan] = {}
 
     @classmethod
-    def from_array(cls, voxels: Array, index_to_lps: Array) -> "Scan":
-        """Check a user's volume, and put it in one storage order so that its own plays no part."""
-        check_shape(voxels.shape[::-1])
-        if voxels.dtype.kind not in "buif":
-            raise LandmarkError("the scan's values are not real numbers")
-        if not -_LARGEST_VALUE < float(voxels.min()) <= float(voxels.max()) < _LARGEST_VALUE:
-            raise LandmarkError("the scan has values that are not finite (NaN or infinity)")
-        if not np.isfinite(index_to_lps).all() or np.linalg.matrix_rank(index_to_lps[:3, :3]) < 3:
+    def from_slices(cls, slices: Iterable[Array], stored: Grid) -> "Scan":
+        """Check a user's volume, and put it in one storage order so that its own plays no part.
+
+        It comes slice by slice, so that a large scan is held only once.
+        """
+        check_shape(stored.size)
+        to_lps = stored.index_to_lps
+        if not np.all(np.abs(to_lps) < 1e9) or np.linalg.matrix_rank(to_lps[:3, :3]) < 3:
             raise LandmarkError("the scan's spacing, origin or direction is not valid")
-        stored = Grid(voxels.shape[::-1], index_to_lps)
-        axes = unit_axes(index_to_lps)
-        order = list(max(permutations(range(3)), key=lambda o: np.abs(axes[range(3), o]).sum()))
+        axes = unit_axes(to_lps)
+        # Rounded, so that the last digits of a file format do not decide between equal orders.
+        order = list(
+            max(permutations(range(3)), key=lambda o: tuple(_alignment(axes[:, o]).round(3)))
+        )
         reverse = axes[range(3), order] < 0
         new_to_old = affine(np.eye(3)[:, order] * np.where(reverse, -1, 1))
         new_to_old[order, 3] = np.where(reverse, np.array(stored.size)[order] - 1, 0)
-        voxels = np.flip(voxels.T.transpose(order), tuple(np.flatnonzero(reverse))).T
-        return cls(voxels, index_to_lps @ new_to_old, stored)
+        voxels = np.empty(np.array(stored.size)[order[::-1]], np.float32)
+        as_stored = np.flip(voxels.T, tuple(np.flatnonzero(reverse))).transpose(np.argsort(order)).T
+        for target, values in zip(as_stored, slices, strict=True):
+            if values.dtype.kind not in "buif":
+                raise LandmarkError("the scan's values are not real numbers")
+            if values.dtype.kind == "f" and not float(np.abs(values).max()) < _LARGEST_VALUE:
+                raise LandmarkError("the scan has values that are not finite (NaN or infinity)")
+            target[:] = values
+        return cls(voxels, to_lps @ new_to_old, stored)
+
+    @classmethod
+    def from_array(cls, voxels: Array, index_to_lps: Array) -> "Scan":
+        """As `from_slices`. The voxels are copied."""
+        return cls.from_slices(voxels, Grid(voxels.shape[::-1], index_to_lps))
 
     @classmethod
     def from_image(cls, image: sitk.Image) -> "Scan":
-        check_shape(image.GetSize(), image.GetNumberOfComponentsPerPixel())
-        voxels = sitk.GetArrayFromImage(image)
-        return cls.from_array(voxels.reshape(voxels.shape[-3:]), index_to_lps_of(image))
+        return Frames.from_image(image).only()
 
     @property
     def is_blank(self) -> bool:
@@ -87,20 +105,55 @@ class Scan:
         return resample(self.voxels, to_own, grid.size, nearest=nearest, threads=threads)
 
 
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """What a file or a DICOM series holds: one scan, or the frames of a cine."""
+
+    scans: tuple[Scan, ...]
+    times_ms: tuple[float, ...] | None = None
+
+    @classmethod
+    def from_image(cls, image: sitk.Image, *, components_are_frames: bool = False) -> "Frames":
+        size, components = image.GetSize(), image.GetNumberOfComponentsPerPixel()
+        check_shape(*(((*size, components), 1) if components_are_frames else (size, components)))
+        voxels = sitk.GetArrayViewFromImage(image)
+        if components > 1:
+            voxels = np.moveaxis(voxels, -1, 0)
+        volumes = voxels.reshape(-1, *size[2::-1])
+        return cls(tuple(Scan.from_array(volume, index_to_lps_of(image)) for volume in volumes))
+
+    def only(self) -> Scan:
+        if len(self.scans) > 1:
+            raise LandmarkError(
+                f"the scan has several frames ({len(self.scans)}); one 3D volume is needed here"
+            )
+        return self.scans[0]
+
+
+def _alignment(axes: Array) -> Array:
+    """How well these axes lie along the patient's: all together, then each."""
+    cosines = np.abs(axes.diagonal())
+    return np.array([cosines.sum(), *cosines])
+
+
 def check_shape(size: tuple[int, ...], components: int = 1) -> None:
-    """Require one 3D volume with one value per voxel."""
+    """Require 3D frames with one value per voxel. It needs only a header."""
     shown = " x ".join(map(str, size))
-    if 0 in size:
+    if min(size) <= 0:
         raise LandmarkError("the scan is empty")
     if len(size) < 3 or 1 in size[:3]:
         raise LandmarkError(f"the scan is 2D ({shown}); a 3D volume is needed")
-    if np.prod(size[3:]) > 1:
-        raise LandmarkError(f"the scan has several frames ({shown}); one 3D volume is needed")
     if components != 1:
         raise LandmarkError(f"the scan has {components} values per voxel; one is needed")
+    if sum(length > 1 for length in size[3:]) > 1:
+        raise LandmarkError(f"the scan has more than four dimensions ({shown})")
+    if math.prod(size) > MAX_VOXELS or math.prod(size[3:]) > MAX_FRAMES:
+        raise LandmarkError(
+            f"the scan ({shown}) has more than {MAX_VOXELS:,} voxels or {MAX_FRAMES:,} frames"
+        )
 
 
-def index_to_lps_of(image: sitk.Image | sitk.ImageFileReader) -> Array:
+def index_to_lps_of(image: sitk.Image) -> Array:
     dimension = image.GetDimension()
     direction = np.reshape(image.GetDirection(), (dimension, dimension))[:3, :3]
     return affine(direction * image.GetSpacing()[:3], np.array(image.GetOrigin()[:3]))

@@ -30,5 +30,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         try:
             commands(arguments, prog_name="landmark-detector")
         except (LandmarkError, OSError, MemoryError) as error:
-            Terminal().error("out of memory" if isinstance(error, MemoryError) else str(error))
+            Terminal().fail("out of memory" if isinstance(error, MemoryError) else str(error))
             sys.exit(1)

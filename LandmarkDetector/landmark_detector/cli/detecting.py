@@ -1,41 +1,42 @@
 """The commands that use a model."""
 
 import sys
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 
 from landmark_detector.cli import options
 from landmark_detector.cli.terminal import Terminal, landmark_table
-from landmark_detector.corrections import read_pins
-from landmark_detector.errors import LandmarkError
+from landmark_detector.cohort.cases import Record
+from landmark_detector.cohort.folder import OutputFolder
+from landmark_detector.cohort.run import detect_cohort
 from landmark_detector.files.model_file import load_model
-from landmark_detector.files.scans import case_name, read_scan
-from landmark_detector.output_folder import OutputFolder
+from landmark_detector.report.cohort import PAGE
 from landmark_detector.resources import built_in_models, resource
 
 
 @click.command()
 @click.option("--model", "name", type=click.Choice(list(built_in_models())), default="cardiac-sax")
-@click.option("--output", default="landmark-demo", type=options.PATH, metavar="DIR")
+@click.option("--output", type=options.PATH, metavar="DIR", help="[default: landmark-demo/MODEL]")
 @options.maps
 @click.pass_obj
-def demo(terminal: Terminal, name: str, output: Path, maps: bool) -> None:
+def demo(terminal: Terminal, name: str, output: Path | None, maps: bool) -> None:
     """Run a built-in model on a small scan that comes with the program."""
-    scan = resource("Demo", f"{name}.nii.gz")
-    result = load_model(name).detect(scan)
-    folder, case = OutputFolder(output), case_name(scan)
-    folder.add(case, result, maps=maps)
+    scan, output = resource("Demo", f"{name}.nii.gz"), output or Path("landmark-demo", name)
+    if detect_cohort(name, [scan], output, maps=maps, progress=terminal).failures:
+        sys.exit(1)
+    folder = OutputFolder(output)
+    record = next(record for record in folder.records() if record.source == str(scan))
     terminal.say(
         "The demo scan is no one person's: it is an average of aligned training scans, "
         "turned and scaled.\n"
     )
-    terminal.say(landmark_table(result.landmarks))
+    terminal.say(landmark_table(folder.landmarks(record)[0]))
     terminal.say(f"\nScan:    {scan}")
-    terminal.say(f"Points:  {folder.markups_path(case)} and {folder.table_path}")
-    terminal.say(f"Picture: {folder.picture_path(case)}")
+    terminal.say(f"Points:  {output / record.markups[0]} and {output / 'landmarks.csv'}")
+    terminal.say(f"Picture: {output / record.case}.png")
 
 
 @click.command()
@@ -56,49 +57,26 @@ def models(terminal: Terminal) -> None:
 @click.option(
     "--pins", type=options.PATH, metavar="MARKUPS", help="Hold these points; solve for the rest."
 )
+@options.series
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 @options.threads
 @click.pass_obj
 def detect(
-    terminal: Terminal,
-    scans: Sequence[Path],
-    model_name: str,
-    output: Path,
-    maps: bool,
-    pins: Path | None,
-    threads: int | None,
+    terminal: Terminal, /, scans: Sequence[Path], model_name: str, output: Path, **choices: Any
 ) -> None:
-    """Find landmarks in NIfTI, NRRD or MetaImage scans."""
-    # Some file systems ignore letter case.
-    name, count = Counter(case_name(path).casefold() for path in scans).most_common(1)[0]
-    if count > 1:
-        raise LandmarkError(
-            f"{count} scans have the case name {name!r}; their results would collide"
-        )
-    if pins and len(scans) > 1:
-        raise LandmarkError("--pins holds one scan's points, so give one scan")
-    model, folder = load_model(model_name), OutputFolder(output)
-    failures = 0
-    terminal.start("Detecting", len(scans))
-    for path in scans:
-        case = case_name(path)
-        try:
-            scan = read_scan(path)
-            held = read_pins(pins, case, scan.grid) if pins else []
-            if pins and not held:
-                terminal.warn(f"{pins} has no point that a person placed or moved")
-            result = model.detect(scan, pins=held, threads=threads)
-            folder.add(case, result, maps=maps)
-        except LandmarkError as error:
-            failures += 1
-            terminal.error(str(error))
-        else:
-            counts = Counter(point.status for point in result.landmarks)
-            tally = ", ".join(f"{count} {status}" for status, count in counts.items())
-            terminal.say(" ".join([f"{folder.markups_path(case)}: {tally}.", *result.messages]))
-        terminal.advance()
-    if failures:
-        if len(scans) > 1:
-            terminal.note(f"{failures} of {len(scans)} scans failed.")
+    """Find landmarks in scans, cines, DICOM folders, or folders of these. A rerun resumes."""
+
+    def report(record: Record) -> None:
+        place = output / (record.case if record.frame_count > 1 else record.markups[0])
+        terminal.say(" ".join([f"{place}: {record.summary()}", *record.messages]))
+
+    summary = detect_cohort(model_name, scans, output, progress=terminal, on_case=report, **choices)
+    if summary.cases > max(len(summary.failures), 1):
+        terminal.say(f"Pictures, the least sure first: {output / PAGE}")
+    if summary.failures:
+        if summary.cases > 1:
+            names = ", ".join(summary.failures)
+            terminal.note(f"{len(summary.failures)} of {summary.cases} scans failed: {names}")
         sys.exit(1)
 
 

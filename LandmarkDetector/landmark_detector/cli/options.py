@@ -20,6 +20,7 @@ model = click.option(
 )
 folder = click.option("--output", required=True, type=PATH, metavar="DIR", help="Results go here.")
 maps = click.option("--maps", is_flag=True, help="Also write the maps behind the points.")
+series = click.option("--series", metavar="NUMBER", help="Which DICOM series, if several fit.")
 threads = click.option("--threads", type=click.IntRange(1, 1024), help="[default: all cores]")
 description = click.option(
     "--description", "--template", metavar="TEMPLATE_OR_FILE", help="Read this as the dataset.json."

@@ -59,7 +59,7 @@ class Terminal(Progress):
             "\n".join([f"{name}: {description}", *(f"  {n}: {text}" for n, text in definitions)])
         )
 
-    def error(self, message: str) -> None:
+    def fail(self, message: str) -> None:
         self.note(f"Error: {message}")
 
     def say(self, text: str) -> None:

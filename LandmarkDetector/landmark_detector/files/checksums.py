@@ -8,18 +8,18 @@ _CHUNK = 1 << 20
 
 
 def check_metaimage(path: Path) -> None:
-    fields, end = _read_header(path, "=")
+    fields, end = read_header(path, "=")
     if fields.get("compresseddata", "").lower().startswith(("t", "1")):
         _unpack(path, end, fields.get("elementdatafile", ""))
 
 
 def check_nrrd(path: Path) -> None:
-    fields, end = _read_header(path, ":")
+    fields, end = read_header(path, ":")
     if fields.get("encoding", "").lower() in ("gz", "gzip") and fields.get("lineskip", "0") == "0":
         _unpack(path, end, fields.get("datafile", "LOCAL"))
 
 
-def _read_header(path: Path, separator: str) -> tuple[dict[str, str], int]:
+def read_header(path: Path, separator: str) -> tuple[dict[str, str], int]:
     """The fields, and where the header ends: at MetaImage's last field or NRRD's blank line."""
     fields: dict[str, str] = {}
     with path.open("rb") as file:

@@ -116,6 +116,10 @@ def _points_of(markup: Any) -> Iterable[Point]:
 
 
 def write_markups(path: Path, landmarks: Iterable[Landmark]) -> None:
+    path.write_text(markups_text(landmarks), encoding="utf-8")
+
+
+def markups_text(landmarks: Iterable[Landmark]) -> str:
     markup = {
         "type": "Fiducial",
         "coordinateSystem": "LPS",
@@ -123,7 +127,7 @@ def write_markups(path: Path, landmarks: Iterable[Landmark]) -> None:
         "controlPoints": [_control_point(n, point) for n, point in enumerate(landmarks, 1)],
     }
     text = json.dumps({"@schema": _SCHEMA, "markups": [markup]}, indent=2, ensure_ascii=False)
-    path.write_text(text + "\n", encoding="utf-8")
+    return text + "\n"
 
 
 def _control_point(number: int, landmark: Landmark) -> dict[str, object]:

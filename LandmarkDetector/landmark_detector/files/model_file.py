@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from landmark_detector.errors import LandmarkError
+from landmark_detector.errors import LandmarkError, naming
 from landmark_detector.files.atomic import staged_files
 from landmark_detector.files.records import from_record, to_record
 from landmark_detector.model import Model
@@ -24,23 +24,34 @@ _DOCUMENT = "model.json"
 
 def load_model(name_or_path: str | PathLike[str]) -> Model:
     """Load a built-in model by its name, or any model from its file."""
+    data = read_model_file(name_or_path)
+    with naming(name_or_path):
+        return model_from_bytes(data)
+
+
+def read_model_file(name_or_path: str | PathLike[str]) -> bytes:
     built_in = built_in_models()
     path = built_in.get(str(name_or_path), Path(name_or_path))
     if not path.is_file():
         raise LandmarkError(
             f"{path}: neither a model file nor a built-in model ({', '.join(built_in)})"
         )
+    if path.stat().st_size > MAX_UNPACKED_BYTES:
+        raise LandmarkError(f"{path}: a model has at most {MAX_UNPACKED_BYTES:,} bytes")
     try:
-        with zipfile.ZipFile(path) as archive:
+        return path.read_bytes()
+    except OSError as error:
+        raise LandmarkError(f"{path}: {error.strerror}") from None
+
+
+def model_from_bytes(data: bytes) -> Model:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
             return _read(archive)
-    except LandmarkError as error:
-        raise LandmarkError(f"{path}: {error}") from None
-    except PermissionError:
-        raise LandmarkError(f"{path}: no permission to read the file") from None
     except (ValueError, OverflowError) as error:
-        raise LandmarkError(f"{path}: the model file is damaged ({error})") from error
+        raise LandmarkError(f"the model file is damaged ({error})") from error
     except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, OSError, RuntimeError) as error:
-        raise LandmarkError(f"{path}: not a LandmarkDetector model, or a damaged one") from error
+        raise LandmarkError("not a LandmarkDetector model, or a damaged one") from error
 
 
 def _read(archive: zipfile.ZipFile) -> Model:

@@ -1,28 +1,21 @@
-"""Reading scans from NIfTI, NRRD and MetaImage files."""
+"""Reading scans from NIfTI, NRRD and MetaImage files and from DICOM, and writing NRRD."""
 
-import math
+import struct
 import zlib
 from os import PathLike
 from pathlib import Path
 
 import SimpleITK as sitk
 
-from landmark_detector.errors import LandmarkError
-from landmark_detector.files.checksums import check_metaimage, check_nrrd
-from landmark_detector.files.nifti import read_nifti_voxels
-from landmark_detector.scan import Scan, check_shape, index_to_lps_of
+from landmark_detector.errors import LandmarkError, naming
+from landmark_detector.files.checksums import check_metaimage, check_nrrd, read_header
+from landmark_detector.files.folders import is_dicom
+from landmark_detector.files.nifti import read_nifti
+from landmark_detector.scan import Frames, Scan, check_shape
 
-_READERS = {
-    ".nii.gz": "NiftiImageIO",
-    ".nii": "NiftiImageIO",
-    ".seg.nrrd": "NrrdImageIO",
-    ".nrrd": "NrrdImageIO",
-    ".nhdr": "NrrdImageIO",
-    ".mha": "MetaImageIO",
-    ".mhd": "MetaImageIO",
-}
-SCAN_SUFFIXES = tuple(_READERS)
-MAX_VOXELS = 2**30
+_NIFTI, _METAIMAGE = (".nii.gz", ".nii"), (".mha", ".mhd")
+_NRRD = (".seg.nrrd", ".seq.nrrd", ".seq.nhdr", ".nrrd", ".nhdr")
+SCAN_SUFFIXES = (*_NIFTI, *_NRRD, *_METAIMAGE)
 
 
 def suffix_among(path: Path, suffixes: tuple[str, ...]) -> str:
@@ -30,47 +23,71 @@ def suffix_among(path: Path, suffixes: tuple[str, ...]) -> str:
     return next((suffix for suffix in suffixes if path.name.lower().endswith(suffix)), "")
 
 
-def case_name(path: Path, suffixes: tuple[str, ...] = SCAN_SUFFIXES) -> str:
+def case_name(path: Path, suffixes: tuple[str, ...] = (*SCAN_SUFFIXES, ".dcm")) -> str:
     return path.name[: len(path.name) - len(suffix_among(path, suffixes))]
 
 
-def read_scan(path: str | PathLike[str]) -> Scan:
-    path = Path(path)
-    try:
-        return _read(path)
-    except LandmarkError as error:
-        raise LandmarkError(f"{path}: {error}") from None
-    except PermissionError:
-        raise LandmarkError(f"{path}: no permission to read the file") from None
-    except (RuntimeError, EOFError, OSError, zlib.error) as error:
-        cause = "the file is truncated or damaged, or is not the image that its name says"
-        if "orthonormal" in str(error):
-            cause = "the axes in the scan's header are not at right angles"
-        raise LandmarkError(f"{path}: {cause}") from error
+def read_scan(path: str | PathLike[str], *, series: str | None = None) -> Scan:
+    """One 3D volume."""
+    frames = read_frames(path, series=series)
+    with naming(path):
+        return frames.only()
 
 
-def _read(path: Path) -> Scan:
+def read_frames(path: str | PathLike[str], *, series: str | None = None) -> Frames:
+    """A volume or a cine. `series` chooses in a DICOM folder where several fit."""
+    with naming(path):
+        try:
+            return _read(Path(path), series)
+        except PermissionError:
+            raise LandmarkError("no permission to read the file") from None
+        except (RuntimeError, EOFError, OSError, ValueError, OverflowError) as error:
+            raise LandmarkError(_DAMAGED) from error
+        except (zlib.error, struct.error) as error:
+            raise LandmarkError(_DAMAGED) from error
+
+
+_DAMAGED = "the file is truncated or damaged, or is not the image that its name says"
+
+
+def _read(path: Path, series: str | None) -> Frames:
     if not path.exists():
         raise LandmarkError("no such file")
     suffix = suffix_among(path, SCAN_SUFFIXES)
+    if path.is_dir() or (not suffix and is_dicom(path)):
+        # pydicom takes longer to load than a detection takes to run.
+        from landmark_detector.dicom.volumes import read_dicom
+
+        return read_dicom(path, series)
     if not suffix or not path.is_file():
-        raise LandmarkError("not a NIfTI, NRRD or MetaImage file")
+        raise LandmarkError("not a NIfTI, NRRD, MetaImage or DICOM file")
     with path.open("rb") as file:
         if not file.read(1):
             raise LandmarkError("the file is empty")
+    return read_nifti(path) if suffix in _NIFTI else _read_with_itk(path, suffix)
+
+
+def _read_with_itk(path: Path, suffix: str) -> Frames:
     if not path.name.endswith((suffix, suffix.upper())):
         raise LandmarkError(f"the suffix has mixed letter case; rename it to {suffix}")
     reader = sitk.ImageFileReader()
-    reader.SetImageIO(_READERS[suffix])
+    reader.SetImageIO("NrrdImageIO" if suffix in _NRRD else "MetaImageIO")
     reader.SetFileName(itk_path(path))
     reader.ReadImageInformation()
-    check_shape(reader.GetSize(), reader.GetNumberOfComponents())
-    if math.prod(reader.GetSize()) > MAX_VOXELS:
-        raise LandmarkError(f"the scan has more than {MAX_VOXELS:,} voxels")
-    if _READERS[suffix] == "NiftiImageIO":
-        return Scan.from_array(read_nifti_voxels(path, reader), index_to_lps_of(reader))
-    (check_nrrd if _READERS[suffix] == "NrrdImageIO" else check_metaimage)(path)
-    return Scan.from_image(reader.Execute())
+    size, components = reader.GetSize(), reader.GetNumberOfComponents()
+    # ITK takes the frames of a Slicer sequence for the components of a vector.
+    is_sequence = suffix in _NRRD and "list" in read_header(path, ":")[0].get("kinds", "").split()
+    check_shape(*(((*size, components), 1) if is_sequence else (size, components)))
+    (check_nrrd if suffix in _NRRD else check_metaimage)(path)
+    return Frames.from_image(reader.Execute(), components_are_frames=is_sequence)
+
+
+def write_image(image: sitk.Image, path: Path) -> None:
+    """In the format that the name asks for, lightly compressed."""
+    try:
+        sitk.WriteImage(image, itk_path(path), True, 1)
+    except RuntimeError as error:
+        raise OSError(0, f"{path.name} could not be written") from error
 
 
 def itk_path(path: Path) -> str:

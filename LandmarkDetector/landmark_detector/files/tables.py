@@ -1,7 +1,9 @@
 """CSV tables."""
 
 import csv
+import io
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 from landmark_detector.landmark import Landmark
@@ -23,10 +25,10 @@ def as_number(value: float | None) -> str:
     return "" if value is None or value != value else f"{value:.4f}"
 
 
-def landmark_rows(case: str, landmarks: Iterable[Landmark]) -> list[list[str]]:
+def landmark_rows(case: str, landmarks: Iterable[Landmark], frame: int = 0) -> list[list[str]]:
     return [
         [
-            *(as_text(case), "0", as_text(point.label), point.status),
+            *(as_text(case), str(frame), as_text(point.label), point.status),
             *map(as_number, (*(point.position_lps_mm or (None,) * 3), point.radius90_mm)),
         ]
         for point in landmarks
@@ -35,10 +37,10 @@ def landmark_rows(case: str, landmarks: Iterable[Landmark]) -> list[list[str]]:
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([columns, *rows])
+        csv.writer(file).writerows(chain([columns], rows))
 
 
-def read_table(path: Path) -> list[list[str]]:
-    """All rows, the header first."""
-    with path.open(newline="", encoding="utf-8-sig") as file:
-        return [row for row in csv.reader(file) if row]
+def table_text(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(chain([columns], rows))
+    return text.getvalue()

@@ -3,10 +3,8 @@
 import base64
 import io
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 
-import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -14,6 +12,7 @@ from landmark_detector.evaluation import FIGURES, CaseScore, Evaluation
 from landmark_detector.files.atomic import staged_files
 from landmark_detector.picture import draw_errors
 from landmark_detector.report import plots
+from landmark_detector.report.rendering import template
 from landmark_detector.report.tables import summary_rows, write_tables
 
 _WORST_CASES = 4
@@ -28,12 +27,8 @@ def write_report(
 ) -> Path:
     """Write the tables and the page, and return the page's path."""
     summary, means = evaluation.summary(distances_mm), evaluation.case_means_mm
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters["number"] = lambda x: "" if x is None else f"{x:#.3g}".rstrip(".")
-    environment.filters["share"] = lambda x: "" if x is None else f"{x:.1%}"
-    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     worst = np.argsort(-means, kind="stable")[:_WORST_CASES]
-    page = environment.from_string(template).render(
+    page = template("page.html").render(
         title=title,
         method=method,
         summary=summary,

@@ -57,6 +57,8 @@ class Job:
     """In training, the subject's fold: only trees that never saw it are asked."""
     pins_lps_mm: Array | None = None
     """(landmarks, 3) Where a person has put points; NaN for the others."""
+    start: Candidate | None = None
+    """In place of a pose search."""
 
     def pins(self) -> Array:
         return (

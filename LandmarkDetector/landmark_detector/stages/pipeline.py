@@ -32,9 +32,11 @@ def check_stages(stages: Sequence[Stage], anatomy: Anatomy) -> None:
 
 
 def run_stages(stages: Sequence[Stage], job: Job) -> Candidate:
-    """The best candidate, starting from the mean shape at the scan's centre."""
-    candidates = [Candidate.at(job.anatomy.scan_pose(job.scan), job.anatomy)]
+    """The best candidate, from the job's start or the mean shape at the scan's centre."""
+    candidates = [job.start or Candidate.at(job.anatomy.scan_pose(job.scan), job.anatomy)]
     for stage in stages:
+        if job.start and isinstance(stage, PoseSearch):
+            continue
         if job.pins_lps_mm is not None and isinstance(stage, ShapeRegression | Refinement):
             candidates = [
                 replace(c, points_lps_mm=or_else(job.pins(), c.points_lps_mm)) for c in candidates

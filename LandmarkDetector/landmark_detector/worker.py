@@ -1,4 +1,4 @@
-"""Checking or training in a process of its own, for a host that must stay responsive.
+"""A long job in a process of its own, for a host that must stay responsive.
 
 The worker appends one JSON object per line to a file, which the host reads when it likes. Pipes
 would need threads, and Python threads stall inside Slicer.
@@ -10,19 +10,16 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pictorial_structures
 import stratified_forest
-from landmark_detector.dataset import load_dataset
+from landmark_detector import jobs
 from landmark_detector.errors import LandmarkError
-from landmark_detector.files.atomic import check_writable
-from landmark_detector.files.model_file import save_model
 from landmark_detector.progress import Progress
-from landmark_detector.training.settings import Settings
-from landmark_detector.training.train import check_dataset, train
 
 
 @dataclass
@@ -34,15 +31,15 @@ class WorkerState:
     warnings: list[str] = field(default_factory=list)
     error: str = ""
     summary: dict[str, Any] | None = None
-    """When it has succeeded: the validation figures or, after a check, the data set's size."""
+    """The job's answer, when it has succeeded."""
     running: bool = True
 
 
 class Worker:
-    """Trains a model into `output`, or only checks the data set if there is no output."""
+    """Runs one of the functions in `jobs`. Paths among its arguments become text."""
 
-    def __init__(self, dataset: Path, output: Path | None = None, effort: float = 1.0) -> None:
-        self.output, self.state = output, WorkerState()
+    def __init__(self, job: Callable[..., dict[str, Any]], **arguments: object) -> None:
+        self.state = WorkerState()
         self._folder = tempfile.TemporaryDirectory(
             prefix="landmark-worker-", ignore_cleanup_errors=True
         )
@@ -53,7 +50,6 @@ class Worker:
         modules = (sys.modules["landmark_detector"], pictorial_structures, stratified_forest)
         places = [str(Path(str(module.__file__)).parents[1]) for module in modules]
         import_path = os.pathsep.join(filter(None, [*places, os.environ.get("PYTHONPATH")]))
-        job = {"dataset": str(dataset), "output": output and str(output), "effort": effort}
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(
                 [
@@ -61,12 +57,13 @@ class Worker:
                     "-m",
                     __name__,
                     self._events,
-                    json.dumps(job),
+                    job.__name__,
+                    json.dumps(arguments, default=str),
                 ],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                # Training keeps every core busy itself; BLAS threads would only get in its way.
+                # The jobs keep every core busy; BLAS threads would only get in its way.
                 env=os.environ | {"PYTHONPATH": import_path, "OPENBLAS_NUM_THREADS": "1"},
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
@@ -90,7 +87,7 @@ class Worker:
         return self.state
 
     def cancel(self) -> None:
-        """Stop now. No model is written, and an older file stays whole."""
+        """Stop now. No file is left half-written."""
         if self.poll().running:
             self._process.kill()
             self._process.wait()
@@ -133,21 +130,13 @@ class _Reporter(Progress):
         self.send(warnings=message)
 
 
-def _work(reporter: _Reporter, dataset: str, output: str | None, effort: float) -> None:
+def _work(events: str, job: str, arguments: str) -> None:
+    reporter = _Reporter(Path(events))
     try:
-        cases = load_dataset(dataset)
-        if output is None:
-            check_dataset(cases, progress=reporter)
-            reporter.send(summary={"cases": len(cases.cases), "labels": list(cases.labels)})
-            return
-        check_writable(Path(output).parent)
-        model = train(cases, Settings().scaled(effort), progress=reporter)
-        reporter.start("Saving", 1)
-        save_model(model, output)
-        reporter.send(summary=model.training["validation"])
+        reporter.send(summary=getattr(jobs, job)(reporter, **json.loads(arguments)))
     except LandmarkError as error:
         reporter.send(error=str(error))
 
 
 if __name__ == "__main__":
-    _work(_Reporter(Path(sys.argv[1])), **json.loads(sys.argv[2]))
+    _work(*sys.argv[1:])

@@ -1,0 +1,167 @@
+"""One case's work, from its path to the bytes of its files. It may run on another machine."""
+
+import io
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+
+from landmark_detector.cine import CineResult, detect_cine
+from landmark_detector.corrections import read_pins
+from landmark_detector.errors import LandmarkError
+from landmark_detector.files.markups import markups_text
+from landmark_detector.files.scans import read_frames, write_image
+from landmark_detector.files.tables import table_text
+from landmark_detector.landmark import Landmark
+from landmark_detector.model import Model
+from landmark_detector.result import Result
+from landmark_detector.scan import Frames
+
+
+@dataclass(frozen=True)
+class Order:
+    case: str
+    source: str
+    stamp: list[int]
+    series: str | None = None
+    pins: str | None = None
+    maps: bool = False
+    picture: bool = True
+
+
+@dataclass(frozen=True)
+class Record:
+    """What is kept of a finished case."""
+
+    case: str
+    source: str
+    stamp: list[int]
+    series: str | None
+    has_maps: bool
+    has_picture: bool
+    frame_count: int
+    phases: dict[str, int]
+    statuses: dict[str, int]
+    messages: list[str]
+    doubt: float
+    """Orders the cases, the highest first."""
+    files: list[str]
+
+    @property
+    def markups(self) -> list[str]:
+        return markups_names(self.case, self.frame_count)
+
+    def summary(self) -> str:
+        tally = ", ".join(f"{count} {status}" for status, count in self.statuses.items())
+        if self.frame_count > 1:
+            tally += f" in {self.frame_count} frames"
+        phases = "".join(f"; {phase} is frame {n}" for phase, n in self.phases.items())
+        return f"{tally}{phases}."
+
+
+@dataclass(frozen=True)
+class Outcome:
+    order: Order
+    record: Record | None = None
+    files: dict[str, bytes] = field(default_factory=dict)
+    pins: list[tuple[Landmark, ...]] = field(default_factory=list)
+    error: str = ""
+
+
+def markups_names(case: str, frame_count: int) -> list[str]:
+    """Within the output folder."""
+    if frame_count == 1:
+        return [f"{case}.mrk.json"]
+    return [f"{case}/{_frame_file(number)}" for number in range(frame_count)]
+
+
+def _frame_file(number: int) -> str:
+    return f"frame_{number:03}.mrk.json"
+
+
+def process(model: Model, order: Order, threads: int) -> Outcome:
+    try:
+        frames = read_frames(order.source, series=order.series)
+        cine = detect_cine(model, frames, pins=_pins(order, frames), threads=threads)
+        files = dict(_files(order, cine))
+    except LandmarkError as error:
+        return Outcome(order, error=str(error))
+    except (MemoryError, OSError) as error:
+        return Outcome(order, error=f"{order.source}: {str(error) or 'out of memory'}")
+    messages = list(cine.messages)
+    if order.pins and not any(frame.pins for frame in cine.frames):
+        messages.append(f"{order.pins} has no point that a person placed or moved.")
+    record = Record(
+        order.case,
+        order.source,
+        order.stamp,
+        order.series,
+        has_maps=order.maps,
+        has_picture=order.picture,
+        frame_count=len(cine.frames),
+        phases=cine.phases,
+        statuses=dict(Counter(p.status for frame in cine.frames for p in frame.landmarks)),
+        messages=messages,
+        doubt=round(float(np.mean([_doubt(frame, model) for frame in cine.frames])), 5),
+        files=sorted(files),
+    )
+    return Outcome(order, record, files, [frame.pins for frame in cine.frames])
+
+
+def _pins(order: Order, frames: Frames) -> dict[int, list[Landmark]]:
+    if not order.pins:
+        return {}
+    path, grid = Path(order.pins), frames.scans[0].grid
+    if len(frames.scans) == 1:
+        return {0: read_pins(path, order.case, grid)}
+    if not path.is_dir():
+        raise LandmarkError(f"{path}: a cine's pins are a folder of files such as {_frame_file(0)}")
+    files = {number: path / _frame_file(number) for number in range(len(frames.scans))}
+    return {number: read_pins(file) for number, file in files.items() if file.exists()}
+
+
+def _doubt(result: Result, model: Model) -> float:
+    statuses, verdict = [point.status for point in result.landmarks], result.unpinned.verdict
+    unsure = (statuses.count("doubtful") + statuses.count("absent") / 4) / len(statuses)
+    widening = np.mean(verdict.radii_mm / model.confidence.radii_mm)
+    return float((not verdict.recognised) + unsure + widening / 100)
+
+
+def _files(order: Order, cine: CineResult) -> Iterator[tuple[str, bytes]]:
+    case, count = order.case, len(cine.frames)
+    for name, frame in zip(markups_names(case, count), cine.frames, strict=True):
+        yield name, markups_text(frame.landmarks).encode()
+    if count > 1:
+        phase_of = {number: phase for phase, number in cine.phases.items()}
+        rows = (
+            (str(n), f"{cine.times_ms[n]:g}" if cine.times_ms else "", phase_of.get(n, ""))
+            for n in range(count)
+        )
+        yield f"{case}/frames.csv", table_text(("frame", "time_ms", "phase"), rows).encode()
+    if order.picture:
+        # Slicer, which needs no pictures, is not sure to have Pillow.
+        from landmark_detector.picture import draw_cine
+
+        stream = io.BytesIO()
+        draw_cine(case, cine).save(stream, "PNG", compress_level=1)
+        yield f"{case}.png", stream.getvalue()
+    for number, frame in enumerate(cine.frames if order.maps else ()):
+        prefix = f"{case}_maps/" + f"frame_{number:03}_" * (count > 1)
+        yield from ((prefix + name, data) for name, data in _maps(frame))
+
+
+def _maps(result: Result) -> Iterator[tuple[str, bytes]]:
+    if result.evidence is None:
+        return
+    maps: list[tuple[str, str | None]] = [(kind, None) for kind in result.evidence.shared_kinds]
+    maps += product(result.evidence.landmark_kinds, (point.label for point in result.landmarks))
+    with tempfile.TemporaryDirectory() as folder:
+        for kind, label in maps:
+            write_image(result.map(kind, label), Path(folder, "map.nrrd"))
+            name = kind if label is None else f"{kind}_{quote(label, safe=' ')}"
+            yield f"{name}.nrrd", Path(folder, "map.nrrd").read_bytes()

@@ -1,0 +1,65 @@
+"""Sharing cases among the workers of a Dask scheduler."""
+
+import uuid
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from distributed import Client, KilledWorker, WorkerPlugin, as_completed
+
+from landmark_detector.cohort.cases import Order, Outcome
+from landmark_detector.cohort.workers import hold_model, outcome_of, process_with
+from landmark_detector.errors import LandmarkError
+
+_CONNECT_SECONDS = 10
+_LEAST_IN_FLIGHT = 16
+
+
+class _ModelPlugin(WorkerPlugin):
+    """The scheduler gives it to each worker once, also to those that join later."""
+
+    def __init__(self, key: str, model_bytes: bytes) -> None:
+        self.name, self._model_bytes = key, model_bytes
+
+    def setup(self, worker: object) -> None:
+        hold_model(self.name, self._model_bytes)
+
+    def teardown(self, worker: object) -> None:
+        hold_model(self.name, None)
+
+
+def on_cluster(address: str, model_bytes: bytes, orders: Iterable[Order]) -> Iterator[Outcome]:
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise LandmarkError(f"no Dask scheduler answers at {address}") from error
+    key, waiting = f"landmark-detector-{uuid.uuid4().hex}", iter(orders)
+    running: dict[Any, Order] = {}
+    with client:
+        try:
+            client.register_plugin(_ModelPlugin(key, model_bytes))
+        except ImportError as error:
+            raise LandmarkError(
+                "the scheduler and its workers need this version of landmark-detector"
+            ) from error
+        finished = as_completed(loop=client.loop)
+
+        def hand_out() -> None:
+            # Few at a time, so that results do not pile up while they wait to be written.
+            room = max(3 * sum(client.nthreads().values()), _LEAST_IN_FLIGHT) - len(running)
+            for order in islice(waiting, max(room, 0)):
+                future = client.submit(process_with, key, order, 1, pure=False)
+                running[future] = order
+                finished.add(future)
+
+        try:
+            hand_out()
+            for future in finished:
+                if future.cancelled():
+                    raise LandmarkError(f"the scheduler at {address} was lost; run again to resume")
+                yield outcome_of(running.pop(future), future.result, KilledWorker)
+                hand_out()
+        finally:
+            if client.status == "running":
+                client.cancel(list(running))
+                client.unregister_worker_plugin(key)

@@ -1,0 +1,47 @@
+"""What follows a person's review of a cohort."""
+
+from os import PathLike
+from pathlib import Path
+
+from landmark_detector.cohort.cases import Record
+from landmark_detector.cohort.folder import OutputFolder
+from landmark_detector.cohort.sources import stamp_of
+from landmark_detector.dataset import add_case
+from landmark_detector.errors import LandmarkError
+from landmark_detector.files.scans import read_frames
+from landmark_detector.heartbeat import END_DIASTOLE, END_SYSTOLE
+from landmark_detector.progress import Progress
+from landmark_detector.scan import Frames
+
+_SUFFIXES = {END_DIASTOLE: "_ED", END_SYSTOLE: "_ES"}
+
+
+def frames_of(record: Record) -> Frames:
+    """The scan that the points were found in."""
+    source = Path(record.source)
+    if source.exists() and stamp_of(source)[0] != record.stamp[0]:
+        raise LandmarkError(f"{source} has changed since its points were found; detect again")
+    return read_frames(source, series=record.series)
+
+
+def add_reviewed(
+    output: str | PathLike[str], dataset: str | PathLike[str], progress: Progress | None = None
+) -> int:
+    """Copy the reviewed cases into a data set, and count them. A cine gives its named phases.
+
+    A case that is there already stays as it is.
+    """
+    progress, folder, added = progress or Progress(), OutputFolder(Path(output)), 0
+    reviewed = [record for record in folder.records() if folder.is_reviewed(record)]
+    progress.start("Adding cases", len(reviewed))
+    for record in reviewed:
+        suffixes = {number: _SUFFIXES[phase] for phase, number in record.phases.items()} or {0: ""}
+        try:
+            scans, landmarks = frames_of(record).scans, folder.landmarks(record)
+            for number, suffix in suffixes.items():
+                add_case(dataset, record.case + suffix, scans[number], landmarks[number])
+            added += 1
+        except LandmarkError as error:
+            progress.warn(str(error))
+        progress.advance()
+    return added

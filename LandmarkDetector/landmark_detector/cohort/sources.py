@@ -1,0 +1,122 @@
+"""Finding the cases among files and folders, and giving each a name of its own."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from landmark_detector.errors import LandmarkError
+from landmark_detector.files.folders import is_dicom, listing, walk
+from landmark_detector.files.scans import SCAN_SUFFIXES, case_name, suffix_among
+
+_OUR_SUFFIXES = (".json", ".csv", ".png", ".html", ".nrrd")
+_DETACHED = {".mhd": (".raw", ".zraw"), ".nhdr": (".raw", ".raw.gz")}
+_SAMPLED_FILES = 5
+
+
+@dataclass(frozen=True)
+class _Contents:
+    """Of a folder and all under it."""
+
+    cases: list[Path]
+    studies: frozenset[object]
+    files: tuple[object, ...]
+    """Equal for two copies of one DICOM export."""
+
+
+def find_sources(paths: Iterable[Path], output: Path) -> list[Path]:
+    """Absolute paths of scans and DICOM folders. A file stands for itself, whatever it is."""
+    sources, seen = [], {output.resolve()}
+    for path in (Path(os.path.abspath(path)) for path in paths):  # noqa: PTH100 (links keep their names)
+        if not path.is_dir():
+            sources.append(path)
+            continue
+        if not (found := _look_in(path, seen - {path.resolve()}).cases):
+            raise LandmarkError(f"{path}: the folder holds no NIfTI, NRRD, MetaImage or DICOM scan")
+        sources += found
+    return list(dict.fromkeys(sources))
+
+
+def _look_in(folder: Path, avoided: set[Path]) -> _Contents:
+    """A DICOM case is the highest folder that holds one study and no other scan."""
+    if folder.resolve() in avoided or folder.name.endswith("_maps"):
+        return _Contents([], frozenset(), ())
+    try:
+        files, folders = listing(folder)
+        scans = [f for f in files if suffix_among(f, SCAN_SUFFIXES) not in ("", ".seg.nrrd")]
+        study, sample = _study_of([f for f in files if not suffix_among(f, SCAN_SUFFIXES)])
+    except PermissionError:
+        return _Contents([folder], frozenset([folder]), ())  # Reading it will name the fault.
+    if folder / "images" in folders:
+        folders = [inner for inner in folders if inner.name != "labels"]
+    parts = [_look_in(inner, avoided | {folder.resolve()}) for inner in folders]
+    inner_cases = [case for part in parts for case in part.cases]
+    with_dicom = [part for part in parts if part.studies]
+    studies = frozenset([study] if study else []).union(*(part.studies for part in parts))
+    if len({part.files for part in with_dicom}) < len(with_dicom) and not study:
+        studies |= {folder}
+    loose = scans + [case for case in inner_cases if not case.is_dir()]
+    if len(studies) == 1 and (study or len(with_dicom) > 1 or not loose):
+        cases = [folder, *loose]
+    else:
+        others = [case for part in parts if part.studies != {study} for case in part.cases]
+        cases = [folder] * bool(study) + scans + others
+    return _Contents(cases, studies, (sample, *(part.files for part in with_dicom)))
+
+
+def _study_of(files: Sequence[Path]) -> tuple[object, object]:
+    """The study of most of a few files, and a mark of these very images."""
+    spread = sorted(range(len(files)), key=lambda n: n % max(len(files) // _SAMPLED_FILES, 1))
+    drawn = list(islice(filter(is_dicom, (files[n] for n in spread)), _SAMPLED_FILES))
+    if not drawn:
+        return None, None
+    from landmark_detector.dicom.planes import quietly, read_planes
+
+    with quietly():
+        headers = [read_planes(file) for file in drawn]
+    planes = [plane for own in headers for plane in own or ()]
+    if len(planes) < 2:
+        # A lone image is a stray. Files that are all damaged are a case, which must be reported.
+        return (drawn[0] if headers.count(None) > 1 else None), None
+    [(study, _)] = Counter(plane.study for plane in planes).most_common(1)
+    return study, (len(files), *((p.series, p.instance_number, *p.origin_lps_mm) for p in planes))
+
+
+def stamp_of(source: Path) -> list[int]:
+    """Changes when the scan does: its bytes in all, and when they were last written."""
+    data = map(source.with_suffix, _DETACHED.get(source.suffix.lower(), ()))
+    files = [source, *data]
+    try:
+        if source.is_dir():
+            every = (file for _, own in walk(source) for file in own)
+            files = [file for file in every if not suffix_among(file, _OUR_SUFFIXES)]
+        stats = [file.stat() for file in files if file.exists()]
+    except OSError:
+        return [0, 0]
+    return [sum(s.st_size for s in stats), max((s.st_mtime_ns for s in stats), default=0)]
+
+
+def name_cases(sources: Sequence[Path], is_free: Callable[[str, Path], bool]) -> dict[str, Path]:
+    """Where names would collide, even only on a disk that ignores case, folders tell them apart."""
+    options = {source: _names_for(source) for source in sources}
+    names = {source: next(own) for source, own in options.items()}
+    while True:
+        counts = Counter(name.casefold() for name in names.values())
+        clashing = [s for s, n in names.items() if counts[n.casefold()] > 1 or not is_free(n, s)]
+        if not clashing:
+            return {name: source for source, name in names.items()}
+        for source in clashing:
+            if not (name := next(options[source], "")):
+                raise LandmarkError(f"{source}: its results would collide with another scan's")
+            names[source] = name
+
+
+def _names_for(source: Path) -> Iterator[str]:
+    own = (source.name if source.is_dir() else case_name(source)).lstrip(".") or "scan"
+    folders = source.parts[1:-1]
+    for depth in range(len(folders) + 1):
+        above = folders[len(folders) - depth :]
+        for last in (own, source.name.replace(".", "_"))[: 1 + bool(depth)]:
+            yield "_".join([*above, last]).encode(errors="replace").decode().replace("?", "_")
