@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from landmark_detector import Progress
 from landmark_detector.geometry import Grid, affine, transform, untransform
-from landmark_detector.scan import to_image
+from landmark_detector.scan import Scan, to_image
 
 # Centre (mm), radius (mm) and brightness of each ball. Their centres are the landmarks.
 BALLS = {
@@ -76,3 +76,20 @@ class Recorder(Progress):
 
     def start(self, task, steps):
         self.tasks.append(task)
+
+
+def beating(image, points, count=12):
+    """The frames [frame, k, j, i] and their points, as the scan shrinks and grows again."""
+    scan, centre = Scan.from_image(image), np.mean(list(points.values()), axis=0)
+    grid, frames, moved = scan.stored_grid, [], []
+    for size in 0.91 + 0.09 * np.cos(2 * np.pi * np.arange(count) / count):
+        change = affine(np.diag([size, size, 1]), centre * (1 - size) * (1, 1, 0))
+        values = scan.sample(Grid(grid.size, np.linalg.solve(change, grid.index_to_lps)))
+        frames.append(np.nan_to_num(values).round())
+        moved.append({label: transform(change, point) for label, point in points.items()})
+    return np.array(frames), moved
+
+
+def write_cine(path, frames, grid):
+    sitk.WriteImage(sitk.JoinSeries([to_image(frame, grid) for frame in frames]), path)
+    return path

@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,33 @@ def point_lists_of(volume: Any) -> dict[str, Any]:
     return {node.GetAttribute(_MODEL): node for node in nodes if node.GetAttribute(_MODEL)}
 
 
+def new_node(volume: Any, model_name: str, landmarks: Landmarks) -> Any:
+    node = markups.new_point_list(volume, f"{volume.GetName()} landmarks")
+    node.SetAttribute(_MODEL, model_name)
+    node.SetAttribute(_LABELS, json.dumps([point.label for point in landmarks]))
+    markups.write_landmarks(node, volume, landmarks)
+    return node
+
+
+@dataclass
+class Steps:
+    """The undo history of the points in one set of voxels."""
+
+    history: list[Landmarks]
+    voxel_stamp: int
+    result: Result | None = None
+    now: int = 0
+
+    @property
+    def current(self) -> Landmarks:
+        return self.history[self.now]
+
+    def record(self, landmarks: Landmarks) -> None:
+        if landmarks != self.current:
+            self.history[self.now + 1 :] = [landmarks]
+            self.now += 1
+
+
 class Correction:
     """Keeps a markups node and a model's result in step. The scene changes only on success."""
 
@@ -36,15 +63,10 @@ class Correction:
         self.model_name: str = node.GetAttribute(_MODEL)
         self.on_change: Callable[[], None] = lambda: None
         self.on_error: Callable[[LandmarkError], None] = lambda error: None
-        self._result = result
-        self._voxels, self._to_lps = (
-            volumes.voxel_stamp(self.volume),
-            volumes.index_to_lps(self.volume),
-        )
+        self._to_lps = volumes.index_to_lps(self.volume)
         self._parent = self.volume.GetTransformNodeID()
         self._labels = json.loads(node.GetAttribute(_LABELS))
-        self._history = [result.landmarks if result else self._in_node()]
-        self._now = 0
+        self._own = Steps([result.landmarks if result else self._in(node)], self._stamp(), result)
         self._is_writing = False
         self._observers = [
             (node, node.AddObserver(event, self._on_edited))
@@ -58,15 +80,11 @@ class Correction:
         ):
             self._observers.append((volume, volume.AddObserver(event, self._follow_volume)))
 
-    @classmethod
-    def detect(cls, volume: Any, model_name: str) -> "Correction":
+    @staticmethod
+    def detect(volume: Any, model_name: str) -> "Correction":
         """Into a new markups node."""
         result = model_named(model_name).detect(volumes.scan_of(volume))
-        node = markups.new_point_list(volume, f"{volume.GetName()} landmarks")
-        node.SetAttribute(_MODEL, model_name)
-        node.SetAttribute(_LABELS, json.dumps([point.label for point in result.landmarks]))
-        markups.write_landmarks(node, volume, result.landmarks)
-        return cls(node, result)
+        return Correction(new_node(volume, model_name, result.landmarks), result)
 
     def close(self) -> None:
         for node, tag in self._observers:
@@ -79,7 +97,15 @@ class Correction:
 
     @property
     def landmarks(self) -> Landmarks:
-        return self._history[self._now]
+        return self._steps.current
+
+    @property
+    def frame(self) -> int:
+        return 0
+
+    @property
+    def frames(self) -> list[Landmarks]:
+        return [self.landmarks]
 
     @property
     def model(self) -> Model:
@@ -87,42 +113,39 @@ class Correction:
 
     @property
     def is_stale(self) -> bool:
-        return self._voxels != volumes.voxel_stamp(self.volume)
+        return self._steps.voxel_stamp != self._stamp()
 
     @property
     def messages(self) -> tuple[str, ...]:
-        return (_CHANGED,) if self.is_stale else self._result.messages if self._result else ()
+        result = self._steps.result
+        return (_CHANGED,) if self.is_stale else result.messages if result else ()
 
     @property
     def result(self) -> Result:
         """Detected when first needed."""
         self._require_fresh()
-        if self._result is None:
-            self._result = self._detected(self.landmarks)
-        return self._result
+        steps = self._steps
+        steps.result = steps.result or self._detected(self.landmarks)
+        return steps.result
 
     def detect_again(self) -> None:
         """Keeps a person's corrections."""
         shown = self._as_shown()
         if self.is_stale:
-            self._result = self._detected(shown)
-            self._voxels, self._to_lps = (
-                volumes.voxel_stamp(self.volume),
-                volumes.index_to_lps(self.volume),
-            )
             # Earlier steps were found in other voxels.
-            self._history, self._now = [self._result.landmarks], 0
+            result = self._detected(shown)
+            self._own = Steps([result.landmarks], self._stamp(), result)
+            self._to_lps = volumes.index_to_lps(self.volume)
         self._solve(shown)
 
     def accept(self, *labels: str) -> None:
-        self._change(
-            labels,
-            lambda p: (
-                Landmark(p.label, "accepted", p.position_lps_mm, pinned=True)
-                if p.status in ("found", "doubtful")
-                else p
-            ),
-        )
+        self._change(labels, _accepted)
+
+    def accept_all(self) -> None:
+        """In every frame, and also that the absent points are absent."""
+        self._require_fresh()
+        self.take_edits()
+        self._record_frames([tuple(map(_accepted, landmarks)) for landmarks in self.frames])
 
     def unpin(self, *labels: str) -> None:
         self._change(labels, lambda point: replace(point, pinned=False))
@@ -137,36 +160,31 @@ class Correction:
 
     @property
     def can_undo(self) -> bool:
-        return self._now > 0
+        return self._steps.now > 0
 
     @property
     def can_redo(self) -> bool:
-        return self._now + 1 < len(self._history)
+        return self._steps.now + 1 < len(self._steps.history)
 
     def undo(self) -> None:
         self.take_edits()
-        self._go_to(max(self._now - 1, 0))
+        self._steps.now -= self.can_undo
+        self._show()
 
     def redo(self) -> None:
         self.take_edits()
-        self._go_to(min(self._now + 1, len(self._history) - 1))
+        self._steps.now += self.can_redo
+        self._show()
 
     def export(self, path: Path) -> None:
-        """In world coordinates, as the views show them."""
+        """In world coordinates, as the views show them. A table gets all frames."""
         self._require_fresh()
         self.take_edits()
         own = [
             p for p in markups.read_landmarks(self.node, self.volume) if p.label not in self._labels
         ]
-        in_world = [
-            replace(
-                p,
-                position_lps_mm=p.position_lps_mm
-                and volumes.other_frame(volumes.to_world_ras(self.volume, p.position_lps_mm)),
-            )
-            for p in (*self.landmarks, *own)
-        ]
-        export_points(path, self.volume.GetName(), in_world)
+        frames = [markups.in_world(self.volume, (*landmarks, *own)) for landmarks in self.frames]
+        export_points(path, self.volume.GetName(), frames, self.frame)
 
     def take_edits(self) -> None:
         """Pin whatever has been moved, placed or deleted in the node, however that was done."""
@@ -180,6 +198,13 @@ class Correction:
             self._record(shown)
             self.on_error(error)
 
+    @property
+    def _steps(self) -> Steps:
+        return self._own
+
+    def _stamp(self) -> int:
+        return volumes.voxel_stamp(self.volume)
+
     def _require_fresh(self) -> None:
         if self.is_stale:
             raise LandmarkError(_CHANGED)
@@ -187,10 +212,11 @@ class Correction:
     def _detected(self, landmarks: Landmarks) -> Result:
         return self.model.detect(volumes.scan_of(self.volume), pins=self._pins(landmarks))
 
-    def _in_node(self) -> Landmarks:
+    def _in(self, node: Any) -> Landmarks:
         """A landmark that has been deleted counts as marked absent."""
-        markups.restore_spelling(self.node, self._labels)
-        there = {point.label: point for point in markups.read_landmarks(self.node, self.volume)}
+        markups.restore_spelling(node, self._labels)
+        volume = self.volume if node is self.node else None
+        there = {point.label: point for point in markups.read_landmarks(node, volume)}
         return tuple(
             there.get(label, Landmark(label, "absent", pinned=True)) for label in self._labels
         )
@@ -198,7 +224,7 @@ class Correction:
     def _as_shown(self) -> Landmarks:
         return tuple(
             there if there.pinned and not _alike(there, known) else known
-            for there, known in zip(self._in_node(), self.landmarks, strict=True)
+            for there, known in zip(self._in(self.node), self.landmarks, strict=True)
         )
 
     def _change(self, labels: tuple[str, ...], change: Callable[[Landmark], Landmark]) -> None:
@@ -211,17 +237,18 @@ class Correction:
         return [point for point in landmarks if point.pinned and point.label in self.model.labels]
 
     def _solve(self, wanted: Landmarks) -> None:
-        self._result = self.model.correct(self.result, self._pins(wanted))
-        self._record(self._result.landmarks)
+        self._steps.result = result = self.model.correct(self.result, self._pins(wanted))
+        self._record(result.landmarks)
 
     def _record(self, landmarks: Landmarks) -> None:
-        if landmarks != self.landmarks:
-            self._history[self._now + 1 :] = [landmarks]
-            self._now += 1
-        self._go_to(self._now)
+        self._steps.record(landmarks)
+        self._show()
 
-    def _go_to(self, step: int) -> None:
-        self._now, self._is_writing = step, True
+    def _record_frames(self, frames: Sequence[Landmarks]) -> None:
+        self._record(frames[0])
+
+    def _show(self) -> None:
+        self._is_writing = True
         try:
             markups.write_landmarks(self.node, self.volume, self.landmarks)
         finally:
@@ -236,26 +263,33 @@ class Correction:
         """Keep the points on the anatomy when the volume is moved, or its transform hardened."""
         if not self.is_in_scene:
             return
+        steps = self._steps
         parent, to_lps = self.volume.GetTransformNodeID(), volumes.index_to_lps(self.volume)
         has_moved = not np.array_equal(to_lps, self._to_lps)
         was_alongside = self.node.GetTransformNodeID() == self._parent
         if self.is_stale and parent != self._parent:
             # Hardening a warp resamples the volume. The points are still right in the world.
-            carried = zip(self.landmarks, self._in_node(), strict=True)
-            self._history = [
+            carried = zip(self.landmarks, self._in(self.node), strict=True)
+            steps.history = [
                 tuple(replace(a, position_lps_mm=b.position_lps_mm) for a, b in carried)
             ]
-            self._now, was_alongside = 0, False
+            steps.now, was_alongside = 0, False
         elif has_moved and not self.is_stale:
             move = to_lps @ np.linalg.inv(self._to_lps)
-            self._history = [tuple(_moved(point, move) for point in step) for step in self._history]
-            self._result, self._to_lps, was_alongside = None, to_lps, False
+            steps.history = [tuple(_moved(point, move) for point in step) for step in steps.history]
+            steps.result, self._to_lps, was_alongside = None, to_lps, False
         self._parent = parent
         self.node.SetAndObserveTransformNodeID(parent)
         if was_alongside:
             self.on_change()
         else:
-            self._go_to(self._now)
+            self._show()
+
+
+def _accepted(point: Landmark) -> Landmark:
+    if point.status in ("found", "doubtful"):
+        return Landmark(point.label, "accepted", point.position_lps_mm, pinned=True)
+    return replace(point, pinned=True)
 
 
 def _moved(point: Landmark, move: Array) -> Landmark:

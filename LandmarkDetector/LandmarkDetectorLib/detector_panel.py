@@ -11,8 +11,12 @@ import slicer
 from slicer.i18n import tr as _
 
 from landmark_detector import Landmark, LandmarkError
+from landmark_detector.errors import SeveralSeriesError
+from landmark_detector.heartbeat import END_DIASTOLE, END_SYSTOLE
 from landmark_detector.landmark import Status
 from LandmarkDetectorLib import markups, model_shelf, overlays, views
+from LandmarkDetectorLib.cine_correction import CineCorrection, correction_of, detect_in
+from LandmarkDetectorLib.cohort_section import CohortSection
 from LandmarkDetectorLib.correction import Correction, point_lists_of
 from LandmarkDetectorLib.panel import Panel, chosen, fill_choices, status_name
 
@@ -30,6 +34,13 @@ class DetectorPanel(Panel):
         self._map_shown: tuple[object, ...] = ()
         ui, scene = self.ui, slicer.mrmlScene
         self._offer_models()
+        self._dicom_folder = Path()
+        ui.seriesBox.visible = False
+        self.cohort = CohortSection(self, self._show_case)
+        self.on(ui.loadDicomButton, "clicked()", self._load_dicom)
+        self.on(ui.seriesBox, "currentIndexChanged(int)", self._load_series)
+        self.on(ui.frameSlider, "valueChanged(int)", self._browse)
+        self.on(ui.playButton, "toggled(bool)", self._browse)
         self.on(ui.scanSelector, "currentNodeChanged(vtkMRMLNode*)", self._take_up_scan)
         self.on(ui.modelBox, "currentIndexChanged(int)", self._take_up_points)
         self.on(ui.openModelButton, "clicked()", self._open_model)
@@ -56,6 +67,7 @@ class DetectorPanel(Panel):
         self.attempt(self._take_up_scan)
 
     def close(self) -> None:
+        self.cohort.job.cancel()
         super().close()
         for correction in self._corrections.values():
             correction.close()
@@ -73,6 +85,51 @@ class DetectorPanel(Panel):
         if name := qt.QFileDialog.getOpenFileName(self.widget, _("Open a model"), "", kinds):
             model_shelf.add_model(Path(name))
 
+    def _load_dicom(self) -> None:
+        if name := qt.QFileDialog.getExistingDirectory(self.widget, _("Load a DICOM folder")):
+            self._dicom_folder, self.ui.seriesBox.visible = Path(name), False
+            try:
+                self.load(self._dicom_folder)
+            except SeveralSeriesError as error:
+                choices = [(f"{name}: {text}", name) for name, text in error.choices.items()]
+                fill_choices(self.ui.seriesBox, [(_("Choose a series"), ""), *choices])
+                self.ui.seriesBox.visible = True
+                self.say(_("Several series fit. Choose one."))
+
+    def _load_series(self) -> None:
+        if series := chosen(self.ui.seriesBox):
+            self.load(self._dicom_folder, series)
+
+    def _show_case(self, correction: Correction) -> None:
+        self._corrections[correction.node.GetID()] = correction
+        self._offer_models(correction.model_name)
+        self.ui.scanSelector.setCurrentNode(correction.volume)
+        self._work_on(correction)
+        self._frame_points()
+
+    def _browse(self) -> None:
+        if isinstance(cine := self.correction, CineCorrection):
+            markups.stop_placing()
+            frame, plays = self.ui.frameSlider.value, self.ui.playButton.checked
+            cine.browser.SetSelectedItemNumber(frame)
+            cine.browser.SetPlaybackActive(plays)
+
+    def _show_frame(self) -> None:
+        ui, cine = self.ui, self.correction
+        ui.frameRow.visible = isinstance(cine, CineCorrection)
+        if not isinstance(cine, CineCorrection):
+            return
+        for widget in (ui.frameSlider, ui.playButton):
+            widget.blockSignals(True)
+        ui.frameSlider.maximum, ui.frameSlider.value = len(cine.frames) - 1, cine.frame
+        ui.playButton.checked = bool(cine.browser.GetPlaybackActive())
+        for widget in (ui.frameSlider, ui.playButton):
+            widget.blockSignals(False)
+        names = {END_DIASTOLE: _("end-diastole"), END_SYSTOLE: _("end-systole")}
+        phases = [names[phase] for phase, number in cine.phases.items() if number == cine.frame]
+        ui.frameLabel.text = ", ".join([_("Frame {number}").format(number=cine.frame), *phases])
+        ui.frameSlider.toolTip = ", ".join(f"{names[p]}: {n}" for p, n in cine.phases.items())
+
     def _take_up_scan(self) -> None:
         """If the scan has points already, go on with the model that they came from."""
         volume = self.ui.scanSelector.currentNode()
@@ -89,7 +146,7 @@ class DetectorPanel(Panel):
         if node is None or slicer.mrmlScene.IsImporting():
             self._work_on(None)
         else:
-            self._work_on(self._corrections.get(node.GetID()) or Correction(node))
+            self._work_on(self._corrections.get(node.GetID()) or correction_of(node))
 
     def _work_on(self, correction: Correction | None) -> None:
         self.correction = correction
@@ -114,8 +171,11 @@ class DetectorPanel(Panel):
                 self.correction.detect_again()
             else:
                 self._work_on(
-                    Correction.detect(self.ui.scanSelector.currentNode(), chosen(self.ui.modelBox))
+                    detect_in(self.ui.scanSelector.currentNode(), chosen(self.ui.modelBox))
                 )
+        self._frame_points()
+
+    def _frame_points(self) -> None:
         if correction := self.correction:
             points = markups.world_points(correction.volume, correction.landmarks)
             views.show_volume(correction.volume, points)
@@ -191,6 +251,8 @@ class DetectorPanel(Panel):
         ui.resultsFrame.visible = correction is not None
         ui.undoButton.enabled = bool(correction and correction.can_undo)
         ui.redoButton.enabled = bool(correction and correction.can_redo)
+        self._show_frame()
+        self.cohort.on_points_changed()
         self._refresh_selection()
 
     def _refresh_selection(self) -> None:

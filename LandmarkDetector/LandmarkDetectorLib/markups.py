@@ -5,6 +5,7 @@ saved scene needs nothing else.
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ def read_landmarks(node: Any, volume: Any) -> tuple[Landmark, ...]:
         position = None
         if node.GetNthControlPointPositionStatus(index) == node.PositionDefined:
             position = np.array(volumes.other_frame(node.GetNthControlPointPosition(index)))
-            if node.GetTransformNodeID() != volume.GetTransformNodeID():
+            if not _is_alongside(node, volume):
                 world = node.GetNthControlPointPositionWorld(index)
                 position = np.array(volumes.from_world_ras(volume, world))
         label, description = (
@@ -88,7 +89,7 @@ def write_landmarks(node: Any, volume: Any, landmarks: Iterable[Landmark]) -> No
             index = index_of(node, landmark.label)
             if landmark.position_lps_mm is None:
                 node.SetNthControlPointPositionMissing(index)
-            elif node.GetTransformNodeID() == volume.GetTransformNodeID():
+            elif _is_alongside(node, volume):
                 node.SetNthControlPointPosition(
                     index, *volumes.other_frame(landmark.position_lps_mm)
                 )
@@ -97,6 +98,11 @@ def write_landmarks(node: Any, volume: Any, landmarks: Iterable[Landmark]) -> No
                 node.SetNthControlPointPositionWorld(index, *world)
             node.SetNthControlPointDescription(index, describe(landmark))
             node.SetNthControlPointSelected(index, landmark.status != "doubtful")
+
+
+def _is_alongside(node: Any, volume: Any) -> bool:
+    """Whether both are under one transform. With no volume, the node's own frame is meant."""
+    return volume is None or node.GetTransformNodeID() == volume.GetTransformNodeID()
 
 
 def index_of(node: Any, label: str) -> int:
@@ -157,3 +163,13 @@ def stop_placing() -> None:
 def world_points(volume: Any, landmarks: Sequence[Landmark]) -> list[Any]:
     """The RAS world positions of those that are not absent."""
     return [volumes.to_world_ras(volume, p.position_lps_mm) for p in landmarks if p.position_lps_mm]
+
+
+def in_world(volume: Any, landmarks: Iterable[Landmark]) -> list[Landmark]:
+    """With the volume's transform applied; still in LPS."""
+    return [
+        replace(p, position_lps_mm=volumes.other_frame(volumes.to_world_ras(volume, at)))
+        if (at := p.position_lps_mm)
+        else p
+        for p in landmarks
+    ]

@@ -1,4 +1,4 @@
-"""What the two panels have in common."""
+"""What the panels have in common."""
 
 import html
 from collections.abc import Callable, Sequence
@@ -109,10 +109,21 @@ class Panel:
     def _load_scan(self) -> None:
         kinds = _("Scans") + f" ({' '.join('*' + suffix for suffix in SCAN_SUFFIXES)})"
         if name := qt.QFileDialog.getOpenFileName(self.widget, _("Load a scan"), "", kinds):
-            volume = volumes.load_volume(Path(name))
-            self.say("")
-            self.ui.scanSelector.setCurrentNode(volume)
-            views.show_volume(volume)
+            self.load(Path(name))
+
+    def load(self, path: Path, series: str | None = None) -> None:
+        with slicer.util.WaitCursor():
+            volume = volumes.load_volume(path, series=series)
+        self.ui.scanSelector.setCurrentNode(volume)
+        views.show_volume(volume)
+        self.say(" ".join(volumes.notes_of(volume)))
+
+
+def folder_in(edit: Any, complaint: str) -> Path:
+    folder = Path(edit.text.strip()).expanduser()
+    if not folder.is_absolute():
+        raise LandmarkError(complaint)
+    return folder
 
 
 def fill_table(table: Any, rows: Sequence[Sequence[str]]) -> None:

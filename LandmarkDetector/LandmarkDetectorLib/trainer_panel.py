@@ -8,25 +8,22 @@ import slicer
 from slicer.i18n import tr as _
 
 from landmark_detector import Landmark, LandmarkError, jobs, template_names
-from landmark_detector.worker import Worker, WorkerState
+from landmark_detector.worker import WorkerState
 from LandmarkDetectorLib import annotation, markups, model_shelf, views
-from LandmarkDetectorLib.panel import Panel, chosen, fill_choices, fill_table
+from LandmarkDetectorLib.panel import Panel, chosen, fill_choices, fill_table, folder_in
+from LandmarkDetectorLib.running import RunningJob
 
-_POLL_MS = 200
 _QUICK_EFFORT = 0.05
 
 
 class TrainerPanel(Panel):
     def __init__(self, layout: Any) -> None:
         super().__init__(layout, "LandmarkTrainer.ui")
-        self.worker: Worker | None = None
+        self.job = RunningJob(self, self._on_job)
         self._observed: list[tuple[Any, int]] = []
         self._followers: dict[Any, annotation.ListFollower] = {}
-        self._timer = qt.QTimer()
-        self._timer.interval = _POLL_MS
         ui = self.ui
         ui.pointsSelector.setMRMLScene(slicer.mrmlScene)
-        self.on(self._timer, "timeout()", self._poll)
         self.on(ui.folderButton, "clicked()", self._choose_folder)
         self.on(ui.scanSelector, "currentNodeChanged(vtkMRMLNode*)", self._take_up_scan)
         self.on(ui.pointsSelector, "currentNodeChanged(vtkMRMLNode*)", self._take_up_points)
@@ -37,7 +34,6 @@ class TrainerPanel(Panel):
         self.on(ui.addCaseButton, "clicked()", self._add_case)
         self.on(ui.checkButton, "clicked()", lambda: self._start_worker(trains=False))
         self.on(ui.trainButton, "clicked()", lambda: self._start_worker(trains=True))
-        self.on(ui.cancelButton, "clicked()", self._cancel)
         self._offer_starts("")
         self._show_work(None)
         self._take_up_scan()
@@ -48,7 +44,7 @@ class TrainerPanel(Panel):
         self._observe(None)
         for follower in self._followers.values():
             follower.close()
-        self._cancel()
+        self.job.cancel()
 
     def on_model_added(self, name: str) -> None:
         self._offer_starts(f"model:{name}")
@@ -66,10 +62,7 @@ class TrainerPanel(Panel):
         fill_choices(self.ui.startBox, choices, selected)
 
     def _folder(self) -> Path:
-        folder = Path(self.ui.folderEdit.text.strip()).expanduser()
-        if not folder.is_absolute():
-            raise LandmarkError(_("Choose a folder for the data set first."))
-        return folder
+        return folder_in(self.ui.folderEdit, _("Choose a folder for the data set first."))
 
     def _points(self) -> Any:
         if node := self.ui.pointsSelector.currentNode():
@@ -176,34 +169,23 @@ class TrainerPanel(Panel):
 
     def _start_worker(self, *, trains: bool) -> None:
         folder = self._folder()
+        self.say("")
         if trains:
             output, is_quick = annotation.new_model_path(folder), self.ui.quickBox.checked
             effort = _QUICK_EFFORT if is_quick else 1.0
-            self.worker = Worker(jobs.train_model, dataset=folder, output=output, effort=effort)
+            self.job.start(jobs.train_model, dataset=folder, output=output, effort=effort)
         else:
-            self.worker = Worker(jobs.check, dataset=folder)
-        self.say("")
-        self._show_work(self.worker.state)
-        self._timer.start()
+            self.job.start(jobs.check, dataset=folder)
 
-    def _cancel(self) -> None:
-        if self.worker and self.worker.state.running:
-            self.worker.cancel()
-            self._poll()
-
-    def _poll(self) -> None:
-        if not self.worker:
-            return
-        state, output = self.worker.poll(), self.worker.output
+    def _on_job(self, state: WorkerState) -> None:
         self._show_work(state)
         if state.running:
             return
-        self._timer.stop()
         if state.summary is None:
             self.say(
                 state.error or _("Cancelled. No model was written."), is_error=bool(state.error)
             )
-        elif output is None:
+        elif "output" not in state.summary:
             text = _("{cases} cases, {labels} landmarks, {warnings} warnings.")
             self.say(
                 text.format(
@@ -213,12 +195,12 @@ class TrainerPanel(Panel):
                 )
             )
         else:
+            output = Path(state.summary["output"])
             self._show_validation(state.summary, output)
             model_shelf.add_model(output)
 
     def _show_work(self, state: WorkerState | None) -> None:
         ui, running = self.ui, bool(state and state.running)
-        ui.progressBar.visible = ui.cancelButton.visible = running
         ui.checkButton.enabled = ui.trainButton.enabled = ui.addCaseButton.enabled = not running
         ui.validationTable.visible = False
         lines = (
@@ -229,9 +211,6 @@ class TrainerPanel(Panel):
         ui.logText.visible = bool(lines)
         if ui.logText.plainText != "\n".join(lines):
             ui.logText.plainText = "\n".join(lines)
-        if state:
-            ui.progressBar.maximum, ui.progressBar.value = state.steps, state.steps_done
-            ui.progressBar.format = f"{state.task} %p%"
 
     def _show_validation(self, summary: dict[str, Any], output: Path) -> None:
         rows = [

@@ -4,6 +4,7 @@ Detection works in a volume's own LPS frame, before any parent transform. So it 
 of every kind, and points and maps stay with the volume when its transform changes.
 """
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +12,17 @@ import numpy as np
 import slicer
 import vtk
 
-from landmark_detector import LandmarkError, read_scan
+from landmark_detector import LandmarkError, read_frames
+from landmark_detector.errors import naming
 from landmark_detector.files.scans import case_name
 from landmark_detector.geometry import affine
 from landmark_detector.landmark import Position
-from landmark_detector.scan import Scan
+from landmark_detector.scan import Frames, Scan
+from LandmarkDetectorLib import sequences
 from stratified_forest.arrays import Array
 
 _RAS_TO_LPS = affine(np.diag([-1.0, -1.0, 1.0]))
-DERIVED = "LandmarkDetector.Derived"
+DERIVED, _NOTES = "LandmarkDetector.Derived", "LandmarkDetector.Notes"
 
 
 def other_frame(position: Any) -> Position:
@@ -41,13 +44,10 @@ def scan_of(volume: Any) -> Scan:
         raise LandmarkError(f"{volume.GetName()}: the scan is empty")
     if image.GetNumberOfScalarComponents() != 1:
         raise LandmarkError(f"{volume.GetName()}: the scan has several values per voxel")
-    try:
-        # A copy, since the node may change or go while the result is still in use.
-        return Scan.from_array(
-            np.array(slicer.util.arrayFromVolume(volume), np.float32), index_to_lps(volume)
-        )
-    except LandmarkError as error:
-        raise LandmarkError(f"{volume.GetName()}: {error}") from None
+    with naming(volume.GetName()):
+        scan = Scan.from_array(slicer.util.arrayFromVolume(volume), index_to_lps(volume))
+    scan.notes = notes_of(volume)
+    return scan
 
 
 def voxel_stamp(volume: Any) -> int:
@@ -60,14 +60,31 @@ def fill_volume(node: Any, voxels: Array, to_lps: Array) -> None:
     slicer.util.updateVolumeFromArray(node, voxels)
 
 
-def load_volume(path: Path, name: str = "") -> Any:
+def load_volume(path: Path, name: str = "", series: str | None = None) -> Any:
     """Through the library's reader, which refuses damaged files that Slicer's would accept."""
-    scan = read_scan(path)
-    name = slicer.mrmlScene.GenerateUniqueName(name or case_name(path))
-    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
-    fill_volume(node, scan.voxels, scan.grid.index_to_lps)
+    return add_frames(read_frames(path, series=series), name or case_name(path))
+
+
+def add_frames(frames: Frames, name: str) -> Any:
+    """A volume node. For a cine, it shows one frame of a sequence."""
+    scene, scans = slicer.mrmlScene, frames.scans
+    node = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", scene.GenerateUniqueName(name))
+    node.SetAttribute(_NOTES, json.dumps(scans[0].notes))
+
+    def fill(number: int) -> None:
+        fill_volume(node, scans[number].voxels, scans[number].grid.index_to_lps)
+
+    if len(scans) > 1:
+        sequences.start_browser(node, fill, len(scans), frames.times_ms)
+    else:
+        fill(0)
     node.CreateDefaultDisplayNodes()
     return node
+
+
+def notes_of(volume: Any) -> tuple[str, ...]:
+    """What the reader chose or mended."""
+    return tuple(json.loads(volume.GetAttribute(_NOTES) or "[]"))
 
 
 def to_world_ras(volume: Any, position_lps_mm: Position) -> Position:

@@ -1,3 +1,5 @@
+from itertools import permutations
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -31,6 +33,21 @@ def test_points_follow_the_scan_to_any_oblique_place(seed, cardiac_model, demo_i
     moved = {label: transform(move, point) for label, point in read_markups(DEMO_POINTS).items()}
     assert errors_mm(result, moved).mean() < 5
     assert not result.messages
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_storage_order_and_format_change_nothing(seed, cardiac_model, demo_image, tmp_path):
+    rng = np.random.default_rng(seed)
+    # The first lies exactly between two storage orders.
+    turn = Rotation.random(random_state=rng) if seed else Rotation.from_euler("z", 45, True)
+    demo_image.SetDirection(turn.as_matrix().ravel())
+    expected = cardiac_model.detect(demo_image).points_lps_mm
+    for order in permutations(range(3)):
+        stored = sitk.PermuteAxes(sitk.Flip(demo_image, (rng.random(3) < 0.5).tolist()), order)
+        for suffix in (".nii.gz", ".nrrd", ".mha"):
+            sitk.WriteImage(stored, tmp_path / f"scan{suffix}")
+            found = cardiac_model.detect(tmp_path / f"scan{suffix}").points_lps_mm
+            assert np.linalg.norm(found - expected, axis=1).max() < 0.5
 
 
 def test_a_mirroring_header_is_seen_through_and_reported(cardiac_model, demo_image):

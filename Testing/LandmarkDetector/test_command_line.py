@@ -39,7 +39,7 @@ def test_demo_says_what_its_scan_is_and_where_the_results_are(command, tmp_path)
     assert "average of aligned training scans" in outcome.stdout
     for name in ("cardiac-sax.mrk.json", "cardiac-sax.png", "landmarks.csv"):
         assert name in outcome.stdout
-        assert (tmp_path / "landmark-demo" / name).exists()
+        assert (tmp_path / "landmark-demo" / "cardiac-sax" / name).exists()
     assert command("demo").returncode == 0
 
 
@@ -55,8 +55,8 @@ def test_detect_writes_markups_table_picture_and_maps(detect, tmp_path):
     out, truth = tmp_path / "out", phantom(100)[2]
     rows, points = rows_of(out / "landmarks.csv"), read_markups(out / "a.mrk.json")
     assert ",".join(rows[0]) == "case,frame,label,status,l_mm,p_mm,s_mm,radius90_mm"
-    assert [row["case"] for row in rows] == ["a"] * 5 + ["'=c"] * 5
-    for row in rows[:5]:
+    assert [row["case"] for row in rows] == ["'=c"] * 5 + ["a"] * 5
+    for row in rows[5:]:
         position = np.array([row["l_mm"], row["p_mm"], row["s_mm"]], float)
         np.testing.assert_allclose(position, points[row["label"]], atol=1e-3)
         assert np.linalg.norm(position - truth[row["label"]]) < 5
@@ -69,19 +69,9 @@ def test_detect_writes_markups_table_picture_and_maps(detect, tmp_path):
     assert np.sum(np.ptp(picture, axis=2) > 100) > 100
 
 
-def test_a_later_run_keeps_earlier_rows_and_a_persons_corrections(detect, tmp_path):
-    assert detect("a.nii.gz").returncode == detect("b.mha").returncode == 0
-    path = tmp_path / "out" / "a.mrk.json"
-    document = json.loads(path.read_text())
-    document["markups"][0]["controlPoints"][0]["position"][0] += 2
-    path.write_text(json.dumps(document))
-
-    assert_one_line_failure(detect("a.nii.gz"), "a.mrk.json", "moved by someone")
-    assert json.loads(path.read_text()) == document
-    assert detect("b.mha").returncode == 0
-    assert [row["case"] for row in rows_of(path.with_name("landmarks.csv"))] == ["a"] * 5 + [
-        "b"
-    ] * 5
+def test_a_later_run_keeps_earlier_rows(detect, tmp_path):
+    assert detect("b.mha").returncode == detect("a.nii.gz").returncode == 0
+    assert [row["case"] for row in rows_of(tmp_path / "out" / "landmarks.csv")] == [*"aaaaabbbbb"]
 
 
 @pytest.mark.parametrize(
@@ -110,7 +100,8 @@ def test_a_bad_scan_does_not_stop_the_others(detect, tmp_path):
     outcome = detect("lost.nrrd", "b.mha")
     assert outcome.returncode == 1
     assert "1 of 2 scans failed" in outcome.stderr
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+    assert {path.name for path in (tmp_path / "out").glob("[!.]*")} == {
+        "cohort.html",
         "b.mrk.json",
         "b.png",
         "landmarks.csv",
@@ -121,10 +112,6 @@ def test_a_file_that_cannot_be_replaced_leaves_the_case_unwritten(detect, tmp_pa
     (tmp_path / "out" / "b.png").mkdir(parents=True)
     assert_one_line_failure(detect("b.mha"), "cannot write")
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["b.png"]
-
-
-def test_two_scans_of_one_name_are_refused(detect):
-    assert_one_line_failure(detect("a.nii.gz", "other/A.nrrd"), "collide")
 
 
 @pytest.mark.parametrize("model", ["cardiac", "a.nii.gz"])

@@ -118,7 +118,7 @@ def test_only_a_persons_rows_of_our_table_are_pins(tmp_path):
         Landmark("a", "found", (1, 2, 3), 4.0),
         Landmark("b", "corrected", (4, 5, 6), pinned=True),
     ]
-    export_points(tmp_path / "a.csv", "case", points)
+    export_points(tmp_path / "a.csv", "case", [points])
     assert read_pins(tmp_path / "a.csv") == points[1:]
 
 

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from landmark_detector import LandmarkError, read_scan
 from landmark_detector.geometry import Grid, affine
-from landmark_detector.scan import Scan, to_image
+from landmark_detector.scan import Scan, index_to_lps_of, to_image
 
 SUFFIXES = [".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd"]
 
@@ -101,3 +101,59 @@ def test_a_huge_scan_is_refused_from_its_header(tmp_path):
     (tmp_path / "huge.nrrd").write_text(header)
     with pytest.raises(LandmarkError, match="more than"):
         read_scan(tmp_path / "huge.nrrd")
+
+
+def nifti(path, voxels, pixdim, codes, qform=(0,) * 6, sform=(0,) * 12, units=2):
+    header = bytearray(352)
+    struct.pack_into("<i", header, 0, 348)
+    struct.pack_into("<8h", header, 40, 3, *voxels.shape[::-1], 1, 1, 1, 1)
+    struct.pack_into("<2h", header, 70, 16, 32)
+    struct.pack_into("<9f", header, 76, *pixdim, 1, 1, 1, 1, 352)
+    struct.pack_into("<2h18f", header, 252, *codes, *qform, *np.ravel(sform))
+    header[123], header[344:348] = units, b"n+1\0"
+    path.write_bytes(header + voxels.astype("<f4").tobytes())
+    return path
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_any_square_nifti_header_places_the_scan_as_itk_does(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    spacing, turn = rng.uniform(0.3, 9, 3), Rotation.random(random_state=rng)
+    qform = (*Rotation.random(random_state=rng).as_quat(True)[:3], *rng.normal(0, 99, 3))
+    lengths = spacing if seed % 3 else np.ones(3)
+    sform = np.c_[turn.as_matrix() * lengths * rng.choice([-1, 1], 3), rng.normal(0, 99, 3)]
+    pixdim, codes = (rng.choice([-1, 0, 1]), *spacing), rng.integers(3, size=2)
+    path = nifti(
+        tmp_path / "a.nii", rng.random((3, 4, 5)), pixdim, codes, qform, sform, rng.integers(4)
+    )
+    expected = index_to_lps_of(sitk.ReadImage(path))
+    np.testing.assert_allclose(
+        read_scan(path).stored_grid.index_to_lps,
+        expected,
+        1e-3,
+        1e-4 * np.abs(expected[:3, :3]).max(),
+    )
+
+
+@pytest.mark.parametrize("codes", [(0, 2), (1, 1)])
+@pytest.mark.parametrize("shear", [2e-4, 0.35])
+def test_off_square_and_tilted_nifti_headers_keep_their_slant(shear, codes, tmp_path):
+    sform = np.array([[0.5, 0, 0, 7], [0, 0.5, 3 * shear, 8], [0, 0, 3, 9]])
+    path = nifti(tmp_path / "a.nii", np.zeros((3, 4, 5)), (1, 0.5, 0.5, 3), codes, sform=sform)
+    np.testing.assert_allclose(
+        read_scan(path).stored_grid.index_to_lps[:3], sform * [[-1], [-1], [1]], atol=1e-5
+    )
+
+
+def test_a_mutated_nifti_header_gives_a_scan_or_a_message(tmp_path):
+    sitk.WriteImage(random_image(0), path := tmp_path / "a.nii")
+    whole, rng, refusals = path.read_bytes(), np.random.default_rng(0), 0
+    for _ in range(1500):
+        damaged = np.frombuffer(whole, np.uint8).copy()
+        damaged[rng.integers(352, size=6)] = rng.choice([0, 1, 127, 128, 255], 6)
+        path.write_bytes(damaged)
+        try:
+            assert np.isfinite(read_scan(path).voxels).all()
+        except LandmarkError:
+            refusals += 1
+    assert 100 < refusals < 1400

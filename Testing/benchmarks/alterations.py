@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from landmark_detector.geometry import Grid, affine, transform
+from landmark_detector.geometry import Grid, affine
 from landmark_detector.scan import Scan
 
 

@@ -6,9 +6,9 @@ python Testing/benchmarks/other_scanners.py MODEL TEST_SET
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import alterations
 import numpy as np
 
-import alterations
 import landmark_detector as ld
 from landmark_detector.evaluation import missed_mm_for
 

@@ -19,15 +19,21 @@ _FCSV_HEADER = (
 _FCSV_PLACED, _FCSV_MISSING = 2, 3
 
 
-def export_points(path: Path, case: str, landmarks: Sequence[Landmark]) -> None:
+def export_points(
+    path: Path, case: str, frames: Sequence[Sequence[Landmark]], shown: int = 0
+) -> None:
+    """A table gets every frame, and a markups file the one that is shown."""
     suffix = path.suffix.lower()
     if suffix not in (".json", ".fcsv", ".csv"):
         raise LandmarkError(f"{path.name}: the name must end in .mrk.json, .fcsv or .csv")
     with staged_files(path.parent) as stage:
         if suffix == ".csv":
-            write_table(stage / path.name, LANDMARK_COLUMNS, landmark_rows(case, landmarks))
+            rows = (
+                row for n, points in enumerate(frames) for row in landmark_rows(case, points, n)
+            )
+            write_table(stage / path.name, LANDMARK_COLUMNS, rows)
         else:
-            (_write_fcsv if suffix == ".fcsv" else write_markups)(stage / path.name, landmarks)
+            (_write_fcsv if suffix == ".fcsv" else write_markups)(stage / path.name, frames[shown])
 
 
 def _write_fcsv(path: Path, landmarks: Sequence[Landmark]) -> None:

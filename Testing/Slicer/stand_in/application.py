@@ -109,6 +109,8 @@ class Application:
             ("Volumes", "Volumes"),
             ("Markups", "Markups"),
             ("Transforms", "Transform"),
+            ("Sequences", "Sequences"),
+            ("Segmentations", "SegmentationsModule"),
         ):
             self.logics[name] = logic = getattr(slicer, f"vtkSlicer{kind}Logic")()
             logic.SetMRMLApplicationLogic(self.logic)

@@ -1,0 +1,124 @@
+"""A cine's landmarks in the scene. They play with it, and each frame is corrected by itself."""
+
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import slicer
+
+from landmark_detector import CineResult, Result, detect_cine
+from landmark_detector.scan import Frames
+from LandmarkDetectorLib import markups, sequences, volumes
+from LandmarkDetectorLib.correction import Correction, Landmarks, Steps, new_node
+from LandmarkDetectorLib.model_shelf import model_named
+
+_PHASES = "LandmarkDetector.Phases"
+
+
+class CineCorrection(Correction):
+    def __init__(self, node: Any, results: Sequence[Result] = ()) -> None:
+        self.browser = sequences.browser_of(node)
+        self._by_frame: dict[int, Steps] = {}
+        self._results = list(results)
+        super().__init__(node)
+        self._frame_told = self.frame
+        # After Slicer's own observer, which brings the new frame into the nodes.
+        tag = self.browser.AddObserver("ModifiedEvent", self._on_browsed, -1.0)
+        self._observers.append((self.browser, tag))
+
+    @property
+    def frame(self) -> int:
+        return max(int(self.browser.GetSelectedItemNumber()), 0)
+
+    @property
+    def phases(self) -> dict[str, int]:
+        return dict(
+            json.loads(self.browser.GetSequenceNode(self.node).GetAttribute(_PHASES) or "{}")
+        )
+
+    @property
+    def is_in_scene(self) -> bool:
+        return super().is_in_scene and all(map(sequences.browser_of, (self.node, self.volume)))
+
+    @property
+    def frames(self) -> list[Landmarks]:
+        return [self._steps_of(number).current for number in range(self.browser.GetNumberOfItems())]
+
+    def detect_again(self) -> None:
+        self.take_edits()
+        cine, before = _detect(self.volume, self.model_name), self.frames
+        self._results, self._by_frame = list(cine.frames), {}
+        self.browser.GetSequenceNode(self.node).SetAttribute(_PHASES, json.dumps(cine.phases))
+        solved = zip(cine.frames, before, strict=True)
+        self._record_frames([self.model.correct(r, self._pins(old)).landmarks for r, old in solved])
+
+    @property
+    def _steps(self) -> Steps:
+        return self._steps_of(self.frame)
+
+    def _steps_of(self, number: int) -> Steps:
+        if number not in self._by_frame:
+            result = self._results[number] if self._results else None
+            stored = self._in(sequences.frames_of(self.node)[number])
+            self._by_frame[number] = Steps([stored], self._stamp(number), result)
+        return self._by_frame[number]
+
+    def _stamp(self, number: int | None = None) -> int:
+        """Of the voxels themselves, since playing changes every time of modification."""
+        frame = sequences.frames_of(self.volume)[self.frame if number is None else number]
+        return zlib.crc32(slicer.util.arrayFromVolume(frame))
+
+    def _detected(self, landmarks: Landmarks) -> Result:
+        self._results = self._results or list(_detect(self.volume, self.model_name).frames)
+        return self.model.correct(self._results[self.frame], self._pins(landmarks))
+
+    def _record_frames(self, frames: Sequence[Landmarks]) -> None:
+        for number, node in enumerate(sequences.frames_of(self.node)):
+            self._steps_of(number).record(frames[number])
+            if number != self.frame:
+                markups.write_landmarks(node, None, frames[number])
+        self._show()
+
+    def _on_browsed(self, *_event: object) -> None:
+        if self.is_in_scene and self.frame != self._frame_told:
+            self._frame_told = self.frame
+            self.on_change()
+
+    def _follow_volume(self, *_event: object) -> None:
+        if self.is_in_scene:
+            self.node.SetAndObserveTransformNodeID(self.volume.GetTransformNodeID())
+
+
+def _detect(volume: Any, model_name: str) -> CineResult:
+    scans = tuple(map(volumes.scan_of, sequences.frames_of(volume)))
+    times = sequences.times_ms(sequences.browser_of(volume))
+    return detect_cine(model_named(model_name), Frames(scans, times))
+
+
+def detect_in(volume: Any, model_name: str) -> Correction:
+    """Into a new markups node; in every frame, if the volume shows a cine."""
+    if not sequences.browser_of(volume):
+        return Correction.detect(volume, model_name)
+    cine = _detect(volume, model_name)
+    node = node_with(volume, model_name, [frame.landmarks for frame in cine.frames], cine.phases)
+    return CineCorrection(node, cine.frames)
+
+
+def node_with(
+    volume: Any, model_name: str, frames: Sequence[Landmarks], phases: Mapping[str, int]
+) -> Any:
+    node = new_node(volume, model_name, frames[0])
+    if browser := sequences.browser_of(volume):
+        sequences.play_along(
+            node, browser, lambda n: markups.write_landmarks(node, None, frames[n])
+        )
+        browser.GetSequenceNode(node).SetAttribute(_PHASES, json.dumps(phases))
+    return node
+
+
+def correction_of(node: Any) -> Correction:
+    is_cine = sequences.browser_of(node) and sequences.browser_of(
+        node.GetNodeReference(markups.VOLUME)
+    )
+    return CineCorrection(node) if is_cine else Correction(node)

@@ -1,0 +1,145 @@
+"""The part of the Landmark Detector panel that detects in a cohort and reviews it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import qt
+from slicer.i18n import tr as _
+
+from landmark_detector import LandmarkError, jobs
+from landmark_detector.cohort.folder import OutputFolder
+from landmark_detector.worker import WorkerState
+from LandmarkDetectorLib import markups
+from LandmarkDetectorLib.correction import Correction
+from LandmarkDetectorLib.panel import Panel, chosen, fill_table, folder_in
+from LandmarkDetectorLib.review import Review
+from LandmarkDetectorLib.running import RunningJob
+
+_REMEMBERED = ("cohortEdit", "resultsEdit")
+
+
+class CohortSection:
+    def __init__(self, panel: Panel, show: Callable[[Correction], None]) -> None:
+        self.panel, self.ui, self._show = panel, panel.ui, show
+        self.review: Review | None = None
+        self.job = RunningJob(panel, self._on_job)
+        ui = self.ui
+        panel.on(ui.cohortButton, "clicked()", self._choose_cohort)
+        panel.on(ui.resultsEdit, "editingFinished()", self._take_up_results)
+        panel.on(ui.detectAllButton, "clicked()", self._detect_all)
+        panel.on(
+            ui.caseTable, "cellClicked(int,int)", lambda: self._open(ui.caseTable.currentRow())
+        )
+        panel.on(ui.acceptCaseButton, "clicked()", self._accept_and_go_on)
+        panel.on(ui.nextCaseButton, "clicked()", self._go_on)
+        panel.on(ui.addReviewedButton, "clicked()", self._add_reviewed)
+        for name in _REMEMBERED:
+            getattr(ui, name).text = qt.QSettings().value(f"LandmarkDetector/{name}", "")
+        ui.failuresText.visible = False
+        panel.attempt(self._take_up_results)
+
+    def on_points_changed(self) -> None:
+        if self.review:
+            before = list(self.review.reviewed)
+            self.review.save()
+            self._refresh(self.review.reviewed != before)
+
+    def _choose_cohort(self) -> None:
+        if name := qt.QFileDialog.getExistingDirectory(self.panel.widget, _("The cohort's folder")):
+            folder, model = Path(name), Path(chosen(self.ui.modelBox)).stem
+            holds_results = OutputFolder(folder).model_name is not None
+            self.ui.cohortEdit.text = "" if holds_results else name
+            self.ui.resultsEdit.text = str(folder if holds_results else folder / f"{model} results")
+            self._take_up_results()
+
+    def _take_up_results(self, *, again: bool = False) -> None:
+        results = Path(self.ui.resultsEdit.text.strip()).expanduser()
+        if self.review and self.review.folder.folder == results and not again:
+            return
+        for name in _REMEMBERED:
+            qt.QSettings().setValue(f"LandmarkDetector/{name}", getattr(self.ui, name).text)
+        self._end_review()
+        try:
+            self.review = Review(results) if results.is_absolute() else None
+        finally:
+            self._refresh()
+
+    def _end_review(self) -> None:
+        if self.review:
+            self.review.close()
+        self.review = None
+
+    def _detect_all(self) -> None:
+        scans = folder_in(self.ui.cohortEdit, _("Choose the cohort's folder first."))
+        output = folder_in(self.ui.resultsEdit, _("Name a folder for the results first."))
+        self._end_review()
+        self.job.start(jobs.detect_all, model=chosen(self.ui.modelBox), scans=scans, output=output)
+
+    def _add_reviewed(self) -> None:
+        name = qt.QFileDialog.getExistingDirectory(self.panel.widget, _("The data set's folder"))
+        if name and self.review:
+            self.job.start(jobs.add_to_dataset, output=self.review.folder.folder, dataset=name)
+
+    def _on_job(self, state: WorkerState) -> None:
+        self.ui.failuresText.plainText = "\n".join(state.warnings)
+        self.ui.failuresText.visible = bool(state.warnings)
+        self._refresh(with_table=False)
+        if state.running:
+            return
+        if self.review is None:
+            self._take_up_results(again=True)
+        if state.summary is None:
+            self.panel.say(
+                state.error or _("Cancelled. What was done is kept."), is_error=bool(state.error)
+            )
+        elif "added" in state.summary:
+            self.panel.say(_("Added {added} cases to the data set.").format(**state.summary))
+        else:
+            self._go_on()
+
+    def _accept_and_go_on(self) -> None:
+        if self.review and self.review.correction:
+            markups.stop_placing()
+            self.review.correction.accept_all()
+            self.review.save()
+            self._go_on()
+
+    def _go_on(self) -> None:
+        if not self.review or not self.review.records:
+            raise LandmarkError(_("There are no results to review."))
+        number = self.review.next_unreviewed()
+        if number is None:
+            self.review.folder.write_tables()
+            self._refresh()
+            self.panel.say(_("Every case has been reviewed."))
+        else:
+            self._open(number)
+
+    def _open(self, number: int) -> None:
+        if self.review:
+            markups.stop_placing()
+            try:
+                self._show(self.review.open(number))
+            finally:
+                self._refresh()
+
+    def _refresh(self, with_table: bool = True) -> None:
+        ui, review, is_idle = self.ui, self.review, not self.job.is_running
+        records, reviewed = (review.records, review.reviewed) if review else ([], [])
+        correction = review.correction if review else None
+        ui.detectAllButton.enabled = ui.cohortButton.enabled = is_idle
+        ui.reviewFrame.visible = bool(records)
+        # The key must never accept a case while another scan is on show.
+        is_shown = correction is not None and correction.volume is ui.scanSelector.currentNode()
+        ui.acceptCaseButton.enabled = is_shown
+        ui.addReviewedButton.enabled = is_idle and any(reviewed)
+        ui.reviewLabel.text = _("{done} of {total} reviewed. The least sure come first.").format(
+            done=sum(reviewed), total=len(records)
+        )
+        if with_table:
+            rows = [
+                (record.case, _("yes") if done else "", record.summary())
+                for record, done in zip(records, reviewed, strict=True)
+            ]
+            fill_table(ui.caseTable, rows)
+            ui.caseTable.setCurrentCell(review.number if review else -1, 0)

@@ -1,0 +1,53 @@
+"""Stepping through a cohort's results. Every change goes to the case's own files at once."""
+
+from pathlib import Path
+
+from landmark_detector import LandmarkError
+from landmark_detector.cohort.folder import OutputFolder
+from landmark_detector.cohort.review import frames_of
+from LandmarkDetectorLib import cine_correction, sequences, volumes
+from LandmarkDetectorLib.correction import Correction, Landmarks
+
+
+class Review:
+    def __init__(self, results: Path) -> None:
+        self.folder = OutputFolder(results)
+        self.records = self.folder.worst_first()
+        self.reviewed = [self.folder.is_reviewed(record) for record in self.records]
+        self.number = -1
+        self.correction: Correction | None = None
+        self._saved: list[Landmarks] = []
+
+    def next_unreviewed(self) -> int | None:
+        """After the open case, and then from the start."""
+        count = len(self.records)
+        order = ((self.number + step) % count for step in range(1, count + 1))
+        return next((number for number in order if not self.reviewed[number]), None)
+
+    def open(self, number: int) -> Correction:
+        """In place of the case before, so that the scene does not grow."""
+        self.close()
+        self.number, record, model = number, self.records[number], str(self.folder.model_name)
+        frames, landmarks = frames_of(record), self.folder.landmarks(record)
+        if len(frames.scans) != len(landmarks):
+            raise LandmarkError(f"{record.source} has changed; detect again")
+        volume = volumes.add_frames(frames, record.case)
+        node = cine_correction.node_with(volume, model, landmarks, record.phases)
+        self.correction = cine_correction.correction_of(node)
+        self._saved = self.correction.frames
+        return self.correction
+
+    def save(self) -> None:
+        correction = self.correction
+        if correction and correction.is_in_scene and (frames := correction.frames) != self._saved:
+            self.folder.save_review(self.records[self.number], frames)
+            self._saved = frames
+            self.reviewed[self.number] = all(p.pinned for landmarks in frames for p in landmarks)
+
+    def close(self) -> None:
+        if (correction := self.correction) and correction.is_in_scene:
+            correction.take_edits()
+            self.save()
+            correction.close()
+            sequences.remove_with_frames(correction.node, correction.volume)
+        self.correction = None
