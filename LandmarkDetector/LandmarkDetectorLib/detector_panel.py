@@ -12,7 +12,7 @@ from slicer.i18n import tr as _
 
 from landmark_detector import Landmark, LandmarkError
 from landmark_detector.errors import SeveralSeriesError
-from landmark_detector.heartbeat import END_DIASTOLE, END_SYSTOLE
+from landmark_detector.heart.beat import END_DIASTOLE, END_SYSTOLE
 from landmark_detector.landmark import Status
 from LandmarkDetectorLib import markups, model_shelf, overlays, views
 from LandmarkDetectorLib.cine_correction import CineCorrection, correction_of, detect_in

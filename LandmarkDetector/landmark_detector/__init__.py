@@ -9,12 +9,22 @@ from landmark_detector.corrections import read_pins
 from landmark_detector.dataset import Dataset, add_case, load_dataset
 from landmark_detector.errors import Cancelled, LandmarkError
 from landmark_detector.evaluation import Evaluation, evaluate
+from landmark_detector.files.markups import read_landmarks
 from landmark_detector.files.model_file import load_model, save_model
 from landmark_detector.files.scans import read_frames, read_scan
+from landmark_detector.heart.aha import aha_segments
 from landmark_detector.landmark import Landmark
+from landmark_detector.measurements import measure
 from landmark_detector.model import Model
 from landmark_detector.progress import Progress
+from landmark_detector.registration.intensity import refine
+from landmark_detector.registration.points import Registration, register_points
+from landmark_detector.registration.transforms import save_transform, to_itk
 from landmark_detector.result import Result
+from landmark_detector.segmentation.atlases import Atlases
+from landmark_detector.segmentation.label_maps import Segmentation
+from landmark_detector.segmentation.segment import segment
+from landmark_detector.standard_views import heart_views, in_mean_pose
 from landmark_detector.templates import load_description, template_names
 from landmark_detector.training.settings import PRESETS, Settings
 from landmark_detector.training.train import check_dataset, train, train_and_validate
@@ -22,6 +32,7 @@ from landmark_detector.training.train import check_dataset, train, train_and_val
 __version__ = "0.1.0"
 __all__ = [
     "PRESETS",
+    "Atlases",
     "Cancelled",
     "CineResult",
     "Dataset",
@@ -30,22 +41,34 @@ __all__ = [
     "LandmarkError",
     "Model",
     "Progress",
+    "Registration",
     "Result",
+    "Segmentation",
     "Settings",
     "add_case",
     "add_reviewed",
+    "aha_segments",
     "check_dataset",
     "detect_cine",
     "detect_cohort",
     "evaluate",
+    "heart_views",
+    "in_mean_pose",
     "load_dataset",
     "load_description",
     "load_model",
+    "measure",
     "read_frames",
+    "read_landmarks",
     "read_pins",
     "read_scan",
+    "refine",
+    "register_points",
     "save_model",
+    "save_transform",
+    "segment",
     "template_names",
+    "to_itk",
     "train",
     "train_and_validate",
 ]

@@ -10,11 +10,11 @@ from typing import TypeAlias
 import numpy as np
 import SimpleITK as sitk
 
-from landmark_detector.corrections import Pins
 from landmark_detector.errors import LandmarkError
 from landmark_detector.files.scans import read_frames
 from landmark_detector.geometry import affine, unit_axes
-from landmark_detector.heartbeat import name_phases, smooth_in_time, turns_of
+from landmark_detector.heart.beat import key_frames, name_phases, smooth_in_time, turns_of
+from landmark_detector.landmark import Points
 from landmark_detector.model import Model
 from landmark_detector.progress import thread_count
 from landmark_detector.result import Result, Solution
@@ -34,6 +34,11 @@ class CineResult:
     """For a heart, the numbers of the frames at "end-diastole" and "end-systole"."""
 
     @property
+    def key_frames(self) -> dict[str, Result]:
+        """A heart's "_ED" and "_ES", or else the first frame under ""."""
+        return {suffix: self.frames[number] for suffix, number in key_frames(self.phases).items()}
+
+    @property
     def messages(self) -> tuple[str, ...]:
         total = len(self.frames)
         counts = Counter(message for frame in self.frames for message in frame.messages)
@@ -47,7 +52,7 @@ def detect_cine(
     model: Model,
     cine: CineSource,
     *,
-    pins: Mapping[int, Pins] | None = None,
+    pins: Mapping[int, Points] | None = None,
     threads: int | None = None,
 ) -> CineResult:
     """`pins` are by frame number. A single volume counts as one frame."""

@@ -1,22 +1,17 @@
 """Solving again once a person has pinned some points."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 
 from landmark_detector.errors import LandmarkError
-from landmark_detector.files.descriptions import as_landmark
-from landmark_detector.files.markups import in_frame_of, read_point_list
+from landmark_detector.files.markups import read_landmarks
 from landmark_detector.geometry import Grid, unit_axes
 from landmark_detector.labels import known_labels
-from landmark_detector.landmark import Landmark
+from landmark_detector.landmark import Landmark, Points, as_landmarks, pin_at
 from stratified_forest.arrays import Array
-
-Pins = Mapping[str, Sequence[float] | Array | None] | Iterable[Landmark]
-"""Positions in LPS by label, with None for "absent"; or landmarks, each with its status."""
 
 _PIN_NOISE = 0.03  # of a typical error's variance
 _PLAUSIBLE_RADII = 3.0
@@ -26,17 +21,12 @@ def read_pins(
     path: str | PathLike[str], case: str = "", grid: Grid | None = None
 ) -> list[Landmark]:
     """A file's placed points. Of a file that `detect` wrote, only those that were then changed."""
-    points = read_point_list(Path(path), case)
-    if not points.is_lps:
-        points = in_frame_of(points, grid) if grid else points
-    return [pin for pin in map(as_landmark, points.points) if pin.pinned]
+    return [point for point in read_landmarks(path, case, grid) if point.pinned]
 
 
-def number_pins(pins: Pins, labels: Sequence[str]) -> dict[int, Landmark]:
+def number_pins(pins: Points, labels: Sequence[str]) -> dict[int, Landmark]:
     """The pins by the number of their landmark."""
-    if isinstance(pins, Mapping):
-        pins = [_pin(label, position) for label, position in pins.items()]
-    pins = list(pins)
+    pins = as_landmarks(pins)
     paired = known_labels(labels, {"the pins": [pin.label for pin in pins]})["the pins"]
     numbered = {}
     for pin, label in zip(pins, paired, strict=True):
@@ -44,21 +34,12 @@ def number_pins(pins: Pins, labels: Sequence[str]) -> dict[int, Landmark]:
             raise LandmarkError(
                 f"the model has no landmark {pin.label!r}; it has {', '.join(labels)}"
             )
-        checked = _pin(label, pin.position_lps_mm)
+        checked = pin_at(label, pin.position_lps_mm)
         is_accepted = pin.status == "accepted" and checked.position_lps_mm is not None
         numbered[labels.index(label)] = (
             replace(checked, status="accepted") if is_accepted else checked
         )
     return numbered
-
-
-def _pin(label: str, position: Sequence[float] | Array | None) -> Landmark:
-    if position is None:
-        return Landmark(label, "absent", pinned=True)
-    if np.shape(position) != (3,) or not np.all(np.abs(position) < 1e9):
-        raise LandmarkError(f"the pin of {label!r} is not three finite numbers")
-    x, y, z = map(float, position)
-    return Landmark(label, "corrected", (x, y, z), pinned=True)
 
 
 def follow_pins(

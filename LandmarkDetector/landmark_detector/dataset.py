@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from landmark_detector.errors import LandmarkError
+from landmark_detector.errors import LandmarkError, some_of
 from landmark_detector.files.atomic import staged_files
 from landmark_detector.files.markups import (
     MARKUPS_SUFFIXES,
@@ -21,6 +21,7 @@ from landmark_detector.files.point_lists import PointList
 from landmark_detector.files.scans import (
     SCAN_SUFFIXES,
     case_name,
+    read_label_map,
     read_scan,
     suffix_among,
     write_image,
@@ -60,6 +61,14 @@ class Case:
             )
         return scan
 
+    def read_label_map(self, scan: Scan) -> Scan:
+        """On its own grid, once it is sure that it marks something in the scan."""
+        assert self.label_map_path is not None
+        label_map = read_label_map(self.label_map_path)
+        if not np.nan_to_num(label_map.sample(scan.grid, nearest=True)).any():
+            raise LandmarkError(f"case {self.name}: the label map marks nothing inside the scan")
+        return label_map
+
     def points_in_order(self, labels: Sequence[str]) -> Array:
         """(labels, 3) NaN where the case lacks the landmark."""
         return np.array([self.points_lps_mm.get(label, np.full(3, np.nan)) for label in labels])
@@ -90,12 +99,11 @@ class Dataset:
         return replace(self, cases=tuple(cases))
 
 
-def some_of(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
-
-
 def load_dataset(
-    folder: str | PathLike[str], description: str | PathLike[str] | None = None
+    folder: str | PathLike[str],
+    description: str | PathLike[str] | None = None,
+    *,
+    needs_points: bool = True,
 ) -> Dataset:
     """Pair scans with points by case name. `description` replaces the folder's dataset.json."""
     folder = Path(folder)
@@ -111,6 +119,8 @@ def load_dataset(
     if not scans:
         raise LandmarkError(f"{folder}: no NIfTI, NRRD or MetaImage scans here or in images/")
     lists, unreadable = _point_lists(folder, points_folder, scans)
+    if not needs_points:
+        lists = {key: (path.name, PointList(())) for key, path in scans.items()} | lists
     lacking = {
         "Scans without points": [path.name for key, path in scans.items() if key not in lists],
         "Points without a scan": [name for key, (name, _) in lists.items() if key not in scans],

@@ -7,19 +7,21 @@ from typing import Any, TypeAlias
 import numpy as np
 import SimpleITK as sitk
 
-from landmark_detector.anatomy import Anatomy
+from landmark_detector.anatomy import Anatomy, fixes_pose
 from landmark_detector.confidence import Confidence, measure_clues
-from landmark_detector.corrections import Pins, follow_pins, number_pins
+from landmark_detector.corrections import follow_pins, number_pins
 from landmark_detector.errors import TooLargeError
 from landmark_detector.evidence import HoughEvidence, PictorialEvidence
 from landmark_detector.files.scans import read_scan
-from landmark_detector.landmark import Landmark
+from landmark_detector.landmark import Landmark, Points
+from landmark_detector.measurements import Measurement, measure
 from landmark_detector.progress import thread_count
 from landmark_detector.result import Result, Solution
 from landmark_detector.scan import Scan
 from landmark_detector.stages.candidate import Job
 from landmark_detector.stages.pictorial import PictorialStage
 from landmark_detector.stages.pipeline import Stage, check_stages, run_stages
+from landmark_detector.templates import Segment
 from pictorial_structures import Structure
 from pictorial_structures.graph import spanning_tree
 from stratified_forest.arrays import require
@@ -33,6 +35,7 @@ _MIRRORED = (
 # A pin this many radii of the anatomy from its point suggests that the whole answer was wrong.
 _RESCUE_RADII = 0.6
 _RESCUE_TOLERANCE = 1.0  # of merit
+_FOREIGN_MERIT = 3.0  # below the least that is recognised
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,8 @@ class Model:
     anatomy: Anatomy
     stages: tuple[Stage, ...]
     confidence: Confidence
+    measurements: tuple[Measurement, ...]
+    segments: tuple[Segment, ...]
     training: dict[str, Any]
     """A record of the settings, the amount of data and the validation figures."""
 
@@ -52,6 +57,10 @@ class Model:
         counts = {len(self.labels), len(set(self.labels)), len(self.definitions)}
         counts |= {len(self.anatomy.mean_shape_mm), len(self.confidence.radii_mm)}
         require(len(counts) == 1, "landmark counts differ")
+        require(
+            all(own.labels <= set(self.labels) for own in self.measurements),
+            "a measurement names no landmark",
+        )
         check_stages(self.stages, self.anatomy)
 
     @property
@@ -75,7 +84,7 @@ class Model:
     def _structure(self) -> Structure | None:
         return next((s.structure for s in self.stages if isinstance(s, PictorialStage)), None)
 
-    def detect(self, scan: ScanSource, *, pins: Pins = (), threads: int | None = None) -> Result:
+    def detect(self, scan: ScanSource, *, pins: Points = (), threads: int | None = None) -> Result:
         """Find the landmarks in a file or a SimpleITK image. Threads do not change the answer."""
         if isinstance(scan, sitk.Image):
             scan = Scan.from_image(scan)
@@ -84,7 +93,7 @@ class Model:
         job = Job(scan, self.anatomy, thread_count(threads))
         return self.result_of(self.solve(job), job, pins)
 
-    def correct(self, result: Result, pins: Pins, *, threads: int | None = None) -> Result:
+    def correct(self, result: Result, pins: Points, *, threads: int | None = None) -> Result:
         """Solve again with these pins, which replace any that `result` had.
 
         The answer depends only on the scan and the pins, not on the order in which they came.
@@ -93,7 +102,7 @@ class Model:
             result.unpinned, Job(result.scan, self.anatomy, thread_count(threads)), pins
         )
 
-    def result_of(self, unpinned: Solution, job: Job, pins: Pins = ()) -> Result:
+    def result_of(self, unpinned: Solution, job: Job, pins: Points = ()) -> Result:
         numbered = number_pins(pins, self.labels)
         places = np.full((len(self.labels), 3), np.nan)
         for number, pin in numbered.items():
@@ -117,11 +126,14 @@ class Model:
             landmarks.append(numbered.get(n, free))
         return Result(
             tuple(landmarks),
-            best.pose,
+            measure(self.measurements, landmarks),
+            self.anatomy.fit_pose(points, best.pose) if numbered else best.pose,
             job.scan.notes + self._messages(solution, job.scan),
             job.scan,
             best.evidence,
             unpinned,
+            is_foreign=verdict.merit < self.confidence.least_merit - _FOREIGN_MERIT
+            and not fixes_pose(places),
         )
 
     def solve(self, job: Job) -> Solution:

@@ -8,10 +8,11 @@ import SimpleITK as sitk
 
 from landmark_detector.anatomy import Anatomy
 from landmark_detector.confidence import Judgement
-from landmark_detector.errors import LandmarkError
+from landmark_detector.errors import LandmarkError, some_of
 from landmark_detector.evidence import Evidence
 from landmark_detector.geometry import unit_axes
 from landmark_detector.landmark import Landmark, positions_of
+from landmark_detector.measurements import Reading
 from landmark_detector.scan import Scan, to_image
 from landmark_detector.stages.candidate import Candidate
 from stratified_forest.arrays import Array
@@ -32,6 +33,7 @@ class Result:
     """Named points in LPS millimetres, with the evidence behind them."""
 
     landmarks: tuple[Landmark, ...]
+    measurements: tuple[Reading, ...]
     pose: Array
     """(4, 4) Maps the model's mean shape to LPS."""
     messages: tuple[str, ...]
@@ -40,6 +42,8 @@ class Result:
     evidence: Evidence | None
     unpinned: Solution
     """What corrections start from."""
+    is_foreign: bool
+    """Whether the scan plainly does not show the anatomy, and no person has said that it does."""
 
     def __getitem__(self, label: str) -> Landmark:
         return self.landmarks[self._number_of(label)]
@@ -52,6 +56,14 @@ class Result:
     @property
     def pins(self) -> tuple[Landmark, ...]:
         return tuple(point for point in self.landmarks if point.pinned)
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """A message for whatever is built on these points, if some are doubtful."""
+        doubted = [point.label for point in self.landmarks if point.status == "doubtful"]
+        return (f"Some points are doubtful ({some_of(doubted)}); check the result.",) * bool(
+            doubted
+        )
 
     @property
     def rotation(self) -> Array:
@@ -82,3 +94,10 @@ class Result:
 
     def _number_of(self, label: str) -> int:
         return {point.label: number for number, point in enumerate(self.landmarks)}[label]
+
+
+def require_anatomy(result: Result) -> Result:
+    """Refuse to build on points in a scan that plainly does not show the model's anatomy."""
+    if result.is_foreign:
+        raise LandmarkError(" ".join(result.messages))
+    return result

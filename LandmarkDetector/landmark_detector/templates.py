@@ -5,8 +5,19 @@ from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
-from landmark_detector.errors import LandmarkError
+from landmark_detector.errors import LandmarkError, naming
+from landmark_detector.measurements import Measurement, parse_measurements
 from landmark_detector.resources import resource
+
+_PLAIN_FIELDS = ("description", "definitions", "subjects", "pairs")
+
+
+@dataclass(frozen=True)
+class Segment:
+    """What a value in the label maps stands for."""
+
+    value: int
+    name: str
 
 
 @dataclass(frozen=True)
@@ -18,6 +29,8 @@ class Description:
     subjects: dict[str, str] = field(default_factory=dict)
     pairs: list[list[str]] = field(default_factory=list)
     """Labels that are each other's mirror image."""
+    measurements: tuple[Measurement, ...] = ()
+    segments: tuple[Segment, ...] = ()
 
 
 def template_names() -> list[str]:
@@ -32,7 +45,13 @@ def load_description(template_or_path: str | PathLike[str]) -> Description:
     )
     try:
         fields = json.loads(path.read_bytes())
-        about = Description(**{key: fields[key] for key in vars(Description()) if key in fields})
+        about = Description(**{key: fields[key] for key in _PLAIN_FIELDS if key in fields})
+        with naming(path):
+            about = replace(
+                about,
+                measurements=parse_measurements(fields.get("measurements", {})),
+                segments=_parse_segments(fields.get("segments", {})),
+            )
         texts = [about.description, *about.definitions.values(), *about.subjects.values()]
         texts += [label for left, right in about.pairs for label in (left, right)]
         if not all(isinstance(text, str) for text in texts):
@@ -52,5 +71,17 @@ def load_description(template_or_path: str | PathLike[str]) -> Description:
         raise LandmarkError(f"{path}: the templates are {', '.join(template_names())}")
     base = load_description(fields["template"])
     return replace(
-        about, definitions=base.definitions | about.definitions, pairs=about.pairs or base.pairs
+        about,
+        definitions=base.definitions | about.definitions,
+        pairs=about.pairs or base.pairs,
+        measurements=tuple({m.name: m for m in base.measurements + about.measurements}.values()),
+        segments=about.segments or base.segments,
     )
+
+
+def _parse_segments(fields: object) -> tuple[Segment, ...]:
+    if not isinstance(fields, dict) or not all(
+        value.isdecimal() and isinstance(name, str) for value, name in fields.items()
+    ):
+        raise LandmarkError("""'segments' must map label values to names, as in {"1": "liver"}""")
+    return tuple(Segment(int(value), name) for value, name in fields.items())

@@ -35,16 +35,36 @@ std::vector<Probe> probes_of(const Array<int>& planes, const Floats& offsets) {
   return probes;
 }
 
+Affine affine_of(const Array<double>& affine, const Floats& source) {
+  require(source.size() <= py::ssize_t{1} << 31, "the source has more than 2^31 voxels");
+  const Affine matrix = items_of<Affine>(affine, {3, 4}, "the affine")[0];
+  for (const double entry : matrix) require(std::abs(entry) < 1e9, "the affine is not finite");
+  return matrix;
+}
+
 Floats py_resample(const Floats& source, const Array<double>& affine, const Index3& size,
                    bool nearest, int threads) {
   const Index3 source_size = size_of(source, 3);
-  const Affine matrix = items_of<Affine>(affine, {3, 4}, "the affine")[0];
-  for (const double entry : matrix) require(std::abs(entry) < 1e9, "the affine is not finite");
+  const Affine matrix = affine_of(affine, source);
   Floats target(shape_of(size));
   float* out = target.mutable_data();
   {
     const py::gil_scoped_release release;
     resample(source.data(), source_size, matrix, nearest, out, size, threads);
+  }
+  return target;
+}
+
+Floats py_warp(const Floats& source, const Array<double>& affine, const Floats& displacements,
+               const std::array<bool, 3>& nearest) {
+  require_shape(displacements, {3, kAny, kAny, kAny}, "displacements");
+  const Index3 source_size = size_of(source, 3), size = size_of(displacements, 4);
+  const Affine matrix = affine_of(affine, source);
+  Floats target(shape_of(size));
+  float* out = target.mutable_data();
+  {
+    const py::gil_scoped_release release;
+    warp(source.data(), source_size, matrix, displacements.data(), nearest, out, size);
   }
   return target;
 }
@@ -374,6 +394,7 @@ PYBIND11_MODULE(_core, module) {
   py::class_<Trees>(module, "Trees").def(py::init(&make_trees));
   py::class_<Forest>(module, "Forest").def(py::init(&make_forest), py::keep_alive<1, 2>());
   module.def("resample", &py_resample);
+  module.def("warp", &py_warp);
   module.def("shrink", &py_shrink);
   module.def("compute_planes", &py_compute_planes);
   module.def("read_probes", &py_read_probes);

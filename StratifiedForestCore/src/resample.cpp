@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <limits>
 #include <vector>
 
@@ -29,28 +30,62 @@ std::pair<int, int> inside_run(const double* start, const double* step, const In
   return {static_cast<int>(std::ceil(first)), static_cast<int>(last) + 1};
 }
 
-// For one axis of a row: each sample's lower source voxel, and its distance from that voxel.
-struct AxisSamples {
-  std::vector<int> lower;
-  std::vector<float> fraction;
+float mix(float a, float b, float fraction) { return a + (b - a) * fraction; }
 
-  explicit AxisSamples(int length) : lower(length), fraction(length) {}
+// Reads a source at the positions of one target row.
+class RowSampler {
+ public:
+  RowSampler(const float* source, const Index3& size, const std::array<bool, 3>& nearest,
+             int length)
+      : source_(source), size_(size), nearest_(nearest), lower_(length) {
+    for (auto& axis : positions_) axis.resize(length);
+  }
 
-  VECTORISED void place(float start, float step, int size, bool nearest, int first, int last) {
-    const float top = static_cast<float>(size - 1);
-    const float top_lower = static_cast<float>(std::max(size - 2, 0));
+  float* positions(int axis) { return positions_[axis].data(); }
+
+  VECTORISED void sample(int first, int last, float* __restrict row) {
+    const std::ptrdiff_t strides[3] = {1, flat_index(size_, 0, 1, 0), flat_index(size_, 0, 0, 1)};
+    std::fill(lower_.begin(), lower_.end(), 0);
+    for (int a = 0; a < 3; ++a) split(a, static_cast<std::uint32_t>(strides[a]), first, last);
+    const std::ptrdiff_t di = size_[0] > 1, dj = (size_[1] > 1) * strides[1],
+                         dk = (size_[2] > 1) * strides[2];
+    const float *x = positions(0), *y = positions(1), *z = positions(2);
     for (int i = first; i < last; ++i) {
-      const float position = std::min(std::max(start + step * static_cast<float>(i), 0.0f), top);
-      lower[i] = static_cast<int>(std::min(position, top_lower));
-      fraction[i] = position - static_cast<float>(lower[i]);
-    }
-    if (nearest) {
-      for (int i = first; i < last; ++i) fraction[i] = fraction[i] < 0.5f ? 0.0f : 1.0f;
+      const auto in_plane = [&](const float* q) {
+        return mix(mix(q[0], q[di], x[i]), mix(q[dj], q[dj + di], x[i]), y[i]);
+      };
+      const float* p = source_ + lower_[i];
+      row[i] = mix(in_plane(p), in_plane(p + dk), z[i]);
     }
   }
+
+ private:
+  // Adds each position's lower voxel to `lower_`, and leaves its distance from that voxel.
+  inline void split(int axis, std::uint32_t stride, int first, int last) {
+    const float top = static_cast<float>(size_[axis] - 1);
+    const float top_lower = static_cast<float>(std::max(size_[axis] - 2, 0));
+    float* at = positions(axis);
+    std::uint32_t* lower = lower_.data();
+    for (int i = first; i < last; ++i) {
+      const float position = std::min(std::max(0.0f, at[i]), top);  // NaN becomes 0
+      const int whole = static_cast<int>(std::min(position, top_lower));
+      lower[i] += static_cast<std::uint32_t>(whole) * stride;
+      at[i] = position - static_cast<float>(whole);
+    }
+    if (!nearest_[axis]) return;
+    for (int i = first; i < last; ++i) at[i] = at[i] < 0.5f ? 0.0f : 1.0f;
+  }
+
+  const float* source_;
+  Index3 size_;
+  std::array<bool, 3> nearest_;
+  std::vector<std::uint32_t> lower_;
+  std::vector<float> positions_[3];
 };
 
-float mix(float a, float b, float fraction) { return a + (b - a) * fraction; }
+VECTORISED void fill_line(float start, float step, int first, int last, float* positions) {
+  for (int i = first; i < last; ++i) positions[i] = start + step * static_cast<float>(i);
+}
 
 }  // namespace
 
@@ -58,33 +93,46 @@ void resample(const float* source, const Index3& source_size, const Affine& m, b
               float* target, const Index3& target_size, int threads) {
   const int length = target_size[0];
   const double step[3] = {m[0], m[4], m[8]};
-  const std::ptrdiff_t di = source_size[0] > 1 ? 1 : 0;
-  const std::ptrdiff_t dj = source_size[1] > 1 ? flat_index(source_size, 0, 1, 0) : 0;
-  const std::ptrdiff_t dk = source_size[2] > 1 ? flat_index(source_size, 0, 0, 1) : 0;
   parallel_for(target_size[2], threads, [&](std::size_t plane) {
     const int k = static_cast<int>(plane);
-    std::vector<AxisSamples> axes(3, AxisSamples(length));
+    RowSampler sampler(source, source_size, {nearest, nearest, nearest}, length);
     for (int j = 0; j < target_size[1]; ++j) {
       float* row = target + flat_index(target_size, 0, j, k);
       std::fill_n(row, length, std::numeric_limits<float>::quiet_NaN());
       double start[3];
       for (int a = 0; a < 3; ++a) start[a] = m[4 * a + 1] * j + m[4 * a + 2] * k + m[4 * a + 3];
       const auto [first, last] = inside_run(start, step, source_size, length);
+      if (first == last) continue;
       for (int a = 0; a < 3; ++a) {
-        axes[a].place(static_cast<float>(start[a]), static_cast<float>(step[a]), source_size[a],
-                      nearest, first, last);
+        fill_line(static_cast<float>(start[a]), static_cast<float>(step[a]), first, last,
+                  sampler.positions(a));
       }
-      for (int i = first; i < last; ++i) {
-        const float* p =
-            source + flat_index(source_size, axes[0].lower[i], axes[1].lower[i], axes[2].lower[i]);
-        const float x = axes[0].fraction[i], y = axes[1].fraction[i];
-        const auto in_plane = [&](const float* q) {
-          return mix(mix(q[0], q[di], x), mix(q[dj], q[dj + di], x), y);
-        };
-        row[i] = mix(in_plane(p), in_plane(p + dk), axes[2].fraction[i]);
-      }
+      sampler.sample(first, last, row);
     }
   });
+}
+
+void warp(const float* source, const Index3& source_size, const Affine& target_to_source,
+          const float* displacements, const std::array<bool, 3>& nearest, float* target,
+          const Index3& target_size) {
+  const int length = target_size[0];
+  RowSampler sampler(source, source_size, nearest, length);
+  for (int k = 0; k < target_size[2]; ++k) {
+    for (int j = 0; j < target_size[1]; ++j) {
+      const std::ptrdiff_t at = flat_index(target_size, 0, j, k);
+      const float *x = displacements + at, *y = x + voxel_count(target_size),
+                  *z = y + voxel_count(target_size);
+      for (int a = 0; a < 3; ++a) {
+        const double* m = &target_to_source[4 * a];
+        const auto mx = static_cast<float>(m[0]), my = static_cast<float>(m[1]),
+                   mz = static_cast<float>(m[2]);
+        float* positions = sampler.positions(a);
+        fill_line(static_cast<float>(m[1] * j + m[2] * k + m[3]), mx, 0, length, positions);
+        for (int i = 0; i < length; ++i) positions[i] += mx * x[i] + my * y[i] + mz * z[i];
+      }
+      sampler.sample(0, length, target + at);
+    }
+  }
 }
 
 Index3 shrunk_size(const Index3& size, const Index3& factors) {

@@ -13,6 +13,12 @@ using Affine = std::array<double, 12>;
 void resample(const float* source, const Index3& source_size, const Affine& target_to_source,
               bool nearest, float* target, const Index3& target_size, int threads);
 
+// Resampling at each target index plus its displacement, [axis][k][j][i]. Beyond the source, its
+// outermost voxels go on. Along the axes marked `nearest`, nothing is interpolated.
+void warp(const float* source, const Index3& source_size, const Affine& target_to_source,
+          const float* displacements, const std::array<bool, 3>& nearest, float* target,
+          const Index3& target_size);
+
 // Size after `shrink`: a last, partly filled block still gives a voxel.
 Index3 shrunk_size(const Index3& size, const Index3& factors);
 

@@ -6,7 +6,7 @@ from stratified_forest.channels import Channels
 from stratified_forest.detection import Detection, Voting, detect, hough_map
 from stratified_forest.forest import Forest
 from stratified_forest.global_features import ByteScale, describe_image
-from stratified_forest.grids import resample, shrink
+from stratified_forest.grids import resample, shrink, warp
 from stratified_forest.probes import Probes
 from stratified_forest.training import Growth, Plan, Samples, train_forest
 from stratified_forest.trees import FOLDS, Question, Trees
@@ -35,4 +35,5 @@ __all__ = [
     "shrink",
     "train_boosted",
     "train_forest",
+    "warp",
 ]

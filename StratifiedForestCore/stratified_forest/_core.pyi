@@ -22,6 +22,9 @@ class Forest:
 def resample(
     source: _Array, affine: _Array, size: Sequence[int], nearest: bool, threads: int, /
 ) -> _Array: ...
+def warp(
+    source: _Array, affine: _Array, displacements: _Array, nearest: Sequence[bool], /
+) -> _Array: ...
 def shrink(source: _Array, factors: Sequence[int], threads: int, /) -> _Array: ...
 def compute_planes(
     values: _Array, low: float, high: float, channels: object, threads: int, /

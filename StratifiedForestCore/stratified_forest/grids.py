@@ -18,6 +18,19 @@ def resample(
     return _core.resample(source, target_to_source[:3], size, nearest, threads)
 
 
+def warp(
+    source: Array,
+    target_to_source: Array,
+    displacements: Array,
+    nearest: Sequence[bool] = (False, False, False),
+) -> Array:
+    """Sample `source` at each target index plus its displacement, [axis, k, j, i].
+
+    Beyond the source, its outermost voxels go on. `nearest` is per axis of the source.
+    """
+    return _core.warp(source, target_to_source[:3], displacements, nearest)
+
+
 def shrink(source: Array, factors: Sequence[int], *, threads: int = 1) -> Array:
     """Average blocks of voxels. A last, partly filled block still gives a voxel."""
     return _core.shrink(source, factors, threads)

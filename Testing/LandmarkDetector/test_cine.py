@@ -7,7 +7,7 @@ import SimpleITK as sitk
 from dicom_files import PATIENT, write_series
 from landmark_detector import LandmarkError, detect_cine
 from landmark_detector.files.markups import read_markups
-from landmark_detector.heartbeat import smooth_in_time, turns_of
+from landmark_detector.heart.beat import smooth_in_time, turns_of
 from landmark_detector.resources import resource
 from landmark_detector.scan import Frames, Scan
 from phantoms import beating, errors_mm, write_cine

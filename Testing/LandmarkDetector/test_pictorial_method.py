@@ -111,7 +111,7 @@ def test_the_commands_train_with_a_fixed_scale_and_write_maps(command, ct_datase
 
 def test_the_neck_demo(command, tmp_path):
     assert command("demo", "--model", "neck-ct").stdout.count(" found ") == 10
-    found = read_markups(tmp_path / "landmark-demo" / "neck-ct.mrk.json")
+    found = read_markups(tmp_path / "landmark-demo" / "neck-ct" / "neck-ct.mrk.json")
     truth = read_markups(resource("Demo", "neck-ct.mrk.json"))
     assert np.mean([np.linalg.norm(found[label] - point) for label, point in truth.items()]) < 4
 

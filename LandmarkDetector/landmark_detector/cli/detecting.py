@@ -50,13 +50,11 @@ def models(terminal: Terminal) -> None:
 
 
 @click.command()
-@click.argument("scans", nargs=-1, required=True, type=options.PATH, metavar="SCAN...")
+@options.scans
 @options.model
 @options.folder
 @options.maps
-@click.option(
-    "--pins", type=options.PATH, metavar="MARKUPS", help="Hold these points; solve for the rest."
-)
+@options.pins
 @options.series
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 @options.threads

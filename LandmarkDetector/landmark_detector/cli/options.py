@@ -15,6 +15,10 @@ class Between(click.FloatRange):
 
 
 PATH = click.Path(path_type=Path, readable=False)
+pins = click.option(
+    "--pins", type=PATH, metavar="MARKUPS", help="Hold these points; solve for the rest."
+)
+scans = click.argument("scans", nargs=-1, required=True, type=PATH, metavar="SCAN...")
 model = click.option(
     "--model", "model_name", required=True, metavar="NAME_OR_FILE", help="See `models`."
 )

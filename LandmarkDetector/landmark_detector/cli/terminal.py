@@ -95,7 +95,7 @@ def landmark_table(landmarks: Sequence[Landmark]) -> str:
         numbers = (*(point.position_lps_mm or (None,) * 3), point.radius90_mm)
         left, posterior, superior, radius = ("" if n is None else f"{n:.1f}" for n in numbers)
         rows.append((point.label, point.status, left, posterior, superior, radius))
-    return _aligned(rows)
+    return aligned(rows)
 
 
 def summary_table(summary: dict[str, Any]) -> str:
@@ -106,7 +106,7 @@ def summary_table(summary: dict[str, Any]) -> str:
     ]
     statuses = ", ".join(f"{count} {status}" for status, count in summary["statuses"].items())
     return (
-        f"{_aligned(rows)}\nMean error {summary['mean_mm']:.3g} mm over {summary['cases']} scans; "
+        f"{aligned(rows)}\nMean error {summary['mean_mm']:.3g} mm over {summary['cases']} scans; "
         f"{statuses}; {summary['share_within_radius90']:.0%} within their radius."
     )
 
@@ -116,12 +116,12 @@ def patch_table(labels: Sequence[str], patches: dict[str, Any]) -> str:
         [" x ".join(f"{side:.3g}" for side in scale) for scale in patches[key]]
         for key in ("scales_mm", "bootstrap_sd_mm")
     )
-    return _aligned(
+    return aligned(
         [("patch", "size (mm)", "SD over bootstraps"), *zip(labels, *columns, strict=True)]
     )
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> str:
+def aligned(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows

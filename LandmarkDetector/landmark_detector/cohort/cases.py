@@ -86,8 +86,7 @@ def _frame_file(number: int) -> str:
 
 def process(model: Model, order: Order, threads: int) -> Outcome:
     try:
-        frames = read_frames(order.source, series=order.series)
-        cine = detect_cine(model, frames, pins=_pins(order, frames), threads=threads)
+        cine = detect_in_file(model, order.source, order.case, order.series, order.pins, threads)
         files = dict(_files(order, cine))
     except LandmarkError as error:
         return Outcome(order, error=str(error))
@@ -113,12 +112,22 @@ def process(model: Model, order: Order, threads: int) -> Outcome:
     return Outcome(order, record, files, [frame.pins for frame in cine.frames])
 
 
-def _pins(order: Order, frames: Frames) -> dict[int, list[Landmark]]:
-    if not order.pins:
-        return {}
-    path, grid = Path(order.pins), frames.scans[0].grid
+def detect_in_file(
+    model: Model,
+    source: str | Path,
+    case: str,
+    series: str | None,
+    pins: str | Path | None,
+    threads: int | None,
+) -> CineResult:
+    frames = read_frames(source, series=series)
+    pinned = _pins(Path(pins), case, frames) if pins else {}
+    return detect_cine(model, frames, pins=pinned, threads=threads)
+
+
+def _pins(path: Path, case: str, frames: Frames) -> dict[int, list[Landmark]]:
     if len(frames.scans) == 1:
-        return {0: read_pins(path, order.case, grid)}
+        return {0: read_pins(path, case, frames.scans[0].grid)}
     if not path.is_dir():
         raise LandmarkError(f"{path}: a cine's pins are a folder of files such as {_frame_file(0)}")
     files = {number: path / _frame_file(number) for number in range(len(frames.scans))}

@@ -16,14 +16,21 @@ from typing import Any
 from landmark_detector.cohort.cases import Order, Outcome, Record
 from landmark_detector.errors import LandmarkError
 from landmark_detector.files.atomic import PARTIAL, staged_files, write_files
-from landmark_detector.files.descriptions import as_landmark
-from landmark_detector.files.markups import markups_text, read_point_list
-from landmark_detector.files.tables import LANDMARK_COLUMNS, landmark_rows, write_table
+from landmark_detector.files.markups import markups_text, read_landmarks
+from landmark_detector.files.records import from_record, to_record
+from landmark_detector.files.tables import (
+    LANDMARK_COLUMNS,
+    MEASUREMENT_COLUMNS,
+    landmark_rows,
+    measurement_rows,
+    write_table,
+)
 from landmark_detector.landmark import Landmark
+from landmark_detector.measurements import Measurement, measure
 
 FORMAT_VERSION = 1
 _STATE = ".landmark-detector"
-_TABLES = ("landmarks.csv",)
+_TABLES = ("landmarks.csv", "measurements.csv")
 
 
 class OutputFolder:
@@ -38,10 +45,13 @@ class OutputFolder:
         about = self._read(self._state / "model.json")
         return str(about.get("name")) if about else None
 
-    def claim(self, model_name: str, model_bytes: bytes) -> None:
+    def claim(
+        self, model_name: str, model_bytes: bytes, measurements: tuple[Measurement, ...]
+    ) -> None:
         """Before any work: refuse another model's folder, and tables that we did not write."""
         digest = hashlib.sha256(model_bytes).hexdigest()
         self._model = {"name": model_name, "sha256": digest}
+        self._model["measurements"] = to_record(measurements, "", {})
         there = self._read(self._state / "model.json")
         if there and there.get("sha256") != digest:
             raise LandmarkError(
@@ -114,7 +124,7 @@ class OutputFolder:
 
     def landmarks(self, record: Record) -> list[tuple[Landmark, ...]]:
         """Each frame's points as they are now, with any corrections."""
-        return [_read_landmarks(self.folder / name) for name in record.markups]
+        return [read_landmarks(self.folder / name) for name in record.markups]
 
     def save_review(self, record: Record, frames: Sequence[Iterable[Landmark]]) -> None:
         texts = (markups_text(landmarks).encode() for landmarks in frames)
@@ -122,12 +132,12 @@ class OutputFolder:
 
     def is_reviewed(self, record: Record) -> bool:
         """Whether a person has decided on every point."""
-        frames = (_read_landmarks(self.folder / name) for name in record.markups)
+        frames = (read_landmarks(self.folder / name) for name in record.markups)
         return all(point.pinned for landmarks in frames for point in landmarks)
 
     def write_tables(self) -> list[str]:
         """Returns what was wrong with any markups that had to be left out."""
-        faults: list[str] = []
+        faults: dict[str, None] = {}
 
         def frames() -> Iterator[tuple[str, int, tuple[Landmark, ...]]]:
             for record in self.records():
@@ -136,13 +146,25 @@ class OutputFolder:
                         (record.case, *frame) for frame in enumerate(self.landmarks(record))
                     )
                 except LandmarkError as error:
-                    faults.append(str(error))
+                    faults[str(error)] = None
 
         rows = (row for case, n, points in frames() for row in landmark_rows(case, points, n))
         self._write_table("landmarks.csv", LANDMARK_COLUMNS, rows)
+        if measurements := self._measurements():
+            readings = ((case, measure(measurements, points), n) for case, n, points in frames())
+            rows = (row for own in readings for row in measurement_rows(*own))
+            self._write_table("measurements.csv", MEASUREMENT_COLUMNS, rows)
         for leftover in self.folder.glob(f"{PARTIAL}*"):
             self._remove_if_older(leftover)
-        return faults
+        return list(faults)
+
+    def _measurements(self) -> tuple[Measurement, ...]:
+        path = self._state / "model.json"
+        record = (self._read(path) or {}).get("measurements", [])
+        try:
+            return from_record(tuple[Measurement, ...], record)
+        except ValueError:
+            raise LandmarkError(f"{path} is damaged; delete it") from None
 
     def _write_table(
         self, name: str, columns: Sequence[str], rows: Iterable[Sequence[str]]
@@ -172,7 +194,7 @@ class OutputFolder:
             shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(True)
 
     def _would_lose_pins(self, path: Path, kept: Iterable[Landmark]) -> bool:
-        there = [point for point in _read_landmarks(path) if point.pinned] if path.exists() else []
+        there = [point for point in read_landmarks(path) if point.pinned] if path.exists() else []
         return not {(p.label, p.position_lps_mm) for p in there} <= {
             (p.label, p.position_lps_mm) for p in kept
         }
@@ -213,7 +235,3 @@ def _is_same_scan(older: Record, newer: Record) -> bool:
         newer.markups,
         newer.series,
     )
-
-
-def _read_landmarks(path: Path) -> tuple[Landmark, ...]:
-    return tuple(map(as_landmark, read_point_list(path).points))

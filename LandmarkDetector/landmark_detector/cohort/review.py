@@ -9,11 +9,9 @@ from landmark_detector.cohort.sources import stamp_of
 from landmark_detector.dataset import add_case
 from landmark_detector.errors import LandmarkError
 from landmark_detector.files.scans import read_frames
-from landmark_detector.heartbeat import END_DIASTOLE, END_SYSTOLE
+from landmark_detector.heart.beat import key_frames
 from landmark_detector.progress import Progress
 from landmark_detector.scan import Frames
-
-_SUFFIXES = {END_DIASTOLE: "_ED", END_SYSTOLE: "_ES"}
 
 
 def frames_of(record: Record) -> Frames:
@@ -35,10 +33,9 @@ def add_reviewed(
     reviewed = [record for record in folder.records() if folder.is_reviewed(record)]
     progress.start("Adding cases", len(reviewed))
     for record in reviewed:
-        suffixes = {number: _SUFFIXES[phase] for phase, number in record.phases.items()} or {0: ""}
         try:
             scans, landmarks = frames_of(record).scans, folder.landmarks(record)
-            for number, suffix in suffixes.items():
+            for suffix, number in key_frames(record.phases).items():
                 add_case(dataset, record.case + suffix, scans[number], landmarks[number])
             added += 1
         except LandmarkError as error:

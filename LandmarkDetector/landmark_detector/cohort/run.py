@@ -47,7 +47,9 @@ def detect_cohort(
     with naming(model):
         loaded = model_from_bytes(model_bytes)
     is_built_in = str(model) in built_in_models()
-    folder.claim(str(model if is_built_in else Path(model).resolve()), model_bytes)
+    folder.claim(
+        str(model if is_built_in else Path(model).resolve()), model_bytes, loaded.measurements
+    )
     stamps = {source: stamp_of(source) for source in find_sources(map(Path, scans), folder.folder)}
     cases = name_cases(
         list(stamps), lambda name, source: folder.is_free(name, source, stamps[source])

@@ -4,13 +4,14 @@ import csv
 import json
 from collections.abc import Iterable
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from landmark_detector.errors import LandmarkError
-from landmark_detector.files.descriptions import describe
+from landmark_detector.errors import LandmarkError, naming
+from landmark_detector.files.descriptions import as_landmark, describe
 from landmark_detector.files.fcsv import parse_fcsv
 from landmark_detector.files.point_lists import TO_LPS, TO_MM, Point, PointList, read_text
 from landmark_detector.files.point_tables import parse_point_table
@@ -44,6 +45,17 @@ def read_point_list(path: Path, case: str = "") -> PointList:
     if not lists.keys() & {"", case} and (case or len(lists) != 1):
         raise LandmarkError(f"{path}: the table has no points for {case or 'a single case'}")
     return lists.get(case) or next(iter(lists.values()))
+
+
+def read_landmarks(
+    path: str | PathLike[str], case: str = "", grid: Grid | None = None
+) -> tuple[Landmark, ...]:
+    """With their statuses and radii. A table of x, y and z needs the grid of its scan."""
+    points = read_point_list(Path(path), case)
+    with naming(path):
+        if not points.is_lps and grid is None:
+            raise LandmarkError(_NAME_THE_FRAME)
+        return tuple(map(as_landmark, (in_frame_of(points, grid) if grid else points).points))
 
 
 def read_markups(path: Path) -> dict[str, Array]:

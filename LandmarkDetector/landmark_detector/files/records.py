@@ -28,10 +28,10 @@ def to_record(value: Any, name: str, arrays: dict[str, Array]) -> Any:
     return value
 
 
-def from_record(kind: Any, record: Any, read_array: Callable[[str], Array]) -> Any:
+def from_record(kind: Any, record: Any, read_array: Callable[[str], Array] | None = None) -> Any:
     """The value of type `kind` that a record holds. Raises ValueError if it holds none."""
     origin, options = get_origin(kind), get_args(kind)
-    if kind == Array:
+    if read_array and kind == Array:
         require(isinstance(record, dict) and isinstance(record.get("array"), str), "not an array")
         return read_array(record["array"])
     if origin in (Union, UnionType):

@@ -5,9 +5,11 @@ import zlib
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 
 from landmark_detector.errors import LandmarkError, naming
+from landmark_detector.files.atomic import staged_files
 from landmark_detector.files.checksums import check_metaimage, check_nrrd, read_header
 from landmark_detector.files.folders import is_dicom
 from landmark_detector.files.nifti import read_nifti
@@ -16,6 +18,8 @@ from landmark_detector.scan import Frames, Scan, check_shape
 _NIFTI, _METAIMAGE = (".nii.gz", ".nii"), (".mha", ".mhd")
 _NRRD = (".seg.nrrd", ".seq.nrrd", ".seq.nhdr", ".nrrd", ".nhdr")
 SCAN_SUFFIXES = (*_NIFTI, *_NRRD, *_METAIMAGE)
+WRITTEN_SUFFIXES = (".nrrd", *_NIFTI, ".mha")
+MAX_LABEL = 65535
 
 
 def suffix_among(path: Path, suffixes: tuple[str, ...]) -> str:
@@ -32,6 +36,14 @@ def read_scan(path: str | PathLike[str], *, series: str | None = None) -> Scan:
     frames = read_frames(path, series=series)
     with naming(path):
         return frames.only()
+
+
+def read_label_map(path: str | PathLike[str]) -> Scan:
+    label_map = read_scan(path)
+    values = label_map.voxels[label_map.voxels != 0]
+    if np.any(values % 1) or np.any(values < 0) or np.any(values > MAX_LABEL):
+        raise LandmarkError(f"{path}: a label map's values are whole numbers from 0 to {MAX_LABEL}")
+    return label_map
 
 
 def read_frames(path: str | PathLike[str], *, series: str | None = None) -> Frames:
@@ -88,6 +100,18 @@ def write_image(image: sitk.Image, path: Path) -> None:
         sitk.WriteImage(image, itk_path(path), True, 1)
     except RuntimeError as error:
         raise OSError(0, f"{path.name} could not be written") from error
+
+
+def save_image(image: sitk.Image, path: Path) -> None:
+    """As `write_image`, but whole or not at all."""
+    check_image_name(path)
+    with staged_files(path.parent) as stage:
+        write_image(image, stage / path.name)
+
+
+def check_image_name(path: Path) -> None:
+    if not path.name.endswith(WRITTEN_SUFFIXES):
+        raise LandmarkError(f"{path.name}: the name must end in {', '.join(WRITTEN_SUFFIXES)}")
 
 
 def itk_path(path: Path) -> str:

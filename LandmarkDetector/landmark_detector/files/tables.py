@@ -7,8 +7,10 @@ from itertools import chain
 from pathlib import Path
 
 from landmark_detector.landmark import Landmark
+from landmark_detector.measurements import Reading
 
 LANDMARK_COLUMNS = ("case", "frame", "label", "status", "l_mm", "p_mm", "s_mm", "radius90_mm")
+MEASUREMENT_COLUMNS = ("case", "frame", "measurement", "status", "value", "margin90", "unit")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -32,6 +34,16 @@ def landmark_rows(case: str, landmarks: Iterable[Landmark], frame: int = 0) -> l
             *map(as_number, (*(point.position_lps_mm or (None,) * 3), point.radius90_mm)),
         ]
         for point in landmarks
+    ]
+
+
+def measurement_rows(case: str, readings: Iterable[Reading], frame: int = 0) -> list[list[str]]:
+    return [
+        [
+            *(as_text(case), str(frame), as_text(own.name), own.status),
+            *(as_number(own.value), as_number(own.margin90), own.unit),
+        ]
+        for own in readings
     ]
 
 

@@ -9,7 +9,10 @@ import numpy as np
 from landmark_detector.anatomy import Anatomy
 from landmark_detector.confidence import CLUES, Confidence, measure_clues, with_scan_means
 from landmark_detector.corrections import follow_pins
+from landmark_detector.evaluation import Evaluation
 from landmark_detector.geometry import unit_axes
+from landmark_detector.landmark import as_landmarks
+from landmark_detector.measurements import Measurement, measure
 from landmark_detector.stages.candidate import Candidate, Job
 from landmark_detector.training.examples import Example
 from stratified_forest.arrays import Array
@@ -18,6 +21,7 @@ from stratified_forest.arrays import Array
 _COVERAGE = 0.925
 _DOUBTED_POINTS = 0.05
 _PIN_TRIALS = 400
+_LEAST_MEASURED = 15
 _MISSED = 0.5  # mean error, in radii of the anatomy
 _BLANK_AROUND = CLUES.index("blank around it")
 
@@ -87,6 +91,26 @@ def calibrate(
         least_merit=round(_least_merit(merits, is_right), 3),
         most_widening=round(float(np.quantile(widening, 1 - _DOUBTED_POINTS)), 3),
         correlation=_fit_correlation(augmented, confidence, anatomy),
+    )
+
+
+def calibrate_measurements(
+    measurements: Sequence[Measurement], validation: Evaluation
+) -> tuple[Measurement, ...]:
+    """Widen or narrow each margin until it covers as many errors as the radii do."""
+    ratios: dict[str, list[float]] = {own.name: [] for own in measurements}
+    for score in validation.cases:
+        truth = as_landmarks(score.case.points_lps_mm)
+        for found, true in zip(
+            *(measure(measurements, p) for p in (score.landmarks, truth)), strict=True
+        ):
+            if found.value is not None and true.value is not None and found.margin90:
+                ratios[found.name].append(abs(found.value - true.value) / found.margin90)
+    return tuple(
+        replace(own, widening=round(float(np.clip(np.quantile(seen, _COVERAGE), 0.2, 5)), 3))
+        if len(seen := ratios[own.name]) >= _LEAST_MEASURED
+        else own
+        for own in measurements
     )
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from landmark_detector.dataset import Case
-from landmark_detector.errors import LandmarkError
 from landmark_detector.files.scans import read_scan
 from landmark_detector.geometry import Grid
 from landmark_detector.scan import Scan
@@ -50,13 +49,9 @@ def survey_case(case: Case) -> Survey:
 
 def load_example(case: Case, labels: tuple[str, ...], subject: int, spacing_mm: float) -> Example:
     """Keep the scan no finer than training will look at it."""
-    scan = read_scan(case.scan_path).shrunk(spacing_mm)
-    tissues = None
+    whole = read_scan(case.scan_path)
+    scan, tissues = whole.shrunk(spacing_mm), None
     if case.label_map_path is not None:
-        values = np.nan_to_num(read_scan(case.label_map_path).sample(scan.grid, nearest=True))
-        if not values.any():
-            raise LandmarkError(f"case {case.name}: the label map marks nothing inside the scan")
-        if np.any(values % 1):
-            raise LandmarkError(f"case {case.name}: the label map's values are not whole numbers")
-        tissues = values.astype(np.int16)
+        values = case.read_label_map(whole).sample(scan.grid, nearest=True)
+        tissues = np.nan_to_num(values).astype(np.uint16)
     return Example(scan, case.points_in_order(labels), tissues, subject)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from landmark_detector.anatomy import Anatomy, FrameKind, fixes_pose
-from landmark_detector.dataset import Case, Dataset, some_of
-from landmark_detector.errors import LandmarkError
+from landmark_detector.dataset import Case, Dataset
+from landmark_detector.errors import LandmarkError, some_of
 from landmark_detector.geometry import degrees_between, unit_axes
+from landmark_detector.measurements import Measurement, spelt_as
 from landmark_detector.progress import Progress, map_with_progress
 from landmark_detector.training.examples import Example, Survey, load_example, survey_case
 from landmark_detector.training.mean_shape import learn_mean_shape
@@ -35,6 +36,7 @@ class Prepared:
     lie_alike: bool
     """Whether the anatomy is turned about the same way in all scans."""
     method: Method
+    measurements: tuple[Measurement, ...]
 
 
 def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progress) -> Prepared:
@@ -42,6 +44,7 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
     for message in dataset.unpaired:
         progress.warn(message)
     labels = dataset.labels
+    measurements = spelt_as(dataset.about.measurements, labels, progress.warn)
     surveys = _survey(dataset.cases, threads, progress)
     cases = _usable_cases(dataset, progress)
     window = _hounsfield_window(surveys)
@@ -80,7 +83,7 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
         # It takes a few parts for a graph to rule out look-alikes.
         suits_graph = window is not None and lie_alike and len(labels) >= _LEAST_PARTS
         method = "pictorial" if suits_graph else "forest"
-    return Prepared(labels, cases, examples, anatomy, finest_mm, lie_alike, method)
+    return Prepared(labels, cases, examples, anatomy, finest_mm, lie_alike, method, measurements)
 
 
 def _survey(cases: tuple[Case, ...], threads: int, progress: Progress) -> list[Survey]:

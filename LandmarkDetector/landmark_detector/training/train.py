@@ -15,7 +15,7 @@ from landmark_detector.stages.candidate import Job
 from landmark_detector.stages.hough import HoughStage
 from landmark_detector.stages.pictorial import PictorialStage
 from landmark_detector.stages.pipeline import Stage, run_stages
-from landmark_detector.training.calibration import Trial, calibrate
+from landmark_detector.training.calibration import Trial, calibrate, calibrate_measurements
 from landmark_detector.training.cascade import Cascade, Episode
 from landmark_detector.training.examples import Example
 from landmark_detector.training.fusion import train_fusion
@@ -95,6 +95,8 @@ def train_and_validate(
             replace(s, without_fold=()) if isinstance(s, PictorialStage) else s for s in stages
         ),
         confidence=calibrate(augmented, originals, anatomy, step_mm),
+        measurements=(),
+        segments=dataset.about.segments,
         training={},
     )
     validation = _validation(model, prepared, originals, threads, progress)
@@ -104,7 +106,9 @@ def train_and_validate(
         "settings": asdict(settings),
         "validation": validation.summary(),
     }
-    return replace(model, training=json.loads(json.dumps(record))), validation
+    measurements = calibrate_measurements(prepared.measurements, validation)
+    training = json.loads(json.dumps(record))
+    return replace(model, measurements=measurements, training=training), validation
 
 
 def _choices(prepared: Prepared) -> list[str]:

@@ -1,6 +1,6 @@
 """Motion over a cycle: smoothing it, and naming a heart's phases."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from landmark_detector.scan import Frames
 from stratified_forest.arrays import Array
 
 END_DIASTOLE, END_SYSTOLE = "end-diastole", "end-systole"
+_SUFFIXES = {END_DIASTOLE: "_ED", END_SYSTOLE: "_ES"}
 _HEART = {"apex", "mitral_centre"}
 # Contraction, filling and the atrial kick need the first three harmonics of a beat.
 _HALVED_HARMONIC = 3.5
@@ -54,6 +55,11 @@ def smooth_in_time(points: Array, radii_mm: Array, turns: Array) -> Array:
             weights = trust / (1 + misses**2) ** 2
         out[seen] = fit[seen]
     return smooth
+
+
+def key_frames(phases: Mapping[str, int]) -> dict[str, int]:
+    """The frames that stand for a scan, by what they add to its name."""
+    return {_SUFFIXES[phase]: number for phase, number in phases.items()} or {"": 0}
 
 
 def name_phases(frames: Sequence[Result]) -> dict[str, int]:

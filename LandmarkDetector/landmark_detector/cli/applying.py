@@ -1,0 +1,200 @@
+"""The commands that put landmarks to work."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+from threadpoolctl import threadpool_limits
+
+from landmark_detector.cli import options
+from landmark_detector.cli.terminal import Terminal, aligned
+from landmark_detector.cohort.cases import detect_in_file
+from landmark_detector.dataset import load_dataset
+from landmark_detector.errors import LandmarkError, naming
+from landmark_detector.files.atomic import staged_files
+from landmark_detector.files.model_file import load_model
+from landmark_detector.files.scans import case_name, check_image_name, read_label_map, save_image
+from landmark_detector.files.tables import MEASUREMENT_COLUMNS, measurement_rows, write_table
+from landmark_detector.heart.aha import aha_segments, myocardium_value
+from landmark_detector.heart.planes import is_heart
+from landmark_detector.landmark import as_landmarks
+from landmark_detector.measurements import measure, spelt_as
+from landmark_detector.registration.intensity import REFINEMENTS, Refinement, refine
+from landmark_detector.registration.points import KINDS, Kind, Registration
+from landmark_detector.registration.sides import Side, register_sides
+from landmark_detector.registration.transforms import (
+    check_transform_name,
+    field_grid,
+    itk_affine,
+    resample_onto,
+    save_transform,
+    to_itk,
+)
+from landmark_detector.result import require_anatomy
+from landmark_detector.segmentation.fusion import FUSIONS
+from landmark_detector.segmentation.label_maps import SUFFIX, Segmentation
+from landmark_detector.segmentation.run import segment_scans
+from landmark_detector.segmentation.segment import ATLAS_COUNT
+from landmark_detector.standard_views import heart_views, in_mean_pose, mean_pose_to_lps
+
+
+@click.command()
+@click.argument("fixed", type=options.PATH)
+@click.argument("moving", type=options.PATH)
+@click.option("--model", "model_name", metavar="NAME_OR_FILE", help="For scans without points.")
+@click.option("--transform", "kind", type=click.Choice(KINDS), default="rigid")
+@click.option("--output", required=True, type=options.PATH, metavar="FILE", help="Such as a .h5.")
+@click.option("--fixed-points", type=options.PATH, metavar="MARKUPS", help="In place of detecting.")
+@click.option("--moving-points", type=options.PATH, metavar="MARKUPS", help="Likewise.")
+@click.option("--refine", "until", type=click.Choice(REFINEMENTS), help="By intensity, this far.")
+@click.option("--resampled", type=options.PATH, metavar="FILE", help="MOVING on FIXED's grid.")
+@click.option("--fixed-series", metavar="NUMBER", help="Which DICOM series, if several fit.")
+@click.option("--moving-series", metavar="NUMBER", help="Likewise.")
+@options.threads
+@click.pass_obj
+def register(
+    terminal: Terminal,
+    /,
+    *,
+    model_name: str | None,
+    kind: Kind,
+    output: Path,
+    until: Refinement | None,
+    resampled: Path | None,
+    threads: int | None,
+    **given: Any,
+) -> None:
+    """Align two scans, or two markups files, by their landmarks."""
+    check_transform_name(output)
+    if resampled:
+        check_image_name(resampled)
+    written = [path.resolve() for path in (output, resampled) if path]
+    read = {path.resolve() for path in given.values() if isinstance(path, Path)}
+    if len({*written} - read) < len(written):
+        raise LandmarkError("an output would overwrite an input, or the other output")
+    model = load_model(model_name) if model_name else None
+    fixed, moving = (
+        Side.read(given[side], model, given[f"{side}_points"], given[f"{side}_series"], threads)
+        for side in ("fixed", "moving")
+    )
+    registration = register_sides(fixed, moving, kind)
+    grid = fixed.scan.grid if fixed.scan else None
+    if until:
+        mapping = refine(registration, fixed.image, moving.image, until, threads=threads)
+    else:
+        mapping = to_itk(registration, grid)
+    if resampled:
+        save_image(resample_onto(fixed.image, moving.image, mapping), resampled)
+    save_transform(mapping, output, field_grid(registration, grid))
+    terminal.say(_residual_table(registration))
+    for message in registration.messages:
+        terminal.say(message)
+    terminal.say(f"Transform, from fixed to moving points: {output}")
+
+
+def _residual_table(registration: Registration) -> str:
+    rows = [
+        (own.label, "" if own.distance_mm is None else f"{own.distance_mm:.2f}", own.role)
+        for own in registration.residuals
+    ]
+    return aligned(
+        [("landmark", "residual (mm)", ""), *rows, ("RMS", f"{registration.rms_mm:.2f}", "")]
+    )
+
+
+@click.command()
+@options.scans
+@click.option(
+    "--atlases", required=True, type=options.PATH, metavar="DATASET", help="With labels/."
+)
+@options.model
+@options.folder
+@click.option("--count", type=click.IntRange(1), default=ATLAS_COUNT, help="Atlases to fuse.")
+@click.option("--fusion", type=click.Choice(FUSIONS), default=FUSIONS[0])
+@options.pins
+@options.series
+@options.threads
+@click.pass_obj
+def segment(terminal: Terminal, /, model_name: str, **choices: Any) -> None:
+    """Segment scans from the most similar cases of a data set."""
+
+    def report(path: Path, found: Segmentation) -> None:
+        volumes = ", ".join(f"{found.names[n]} {ml:.4g} mL" for n, ml in found.volumes_ml.items())
+        terminal.say(" ".join([f"{path}: {volumes}.", *found.messages]))
+
+    with threadpool_limits(1):
+        if segment_scans(load_model(model_name), progress=terminal, on_case=report, **choices):
+            sys.exit(1)
+
+
+@click.command()
+@click.argument("scan", type=options.PATH)
+@options.model
+@options.folder
+@click.option("--labels", type=options.PATH, metavar="FILE", help="Divide it into AHA segments.")
+@click.option("--myocardium", type=int, metavar="VALUE", help="[default: the model's]")
+@options.pins
+@options.series
+@click.pass_obj
+def views(
+    terminal: Terminal,
+    scan: Path,
+    model_name: str,
+    output: Path,
+    labels: Path | None,
+    myocardium: int | None,
+    pins: Path | None,
+    series: str | None,
+) -> None:
+    """Turn a scan into the model's mean pose and, for a heart, into its standard planes."""
+    model, case = load_model(model_name), case_name(scan.absolute())
+    [(suffix, result), *_] = detect_in_file(
+        model, scan, case, series, pins, None
+    ).key_frames.items()
+    stem = output / f"{case}{suffix}"
+    with naming(scan):
+        images = {"mean_pose": in_mean_pose(require_anatomy(result))}
+        if is_heart(model.labels):
+            images |= heart_views(result.scan, result.landmarks)
+    if labels:
+        label_map = read_label_map(labels)
+        with naming(labels):
+            value = myocardium or myocardium_value(label_map, model.segments)
+            aha_segments(label_map, result.landmarks, value).save(f"{stem}_aha{SUFFIX}")
+        terminal.say(f"{stem}_aha{SUFFIX}")
+    for name, image in images.items():
+        save_image(image, Path(f"{stem}_{name}.nrrd"))
+        terminal.say(f"{stem}_{name}.nrrd")
+    save_transform(itk_affine(mean_pose_to_lps(result)), f"{stem}_mean_pose.tfm")
+    terminal.say(f"{stem}_mean_pose.tfm")
+    for message in (*result.messages, *result.doubts):
+        terminal.warn(message)
+
+
+@click.command("measure")
+@click.argument("dataset", type=options.PATH)
+@click.option("--output", required=True, type=options.PATH, metavar="FILE", help="A CSV table.")
+@options.description
+@click.pass_obj
+def measure_command(
+    terminal: Terminal, dataset: Path, output: Path, description: str | None
+) -> None:
+    """Take a data set's measurements from its own points. `detect` takes a model's."""
+    cases = load_dataset(dataset, description)
+    measurements = spelt_as(cases.about.measurements, cases.labels, terminal.warn)
+    if not measurements:
+        raise LandmarkError("the data set defines no measurements; see dataset.json and --template")
+    rows = [
+        row
+        for case in cases.cases
+        for row in measurement_rows(
+            case.name, measure(measurements, as_landmarks(case.points_lps_mm))
+        )
+    ]
+    with staged_files(output.parent) as stage:
+        write_table(stage / output.name, MEASUREMENT_COLUMNS, rows)
+    terminal.say(f"{len(measurements)} measurements of {len(cases.cases)} cases: {output}")
+
+
+COMMANDS = (register, segment, views, measure_command)

@@ -1,0 +1,1 @@
+"""Aligning two scans by their landmarks, and then by intensity."""

@@ -1,0 +1,106 @@
+"""Refining a registration by mutual information, with SimpleITK."""
+
+from typing import Literal, get_args
+
+import numpy as np
+import SimpleITK as sitk
+
+from landmark_detector.errors import LandmarkError
+from landmark_detector.geometry import Grid, affine, nearest_rotation, unit_axes, untransform
+from landmark_detector.progress import thread_count
+from landmark_detector.registration.points import Registration
+from landmark_detector.registration.transforms import itk_affine, to_itk
+from landmark_detector.scan import Scan, to_image
+from stratified_forest.arrays import Array
+
+Refinement = Literal["affine", "b-spline"]
+REFINEMENTS: tuple[Refinement, ...] = get_args(Refinement)
+_BORDER = 0.6  # of the landmarks' RMS distance from their centre
+_VOXELS = 60_000
+_CELLS = 5
+
+
+def refine(
+    registration: Registration,
+    fixed: Scan,
+    moving: Scan,
+    until: Refinement = "b-spline",
+    *,
+    threads: int | None = None,
+) -> sitk.Transform:
+    """Affine and then, if wished, B-spline. Only the region around the landmarks is compared."""
+    if until not in REFINEMENTS:
+        raise LandmarkError(f"the refinements are {' and '.join(REFINEMENTS)}, not {until!r}")
+    region = _region(fixed, registration.knots[0])
+    shrunk = moving.shrunk(min(region.GetSpacing()))
+    images = region, to_image(shrunk.voxels, shrunk.grid)
+    steps = [to_itk(registration, fixed.grid)]
+    correction = sitk.AffineTransform(3)
+    correction.SetCenter(registration.knots[0].mean(axis=0).tolist())
+    method = _method(threads)
+    method.SetOptimizerAsRegularStepGradientDescent(1.0, 1e-3, 100, 0.6, 1e-8)
+    method.SetOptimizerScalesFromPhysicalShift()
+    _run(method, images, steps[0], correction)
+    if registration.kind == "thin-plate":
+        steps.append(correction)
+    else:
+        steps = [itk_affine(registration.matrix @ matrix_of(correction))]
+    if until == "b-spline":
+        extent = np.multiply(region.GetSize(), region.GetSpacing())
+        cells = np.maximum(np.round(_CELLS * extent / extent.max()), 1).astype(int)
+        spline, method = sitk.BSplineTransformInitializer(region, cells.tolist()), _method(threads)
+        most_mm = 0.4 * extent.max() / _CELLS  # which cannot fold
+        method.SetOptimizerAsLBFGSB(1e-7, 20, 5, 30, lowerBound=-most_mm, upperBound=most_mm)
+        _run(method, images, sitk.CompositeTransform(steps), spline)
+        steps.append(spline)
+    return sitk.CompositeTransform(steps) if steps[1:] else steps[0]
+
+
+def matrix_of(linear: sitk.AffineTransform) -> Array:
+    return affine(
+        np.reshape(linear.GetMatrix(), (3, 3)), np.array(linear.TransformPoint((0, 0, 0)))
+    )
+
+
+def _region(scan: Scan, points: Array) -> sitk.Image:
+    axes = unit_axes(scan.grid.index_to_lps)
+    sign = np.sign(np.linalg.det(axes))
+    frame = affine(sign * nearest_rotation(sign * axes))
+    border = _BORDER * np.sqrt(points.var(axis=0).sum())
+    around, corners = untransform(frame, points), untransform(frame, scan.grid.corners_lps_mm)
+    low = np.maximum(around.min(axis=0) - border, corners.min(axis=0))
+    extent = np.minimum(around.max(axis=0) + border, corners.max(axis=0)) - low
+    if extent.min() <= 0:
+        raise LandmarkError("the fixed points lie outside the fixed scan")
+    wanted = np.maximum(np.cbrt(extent.prod() / _VOXELS), scan.grid.spacing_mm)
+    size = np.maximum(np.round(extent / wanted), 4).astype(int)
+    spacing = extent / size
+    grid = Grid(tuple(size.tolist()), frame @ affine(np.diag(spacing), low + spacing / 2))
+    values = scan.shrunk(float(spacing.min())).sample(grid)
+    return to_image(np.nan_to_num(values, nan=float(scan.voxels.min())), grid)
+
+
+def _method(threads: int | None) -> sitk.ImageRegistrationMethod:
+    method = sitk.ImageRegistrationMethod()
+    method.SetMetricAsMattesMutualInformation(32)
+    method.SetInterpolator(sitk.sitkLinear)
+    method.SetMetricUseFixedImageGradientFilter(False)
+    method.SetMetricUseMovingImageGradientFilter(False)
+    method.SetNumberOfThreads(thread_count(threads))
+    return method
+
+
+def _run(
+    method: sitk.ImageRegistrationMethod,
+    images: tuple[sitk.Image, sitk.Image],
+    after: sitk.Transform,
+    fitted: sitk.Transform,
+) -> None:
+    method.SetMovingInitialTransform(after)
+    method.SetInitialTransform(fitted, inPlace=True)
+    try:
+        method.Execute(*images)
+    except RuntimeError as error:
+        raise LandmarkError(
+            "the scans cannot be refined: they hardly overlap, or are blank"
+        ) from error

@@ -1,0 +1,1 @@
+"""Multi-atlas segmentation, started from landmarks."""

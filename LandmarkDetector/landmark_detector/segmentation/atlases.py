@@ -1,0 +1,139 @@
+"""A data set's cases as atlases, and choosing those most like a target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy
+
+from landmark_detector.anatomy import Anatomy, fixes_pose
+from landmark_detector.dataset import Case, Dataset
+from landmark_detector.errors import LandmarkError, naming
+from landmark_detector.geometry import UNIT_CORNERS, Grid, affine, transform, unit_axes
+from landmark_detector.landmark import Landmark, pin_at, positions_of
+from landmark_detector.model import Model
+from landmark_detector.progress import Progress, map_with_progress, thread_count
+from landmark_detector.registration.linear import LinearKind
+from landmark_detector.registration.points import pair_up
+from landmark_detector.result import require_anatomy
+from landmark_detector.scan import Scan
+from stratified_forest.arrays import Array
+
+MAX_TISSUES = 255
+_THUMBNAIL_VOXEL, _THUMBNAIL_BORDER = 0.08, 0.3  # radii of the anatomy
+_SHAPE_WEIGHT = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Posed:
+    """A scan's landmarks, in the model's order, and a small picture of it in the mean pose."""
+
+    landmarks: tuple[Landmark, ...]
+    pose: Array
+    thumbnail: Array
+
+    @classmethod
+    def of(cls, scan: Scan, landmarks: Sequence[Landmark], anatomy: Anatomy) -> "Posed":
+        points = positions_of(landmarks)
+        if not fixes_pose(points):
+            raise LandmarkError("it has too few landmarks to be aligned: three, not on one line")
+        pose, voxel_mm = anatomy.true_pose(points, scan), _THUMBNAIL_VOXEL * anatomy.radius_mm
+        mean = tuple(pin_at("", point) for point in anatomy.mean_shape_mm)
+        border_mm = _THUMBNAIL_BORDER * anatomy.radius_mm
+        low = anatomy.mean_shape_mm.min(axis=0) - border_mm
+        size = (np.ptp(anatomy.mean_shape_mm, axis=0) + 2 * border_mm) // voxel_mm + 1
+        to_scan = alignment(cls(mean, np.eye(4), low), cls(tuple(landmarks), pose, low))
+        grid = Grid(tuple(size.astype(int).tolist()), to_scan @ affine(voxel_mm * np.eye(3), low))
+        return cls(tuple(landmarks), pose, scan.shrunk(voxel_mm).sample(grid).ravel())
+
+
+def alignment(target: Posed, atlas: Posed) -> Array:
+    """Nine parameters, along the anatomy's own axes, from the target's LPS to the atlas's."""
+    shared = [
+        (ours, theirs)
+        for ours, theirs in zip(target.landmarks, atlas.landmarks, strict=True)
+        if ours.position_lps_mm and theirs.position_lps_mm
+    ]
+    pairs = pair_up([p for p, _ in shared], [p for _, p in shared], unit_axes(target.pose))
+    if pairs.obstacle("similarity"):
+        return atlas.pose @ np.linalg.inv(target.pose)
+    # One header may mirror its anatomy where the other does not.
+    sign = np.sign(np.linalg.det(target.pose) * np.linalg.det(atlas.pose))
+    pairs = replace(pairs, fixed=sign * pairs.fixed)
+    kind: LinearKind = "similarity" if pairs.obstacle("similarity9") else "similarity9"
+    return pairs.fit(kind) @ affine(sign * np.eye(3))
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    """Only this much stays in memory; the scans of the chosen ones are read again."""
+
+    case: Case
+    posed: Posed
+    values: tuple[int, ...]
+    corners_lps_mm: Array
+    """Of the box around its labels."""
+
+
+class Atlases:
+    """The cases of a data set that have label maps. Those without points get the model's."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        model: Model,
+        *,
+        threads: int | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        self.model, progress = model, progress or Progress()
+        cases = [case for case in dataset.relabelled(model.labels).cases if case.label_map_path]
+        if not cases:
+            raise LandmarkError("the atlases have no label maps; put them in labels/")
+        self.members: list[Atlas] = []
+        threads = thread_count(threads)
+        for outcome in map_with_progress("Reading atlases", self._survey, cases, threads, progress):
+            if isinstance(outcome, str):
+                progress.warn(outcome)
+            else:
+                self.members.append(outcome)
+        if not self.members:
+            raise LandmarkError("none of the atlases can be used")
+        self.values = sorted({value for atlas in self.members for value in atlas.values})
+        if len(self.values) > MAX_TISSUES:
+            raise LandmarkError(f"the label maps have more than {MAX_TISSUES} values")
+        segments = dataset.about.segments or model.segments
+        names = {segment.value: segment.name for segment in segments}
+        self.names = {value: names.get(value, f"Segment {value}") for value in self.values}
+
+    def _survey(self, case: Case) -> Atlas | str:
+        try:
+            scan, points = case.read_scan(), case.points_in_order(self.model.labels)
+            label_map = case.read_label_map(scan)
+            with naming(f"case {case.name}"):
+                if fixes_pose(points):
+                    landmarks = tuple(pin_at("", None if np.isnan(p[0]) else p) for p in points)
+                else:
+                    landmarks = require_anatomy(self.model.detect(scan, threads=1)).landmarks
+                posed = Posed.of(scan, landmarks, self.model.anatomy)
+        except LandmarkError as error:
+            return f"an atlas is left out: {error}"
+        marked = label_map.voxels != 0
+        [box] = scipy.ndimage.find_objects(marked.view(np.uint8))
+        low, high = np.array([(side.start, side.stop) for side in box[::-1]]).T
+        corners = transform(label_map.grid.index_to_lps, low - 0.5 + UNIT_CORNERS * (high - low))
+        values = np.unique(label_map.voxels[marked]).astype(int)
+        return Atlas(case, posed, tuple(values.tolist()), corners)
+
+    def most_like(self, target: Posed, count: int) -> list[Atlas]:
+        """By the correlation of their pictures, less how much they must be stretched."""
+
+        def likeness(atlas: Atlas) -> float:
+            both = np.array([target.thumbnail, atlas.posed.thumbnail], float)
+            both = np.sqrt(both - np.nanmin(both, axis=1, keepdims=True))
+            ours, theirs = np.nan_to_num(both - np.nanmean(both, axis=1, keepdims=True))
+            correlation = ours @ theirs / np.sqrt(ours @ ours * (theirs @ theirs) + 1e-30)
+            stretches = np.linalg.svd(alignment(target, atlas.posed)[:3, :3], compute_uv=False)
+            return float(correlation - _SHAPE_WEIGHT * np.abs(np.log(stretches)).mean())
+
+        return sorted(self.members, key=likeness, reverse=True)[:count]

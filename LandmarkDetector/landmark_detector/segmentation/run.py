@@ -1,0 +1,101 @@
+"""Segmenting many scans into a folder."""
+
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from os import PathLike
+from pathlib import Path
+
+from landmark_detector.cohort.cases import detect_in_file
+from landmark_detector.cohort.sources import find_sources, name_cases
+from landmark_detector.dataset import load_dataset
+from landmark_detector.errors import LandmarkError, naming
+from landmark_detector.files.atomic import check_writable, staged_files
+from landmark_detector.files.tables import as_number, as_text, write_table
+from landmark_detector.model import Model
+from landmark_detector.progress import Progress
+from landmark_detector.result import Result
+from landmark_detector.scan import Scan
+from landmark_detector.segmentation.atlases import Atlases
+from landmark_detector.segmentation.fusion import Fusion
+from landmark_detector.segmentation.label_maps import SUFFIX, Segmentation, read_segmentation
+from landmark_detector.segmentation.segment import ATLAS_COUNT, segment
+
+TABLE = "volumes.csv"
+_COLUMNS = ("case", "value", "segment", "volume_ml")
+
+
+def segment_scans(
+    model: Model,
+    scans: Iterable[Path],
+    atlases: str | PathLike[str],
+    output: Path,
+    *,
+    count: int = ATLAS_COUNT,
+    fusion: Fusion = "patch",
+    series: str | None = None,
+    pins: Path | None = None,
+    threads: int | None = None,
+    progress: Progress,
+    on_case: Callable[[Path, Segmentation], None],
+) -> int:
+    """Counts the failures. They go to `progress.fail`, and stop nothing."""
+    cases = name_cases(find_sources(scans, output), lambda name, source: True)
+    if pins and len(cases) > 1:
+        raise LandmarkError("--pins holds one scan's points, so give one scan")
+    _require_our_table(output / TABLE)
+    check_writable(output)
+    dataset = load_dataset(atlases, needs_points=False)
+    library = Atlases(dataset, model, threads=threads, progress=progress)
+
+    def segment_frame(result: Result, path: Path) -> None:
+        _require_replaceable(path, result.scan)
+        found = segment(
+            result, library, count=count, fusion=fusion, threads=threads, progress=progress
+        )
+        found.save(path, _mark(result.scan, found))
+        on_case(path, found)
+
+    failures = 0
+    for case, source in cases.items():
+        try:
+            cine = detect_in_file(model, source, case, series, pins, threads)
+            with naming(source):
+                for suffix, result in cine.key_frames.items():
+                    segment_frame(result, output / f"{case}{suffix}{SUFFIX}")
+        except LandmarkError as error:
+            failures += 1
+            progress.fail(str(error))
+    if failures < len(cases):
+        with staged_files(output) as stage:
+            write_table(stage / TABLE, _COLUMNS, _rows(output, progress))
+    return failures
+
+
+def _mark(scan: Scan, segmentation: Segmentation) -> str:
+    labels = Scan.from_slices(segmentation.labels, segmentation.grid)
+    return " ".join(str(zlib.crc32(own.voxels.data)) for own in (scan, labels))
+
+
+def _require_replaceable(path: Path, scan: Scan) -> None:
+    if not path.exists():
+        return
+    there, mark = read_segmentation(path)
+    if mark != _mark(scan, there):
+        raise LandmarkError(f"{path} has been edited, or is another scan's; choose another folder")
+
+
+def _require_our_table(path: Path) -> None:
+    if path.exists() and path.read_bytes().splitlines()[:1] != [",".join(_COLUMNS).encode()]:
+        raise LandmarkError(f"{path} is not from segment; move it or choose another folder")
+
+
+def _rows(output: Path, progress: Progress) -> Iterator[tuple[str, ...]]:
+    """From the files, which people may have corrected."""
+    for path in sorted(output.glob(f"*{SUFFIX}")):
+        try:
+            there, case = read_segmentation(path)[0], as_text(path.name.removesuffix(SUFFIX))
+        except LandmarkError as error:
+            progress.warn(f"left out of {TABLE}: {error}")
+            continue
+        for value, volume_ml in there.volumes_ml.items():
+            yield case, str(value), as_text(there.names[value]), as_number(volume_ml)

@@ -1,0 +1,91 @@
+"""Segmenting one scan."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from landmark_detector.errors import LandmarkError
+from landmark_detector.geometry import Grid, affine
+from landmark_detector.landmark import Landmark
+from landmark_detector.model import ScanSource
+from landmark_detector.progress import Progress, map_with_progress, thread_count
+from landmark_detector.result import Result, require_anatomy
+from landmark_detector.scan import Scan
+from landmark_detector.segmentation.atlases import Atlas, Atlases, Posed, alignment
+from landmark_detector.segmentation.carrying import Workspace
+from landmark_detector.segmentation.fusion import FUSIONS, Ballot, Fusion
+from landmark_detector.segmentation.graph_cut import smooth_labels
+from landmark_detector.segmentation.label_maps import Segmentation
+from stratified_forest.arrays import Array
+
+ATLAS_COUNT = 20
+
+
+def segment(
+    scan: ScanSource | Result,
+    atlases: Atlases,
+    *,
+    count: int = ATLAS_COUNT,
+    fusion: Fusion = "patch",
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Segmentation:
+    """From a scan, or from a result of the atlases' model, perhaps with corrections."""
+    if not isinstance(scan, Result):
+        scan = atlases.model.detect(scan, threads=threads)
+    landmarks = require_anatomy(scan).landmarks
+    starts = choose_starts(scan.scan, landmarks, atlases, count)
+    found = fuse_atlases(scan.scan, atlases, starts, fusion, thread_count(threads), progress)
+    return replace(found, messages=(*scan.messages, *scan.doubts))
+
+
+def choose_starts(
+    scan: Scan, landmarks: Sequence[Landmark], atlases: Atlases, count: int = ATLAS_COUNT
+) -> dict[Atlas, Array]:
+    """The most similar atlases, each with a map from the scan's LPS to its own."""
+    if tuple(point.label for point in landmarks) != atlases.model.labels:
+        raise LandmarkError("the points are from another model than the atlases'")
+    posed = Posed.of(scan, landmarks, atlases.model.anatomy)
+    return {
+        atlas: alignment(posed, atlas.posed) for atlas in atlases.most_like(posed, max(count, 0))
+    }
+
+
+def fuse_atlases(
+    scan: Scan,
+    atlases: Atlases,
+    starts: Mapping[Atlas, Array],
+    fusion: Fusion,
+    threads: int,
+    progress: Progress | None = None,
+) -> Segmentation:
+    if fusion not in FUSIONS or not starts:
+        raise LandmarkError(f"it takes at least one atlas, fused by {', '.join(FUSIONS)}")
+    radius_mm = atlases.model.anatomy.radius_mm
+    workspace = Workspace(scan, list(starts), list(starts.values()), atlases.values, radius_mm)
+    ballot = Ballot(workspace.target, radius_mm, len(atlases.values) + 1, fusion)
+
+    def votes_of(atlas: Atlas) -> Array:
+        return ballot.votes_of(*workspace.carry(atlas, starts[atlas]))
+
+    task = "Registering atlases"
+    votes = map_with_progress(task, votes_of, list(starts), threads, progress or Progress())
+    tissues = smooth_labels(ballot.shares(votes), workspace.target)
+    values = np.array([0, *atlases.values], np.min_scalar_type(atlases.values[-1]))
+    labels = _on_grid(tissues, values, workspace.target.grid, scan.stored_grid)
+    return Segmentation(labels, scan.stored_grid, atlases.names)
+
+
+def _on_grid(tissues: Array, values: Array, grid: Grid, wanted: Grid) -> Array:
+    """Interpolating each tissue by itself keeps borders smooth on a finer grid."""
+    corners = np.round(wanted.to_index(grid.corners_lps_mm) + 0.5).astype(int)
+    low, high = np.clip([corners.min(axis=0), corners.max(axis=0)], 0, wanted.size)
+    box = Grid(tuple((high - low).tolist()), wanted.index_to_lps @ affine(np.eye(3), low))
+    labels = np.zeros(wanted.size[::-1], values.dtype)
+    inside, best = labels[tuple(map(slice, low, high))[::-1]], np.zeros(box.size[::-1], np.float32)
+    for tissue in np.unique(tissues):
+        shares = Scan(tissues == tissue, grid.index_to_lps).sample(box)
+        inside[shares > best] = values[tissue]
+        np.fmax(best, shares, out=best)
+    return labels
