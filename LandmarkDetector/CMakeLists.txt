@@ -23,7 +23,7 @@ bundle(${root}/Resources Resources Icons/* UI/*)
 install(FILES ${root}/LICENSE ${root}/NOTICE
   DESTINATION ${PACKAGES_INSTALL_DIR}/landmark_detector COMPONENT RuntimeLibraries)
 
-foreach(module LandmarkDetector LandmarkTrainer)
+foreach(module LandmarkAtlas LandmarkDetector LandmarkTrainer)
   slicerMacroBuildScriptedModule(NAME ${module} SCRIPTS ${module}.py WITH_GENERIC_TESTS)
   if(BUILD_TESTING)
     # The built copy, since the one here would import the library's source, which has no cores.

@@ -93,3 +93,47 @@ def beating(image, points, count=12):
 def write_cine(path, frames, grid):
     sitk.WriteImage(sitk.JoinSeries([to_image(frame, grid) for frame in frames]), path)
     return path
+
+
+def ring_heart():
+    """A label map in 5 mm slices (1 right ventricle, 2 wall, 3 cavity) and its points."""
+    grid = Grid((60, 50, 20), affine(np.diag([2.0, 2.0, 5.0]), np.array([-71.0, -49.0, -5.0])))
+    x, y, z = transform(grid.index_to_lps, np.indices(grid.size).T).transpose(3, 0, 1, 2)
+    inside, radius = (z >= 0) & (z < 85), np.hypot(x, y)
+    labels = np.select(
+        [(radius < 22) & (z >= 10), radius < 30, np.hypot(x + 30, y) < 30], [3, 2, 1], 0
+    )
+    points = {
+        "apex": (0, 0, 0),
+        "mitral_centre": (0, 0, 80),
+        "RV_insertion_anterior": (-15, -26, 40),
+        "RV_insertion_inferior": (-15, 26, 40),
+        "RV_lateral": (-60, 0, 40),
+    }
+    return (labels * inside).astype(np.uint8), grid, points
+
+
+def write_heart_atlases(folder, image, points, count=3):
+    """Turned and scaled copies of a scan, whose one label is a rod between apex and base."""
+    grid = Scan.from_image(image).stored_grid
+    places = transform(grid.index_to_lps, np.indices(grid.size).T) - points["apex"]
+    axis = points["mitral_centre"] - points["apex"]
+    along = places @ axis / (axis @ axis)
+    radii = np.linalg.norm(places - along[..., None] * axis, axis=-1)
+    labels = np.select([(along < 0) | (along > 1), radii < 20, radii < 30], [0, 3, 2], 0)
+    for part in ("images", "landmarks", "labels"):
+        (folder / part).mkdir(parents=True)
+    for number, size in enumerate(np.linspace(0.9, 1.1, count)):
+        change = affine(Rotation.from_rotvec([0, 0, number]).as_matrix() * (size, size, 1))
+        own = Grid(grid.size, change @ grid.index_to_lps)
+        sitk.WriteImage(
+            to_image(sitk.GetArrayFromImage(image), own), folder / f"images/{number}.nrrd"
+        )
+        sitk.WriteImage(to_image(labels.astype(np.uint8), own), folder / f"labels/{number}.nrrd")
+        moved = {label: transform(change, point) for label, point in points.items()}
+        write_points(folder / f"landmarks/{number}.mrk.json", moved)
+    return labels
+
+
+def dice(first, second):
+    return 2 * np.sum(first & second) / (first.sum() + second.sum())

@@ -118,6 +118,8 @@ def node_with(
 
 
 def correction_of(node: Any) -> Correction:
+    if node in Correction.live:
+        return Correction.live[node]
     is_cine = sequences.browser_of(node) and sequences.browser_of(
         node.GetNodeReference(markups.VOLUME)
     )

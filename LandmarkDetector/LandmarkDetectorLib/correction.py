@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -57,6 +57,9 @@ class Steps:
 class Correction:
     """Keeps a markups node and a model's result in step. The scene changes only on success."""
 
+    live: ClassVar[dict[Any, "Correction"]] = {}
+    """By node. The panels share them, and each keeps its undo history while others are shown."""
+
     def __init__(self, node: Any, result: Result | None = None) -> None:
         """Take over a node that was detected earlier, perhaps in a scene that has been reopened."""
         self.node, self.volume = node, node.GetNodeReference(markups.VOLUME)
@@ -79,6 +82,7 @@ class Correction:
             "ModifiedEvent",
         ):
             self._observers.append((volume, volume.AddObserver(event, self._follow_volume)))
+        Correction.live[node] = self
 
     @staticmethod
     def detect(volume: Any, model_name: str) -> "Correction":
@@ -86,7 +90,15 @@ class Correction:
         result = model_named(model_name).detect(volumes.scan_of(volume))
         return Correction(new_node(volume, model_name, result.landmarks), result)
 
+    @staticmethod
+    def close_removed() -> None:
+        for correction in list(Correction.live.values()):
+            if not correction.is_in_scene:
+                correction.close()
+
     def close(self) -> None:
+        if Correction.live.get(self.node) is self:
+            del Correction.live[self.node]
         for node, tag in self._observers:
             node.RemoveObserver(tag)
         self._observers = []

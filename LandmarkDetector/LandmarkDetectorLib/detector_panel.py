@@ -28,12 +28,10 @@ class DetectorPanel(Panel):
     def __init__(self, layout: Any) -> None:
         super().__init__(layout, "LandmarkDetector.ui")
         self.correction: Correction | None = None
-        # Each scan keeps its undo history while another one is looked at.
-        self._corrections: dict[str, Correction] = {}
         self._definitions: dict[str, str] = {}
         self._map_shown: tuple[object, ...] = ()
         ui, scene = self.ui, slicer.mrmlScene
-        self._offer_models()
+        self.offer_models()
         self._dicom_folder = Path()
         ui.seriesBox.visible = False
         self.cohort = CohortSection(self, self._show_case)
@@ -69,16 +67,15 @@ class DetectorPanel(Panel):
     def close(self) -> None:
         self.cohort.job.cancel()
         super().close()
-        for correction in self._corrections.values():
+        for correction in list(Correction.live.values()):
             correction.close()
 
     def on_model_added(self, name: str) -> None:
-        self._offer_models(name)
+        self.offer_models(name)
         self._take_up_points()
 
-    def _offer_models(self, selected: str = "") -> None:
-        names = dict.fromkeys(filter(None, [*model_shelf.model_names(), selected]))
-        fill_choices(self.ui.modelBox, [(Path(name).stem, name) for name in names], selected)
+    def on_enter(self) -> None:
+        self._take_up_points()
 
     def _open_model(self) -> None:
         kinds = _("Models") + " (*.ldmodel);;" + _("All files") + " (*)"
@@ -101,8 +98,7 @@ class DetectorPanel(Panel):
             self.load(self._dicom_folder, series)
 
     def _show_case(self, correction: Correction) -> None:
-        self._corrections[correction.node.GetID()] = correction
-        self._offer_models(correction.model_name)
+        self.offer_models(correction.model_name)
         self.ui.scanSelector.setCurrentNode(correction.volume)
         self._work_on(correction)
         self._frame_points()
@@ -137,7 +133,7 @@ class DetectorPanel(Panel):
         if volume and not slicer.mrmlScene.IsBatchProcessing():
             views.put_in_background(volume)
         if lists and chosen(self.ui.modelBox) not in lists:
-            self._offer_models(next(iter(lists)))
+            self.offer_models(next(iter(lists)))
         self._take_up_points()
 
     def _take_up_points(self) -> None:
@@ -146,22 +142,19 @@ class DetectorPanel(Panel):
         if node is None or slicer.mrmlScene.IsImporting():
             self._work_on(None)
         else:
-            self._work_on(self._corrections.get(node.GetID()) or correction_of(node))
+            self._work_on(correction_of(node))
 
     def _work_on(self, correction: Correction | None) -> None:
         self.correction = correction
         if correction:
-            self._corrections[correction.node.GetID()] = correction
             correction.on_change = partial(self.attempt, self._refresh)
             correction.on_error = lambda error: self.say(str(error), is_error=True)
         self._refresh()
 
     def _drop_what_is_gone(self) -> None:
-        for key, correction in list(self._corrections.items()):
-            if not correction.is_in_scene:
-                self._corrections.pop(key).close()
-                if correction is self.correction:
-                    self._work_on(None)
+        Correction.close_removed()
+        if self.correction and not self.correction.is_in_scene:
+            self._work_on(None)
 
     def _detect(self) -> None:
         markups.stop_placing()

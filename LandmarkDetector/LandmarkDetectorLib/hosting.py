@@ -95,6 +95,10 @@ class PanelHost:
         else:
             self.panel = self.make_panel()
 
+    def enter(self) -> None:
+        if self.panel:
+            self.panel.attempt(self.panel.on_enter)
+
     def cleanup(self) -> None:
         if self.panel:
             self.panel.close()

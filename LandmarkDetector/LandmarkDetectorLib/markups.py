@@ -46,7 +46,7 @@ def point_lists_in(volume: Any) -> list[Any]:
 
 def show_only_lists_of(volume: Any) -> None:
     """So that nobody corrects one scan's points on another's image."""
-    for node in slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode"):
+    for node in slicer.util.getNodesByClass("vtkMRMLMarkupsNode"):
         if owner := node.GetNodeReferenceID(VOLUME):
             node.SetDisplayVisibility(owner == volume.GetID())
 
@@ -98,6 +98,16 @@ def write_landmarks(node: Any, volume: Any, landmarks: Iterable[Landmark]) -> No
                 node.SetNthControlPointPositionWorld(index, *world)
             node.SetNthControlPointDescription(index, describe(landmark))
             node.SetNthControlPointSelected(index, landmark.status != "doubtful")
+
+
+def put_under(node: Any, volume: Any, transform: Any) -> None:
+    """Ready a list for its volume's move under this transform."""
+    indices = range(0 if _is_alongside(node, volume) else node.GetNumberOfControlPoints())
+    landmarks = read_landmarks(node, volume)
+    node.SetAndObserveTransformNodeID(transform.GetID())
+    for index in indices:
+        if position := landmarks[index].position_lps_mm:
+            node.SetNthControlPointPosition(index, *volumes.other_frame(position))
 
 
 def _is_alongside(node: Any, volume: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,9 @@ class Panel:
         self._is_open = True
         self._scene_observers: list[int] = []
         self.ui.scanSelector.setMRMLScene(slicer.mrmlScene)
-        self.on(self.ui.loadScanButton, "clicked()", self._load_scan)
+        self.on(
+            self.ui.loadScanButton, "clicked()", partial(self.ask_for_scan, self.ui.scanSelector)
+        )
         model_shelf.listeners.append(self.on_model_added)
         self.say("")
 
@@ -62,15 +65,22 @@ class Panel:
     def on_model_added(self, name: str) -> None:
         raise NotImplementedError
 
-    def on(self, widget: Any, signal: str, action: Callable[[], None]) -> None:
+    def on_enter(self) -> None:
+        """The user has come to this module."""
+
+    def offer_models(self, selected: str = "") -> None:
+        names = dict.fromkeys(filter(None, [*model_shelf.model_names(), selected]))
+        fill_choices(self.ui.modelBox, [(Path(name).stem, name) for name in names], selected)
+
+    def on(self, widget: Any, signal: str, action: Callable[[], object]) -> None:
         widget.connect(signal, lambda *_values: self.attempt(action))
 
-    def on_scene(self, event: int, action: Callable[[], None]) -> None:
+    def on_scene(self, event: int, action: Callable[[], object]) -> None:
         self._scene_observers.append(
             slicer.mrmlScene.AddObserver(event, lambda *_event: self.attempt(action))
         )
 
-    def attempt(self, action: Callable[[], None]) -> None:
+    def attempt(self, action: Callable[[], object]) -> None:
         # Widgets go on signalling between a module's clean-up and their own end.
         try:
             if self._is_open:
@@ -106,15 +116,15 @@ class Panel:
         row = self.ui.landmarkTable.currentRow()
         return self._rows[row] if 0 <= row < len(self._rows) else ""
 
-    def _load_scan(self) -> None:
+    def ask_for_scan(self, selector: Any) -> None:
         kinds = _("Scans") + f" ({' '.join('*' + suffix for suffix in SCAN_SUFFIXES)})"
         if name := qt.QFileDialog.getOpenFileName(self.widget, _("Load a scan"), "", kinds):
-            self.load(Path(name))
+            self.load(Path(name), selector=selector)
 
-    def load(self, path: Path, series: str | None = None) -> None:
+    def load(self, path: Path, series: str | None = None, selector: Any = None) -> None:
         with slicer.util.WaitCursor():
             volume = volumes.load_volume(path, series=series)
-        self.ui.scanSelector.setCurrentNode(volume)
+        (selector or self.ui.scanSelector).setCurrentNode(volume)
         views.show_volume(volume)
         self.say(" ".join(volumes.notes_of(volume)))
 

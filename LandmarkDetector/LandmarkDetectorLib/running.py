@@ -1,11 +1,18 @@
 """A worker's job, shown in a progress bar with a Cancel button."""
 
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import qt
 
+from landmark_detector import Landmark
+from landmark_detector.files.markups import write_markups
+from landmark_detector.files.scans import write_image
+from landmark_detector.scan import to_image
 from landmark_detector.worker import Worker, WorkerState
+from LandmarkDetectorLib import volumes
 from LandmarkDetectorLib.panel import Panel
 
 _POLL_MS = 200
@@ -50,3 +57,26 @@ class RunningJob:
         if not state.running:
             self._timer.stop()
         self._on_state(state)
+
+
+class JobFolder:
+    """Scans and points as files that a worker can read."""
+
+    def __init__(self) -> None:
+        self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self.path, self._count = Path(self._folder.name), 0
+
+    def add(self, volume: Any, landmarks: Iterable[Landmark]) -> tuple[Path, Path]:
+        self._count += 1
+        scan, paths = (
+            volumes.scan_of(volume),
+            (self.path / f"{self._count}.nrrd", self.path / f"{self._count}.mrk.json"),
+        )
+        write_image(
+            to_image(scan.sample(scan.stored_grid, nearest=True), scan.stored_grid), paths[0]
+        )
+        write_markups(paths[1], landmarks)
+        return paths
+
+    def remove(self) -> None:
+        self._folder.cleanup()

@@ -15,6 +15,7 @@ from landmark_detector.geometry import affine, transform, turn_about_z
 from landmark_detector.resources import resource
 from landmark_detector.worker import Worker
 from LandmarkDetectorLib import annotation, markups, volumes
+from LandmarkDetectorLib.alignment import Alignment, Marked
 from LandmarkDetectorLib.correction import Correction
 from stratified_forest.arrays import Array
 
@@ -61,6 +62,32 @@ def detect_correct_and_export(case: TestCase, demo: str, model: str = "") -> Non
         slicer.util.arrayFromMarkupsControlPoints(node, world=True), detected, atol=1e-6
     )
     correction.close()
+
+
+def register_and_correct(case: TestCase) -> None:
+    (fixed, truth), (moving, _) = demo_volume("cardiac-sax"), demo_volume("cardiac-sax")
+    move = affine(turn_about_z(0.7), np.array([30.0, -20.0, 55.0]))
+    volumes.fill_volume(
+        moving, slicer.util.arrayFromVolume(moving).copy(), move @ volumes.index_to_lps(moving)
+    )
+    corrections = [Correction.detect(volume, "cardiac-sax") for volume in (fixed, moving)]
+    ours, theirs = (Marked(own.volume, own.node) for own in corrections)
+    alignment = Alignment(ours, theirs, "rigid")
+    for point in truth.values():
+        landed = volumes.to_world_ras(moving, transform(move, point))
+        case.assertLess(
+            np.linalg.norm(np.subtract(landed, volumes.other_frame(point))), _NEAR_MM / 2
+        )
+
+    node, label = ours.points, corrections[0].landmarks[0].label
+    node.SetNthControlPointPosition(0, *np.add(node.GetNthControlPointPosition(0), (0, 0, 25)))
+    node.InvokeEvent(node.PointEndInteractionEvent)
+    worst = max(alignment.registration.residuals, key=lambda own: own.distance_mm or 0)
+    case.assertEqual(worst.label, label)
+    case.assertGreater(worst.distance_mm or 0, 5)
+    alignment.close()
+    for own in corrections:
+        own.close()
 
 
 def add_turned_cases(folder: Path, count: int) -> None:

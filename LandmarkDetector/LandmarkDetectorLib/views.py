@@ -7,9 +7,12 @@ import numpy as np
 import slicer
 import vtk
 
-from LandmarkDetectorLib import markups
+from landmark_detector.geometry import affine, nearest_rotation, transform
+from landmark_detector.heart.planes import Heart
+from LandmarkDetectorLib import markups, volumes
 
 _FIELD_OVER_SPAN = 2.4
+_HEART_VIEWS = {"Red": "short_axis", "Yellow": "two_chamber", "Green": "four_chamber"}
 
 
 def _slices() -> list[Any]:
@@ -28,6 +31,33 @@ def put_in_background(volume: Any) -> None:
 
 def show_volume(volume: Any, around: Sequence[Sequence[float]] = ()) -> None:
     """Show a volume in its own planes, framing these world points if there are any."""
+    for view in _slices():
+        # Planes of the patient would cut an oblique stack of thick slices into stripes.
+        view.RotateToVolumePlane(volume)
+    _frame(volume, around)
+
+
+def show_upright(volume: Any, around: Sequence[Sequence[float]]) -> None:
+    """As `show_volume`, in the world's planes."""
+    for view in _slices():
+        view.SetOrientationToDefault()
+    _frame(volume, around)
+
+
+def show_heart(volume: Any, heart: Heart) -> None:
+    planes = heart.planes()
+    for view in _slices():
+        if (name := _HEART_VIEWS.get(view.GetLayoutName())) is None:
+            continue
+        ends = transform(planes[name], np.array([(0, 0, 0), (1, 0, 0), (0, -1, 0)]))
+        centre, right, up = np.array([volumes.to_world_ras(volume, end) for end in ends])
+        axes = np.column_stack([right - centre, up - centre, np.cross(right - centre, up - centre)])
+        view.GetSliceToRAS().DeepCopy(affine(nearest_rotation(axes), centre).ravel())
+        view.UpdateMatrices()
+    _frame(volume, [volumes.to_world_ras(volume, end) for end in (heart.apex, heart.base)])
+
+
+def _frame(volume: Any, around: Sequence[Sequence[float]]) -> None:
     put_in_background(volume)
     bounds = [0.0] * 6
     volume.GetRASBounds(bounds)
@@ -37,8 +67,6 @@ def show_volume(volume: Any, around: Sequence[Sequence[float]] = ()) -> None:
         corners = np.array(around)
         span = max(_FIELD_OVER_SPAN * float(np.ptp(corners, axis=0).max()), span / 4)
     for view in _slices():
-        # Planes of the patient would cut an oblique stack of thick slices into stripes.
-        view.RotateToVolumePlane(volume)
         width, height, _ = view.GetDimensions()
         per_pixel = span / max(min(width, height), 1)
         view.SetFieldOfView(width * per_pixel, height * per_pixel, view.GetFieldOfView()[2])

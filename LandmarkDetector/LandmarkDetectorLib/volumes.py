@@ -60,6 +60,12 @@ def fill_volume(node: Any, voxels: Array, to_lps: Array) -> None:
     slicer.util.updateVolumeFromArray(node, voxels)
 
 
+def set_from_parent(node: Any, matrix_lps: Array) -> None:
+    node.SetMatrixTransformFromParent(
+        slicer.util.vtkMatrixFromArray(_RAS_TO_LPS @ matrix_lps @ _RAS_TO_LPS)
+    )
+
+
 def load_volume(path: Path, name: str = "", series: str | None = None) -> Any:
     """Through the library's reader, which refuses damaged files that Slicer's would accept."""
     return add_frames(read_frames(path, series=series), name or case_name(path))
@@ -87,7 +93,7 @@ def notes_of(volume: Any) -> tuple[str, ...]:
     return tuple(json.loads(volume.GetAttribute(_NOTES) or "[]"))
 
 
-def to_world_ras(volume: Any, position_lps_mm: Position) -> Position:
+def to_world_ras(volume: Any, position_lps_mm: Position | Array) -> Position:
     world = [0.0] * 3
     volume.TransformPointToWorld(other_frame(position_lps_mm), world)
     return world[0], world[1], world[2]

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from landmark_detector.errors import LandmarkError
+from landmark_detector.errors import LandmarkError, some_of
 from stratified_forest.arrays import Array
 
 Status = Literal["found", "doubtful", "absent", "corrected", "accepted"]
@@ -50,3 +50,9 @@ def pin_at(label: str, position: Sequence[float] | Array | None) -> Landmark:
 def positions_of(landmarks: Sequence[Landmark]) -> Array:
     """(landmarks, 3) NaN where absent."""
     return np.reshape([point.position_lps_mm or (np.nan,) * 3 for point in landmarks], (-1, 3))
+
+
+def doubts_of(landmarks: Iterable[Landmark]) -> tuple[str, ...]:
+    """A message for whatever is built on these points, if some are doubtful."""
+    doubted = [point.label for point in landmarks if point.status == "doubtful"]
+    return (f"Some points are doubtful ({some_of(doubted)}); check the result.",) * bool(doubted)

@@ -8,7 +8,7 @@ import SimpleITK as sitk
 
 from landmark_detector.anatomy import Anatomy
 from landmark_detector.confidence import Judgement
-from landmark_detector.errors import LandmarkError, some_of
+from landmark_detector.errors import LandmarkError
 from landmark_detector.evidence import Evidence
 from landmark_detector.geometry import unit_axes
 from landmark_detector.landmark import Landmark, positions_of
@@ -56,14 +56,6 @@ class Result:
     @property
     def pins(self) -> tuple[Landmark, ...]:
         return tuple(point for point in self.landmarks if point.pinned)
-
-    @property
-    def doubts(self) -> tuple[str, ...]:
-        """A message for whatever is built on these points, if some are doubtful."""
-        doubted = [point.label for point in self.landmarks if point.status == "doubtful"]
-        return (f"Some points are doubtful ({some_of(doubted)}); check the result.",) * bool(
-            doubted
-        )
 
     @property
     def rotation(self) -> Array:

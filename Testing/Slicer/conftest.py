@@ -38,3 +38,10 @@ def trainer(app):
     widget = app.open_module("LandmarkTrainer")
     yield widget.panel
     widget.cleanup()
+
+
+@pytest.fixture
+def atlas(app):
+    widget = app.open_module("LandmarkAtlas")
+    yield widget.panel
+    widget.cleanup()

@@ -14,7 +14,7 @@ import landmark_detector
 import LandmarkDetectorLib
 from stand_in.application import MODULES
 
-NAMES = ["LandmarkDetector", "LandmarkTrainer"]
+NAMES = ["LandmarkAtlas", "LandmarkDetector", "LandmarkTrainer"]
 HERE = Path(__file__).parent
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from stratified_forest import resample, shrink
+from stratified_forest import resample, shrink, warp
 
 pytestmark = pytest.mark.native
 
@@ -45,3 +45,17 @@ def test_shrinking_averages_blocks_including_partial_ones(seed):
 def test_a_map_that_is_not_finite_is_refused():
     with pytest.raises(ValueError, match="not finite"):
         resample(np.zeros((2, 2, 2)), np.full((4, 4), np.nan), (2, 2, 2))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_warping_equals_scipys_interpolation(seed):
+    rng = np.random.default_rng(seed)
+    source, shifts = rng.random(rng.integers(1, 9, 3)), rng.normal(0, 2, (3, 4, 5, 19))
+    matrix = np.vstack([rng.normal(0, 0.7, (3, 4)), (0, 0, 0, 1)])
+    places = (np.indices((4, 5, 19))[::-1] + shifts).T @ matrix[:3, :3].T + matrix[:3, 3]
+    for order in (0, 1):
+        expected = ndimage.map_coordinates(source, places.T[::-1], order=order, mode="nearest")
+        np.testing.assert_allclose(
+            warp(source, matrix, shifts, [not order] * 3), expected, atol=1e-4
+        )
+    assert np.isfinite(warp(source, matrix, shifts * np.nan)).all()

@@ -18,7 +18,7 @@ from landmark_detector.files.scans import case_name, check_image_name, read_labe
 from landmark_detector.files.tables import MEASUREMENT_COLUMNS, measurement_rows, write_table
 from landmark_detector.heart.aha import aha_segments, myocardium_value
 from landmark_detector.heart.planes import is_heart
-from landmark_detector.landmark import as_landmarks
+from landmark_detector.landmark import as_landmarks, doubts_of
 from landmark_detector.measurements import measure, spelt_as
 from landmark_detector.registration.intensity import REFINEMENTS, Refinement, refine
 from landmark_detector.registration.points import KINDS, Kind, Registration
@@ -168,7 +168,7 @@ def views(
         terminal.say(f"{stem}_{name}.nrrd")
     save_transform(itk_affine(mean_pose_to_lps(result)), f"{stem}_mean_pose.tfm")
     terminal.say(f"{stem}_mean_pose.tfm")
-    for message in (*result.messages, *result.doubts):
+    for message in (*result.messages, *doubts_of(result.landmarks)):
         terminal.warn(message)
 
 

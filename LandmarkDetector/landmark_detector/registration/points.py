@@ -52,6 +52,8 @@ class Registration:
     """(4, 4) For a thin plate, the best affine map."""
     knots: tuple[Array, Array]
     """The fixed points that were used, and where they are mapped to."""
+    targets: Array
+    """The moving points that were used."""
     messages: tuple[str, ...] = ()
 
     @property
@@ -103,7 +105,9 @@ def register_points(
         if is_outlier:
             messages.append(f"{label} is an outlier, {distance:.3g} mm off, and was left out.")
     knots = used.fixed, mapped[~outliers]
-    return Registration(kind, tuple(residuals.values()), matrix, knots, tuple(messages))
+    return Registration(
+        kind, tuple(residuals.values()), matrix, knots, used.moving, tuple(messages)
+    )
 
 
 def pair_up(fixed: Sequence[Landmark], moving: Sequence[Landmark], axes: Array) -> Pairs:

@@ -8,7 +8,7 @@ from landmark_detector.errors import LandmarkError, naming
 from landmark_detector.files.markups import MARKUPS_SUFFIXES, read_landmarks
 from landmark_detector.files.scans import case_name, read_frames, suffix_among
 from landmark_detector.geometry import unit_axes
-from landmark_detector.landmark import Landmark
+from landmark_detector.landmark import Landmark, doubts_of
 from landmark_detector.model import Model
 from landmark_detector.registration.points import Kind, Registration, register_points
 from landmark_detector.result import require_anatomy
@@ -43,7 +43,9 @@ class Side:
         result = next(iter(detect_cine(model, frames, threads=threads).key_frames.values()))
         with naming(path):
             require_anatomy(result)
-        messages = (f"{path}: {message}" for message in (*result.messages, *result.doubts))
+        messages = (
+            f"{path}: {message}" for message in (*result.messages, *doubts_of(result.landmarks))
+        )
         return cls(result.landmarks, result.scan, tuple(messages))
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 
 from landmark_detector.errors import LandmarkError
 from landmark_detector.geometry import Grid, affine
-from landmark_detector.landmark import Landmark
+from landmark_detector.landmark import Landmark, doubts_of
 from landmark_detector.model import ScanSource
 from landmark_detector.progress import Progress, map_with_progress, thread_count
 from landmark_detector.result import Result, require_anatomy
@@ -37,7 +37,7 @@ def segment(
     landmarks = require_anatomy(scan).landmarks
     starts = choose_starts(scan.scan, landmarks, atlases, count)
     found = fuse_atlases(scan.scan, atlases, starts, fusion, thread_count(threads), progress)
-    return replace(found, messages=(*scan.messages, *scan.doubts))
+    return replace(found, messages=(*scan.messages, *doubts_of(landmarks)))
 
 
 def choose_starts(

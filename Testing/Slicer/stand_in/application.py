@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 import unittest
+from functools import partial
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
@@ -76,8 +77,30 @@ class Application:
             "SampleData",
             SampleDataLogic=SimpleNamespace(registerCustomSampleDataSource=self._add_sample),
         )
+        self._add_other_modules()
         # As in Slicer, a module's folder comes last on the path.
         sys.path.append(str(MODULES))
+
+    def _add_other_modules(self):
+        """They only note what they are handed, in `handed`."""
+        self.handed = handed = SimpleNamespace(module="", parameters=None, chart=None)
+        gui = SimpleNamespace(
+            setCurrentCommandLineModuleNode=partial(setattr, handed, "parameters")
+        )
+        plots = SimpleNamespace(ShowChartInLayout=partial(setattr, handed, "chart"))
+        slicer.modules = SimpleNamespace(plots=SimpleNamespace(logic=lambda: plots))
+        slicer.modules.segmentations = SimpleNamespace(logic=lambda: self.logics["Segmentations"])
+        for name in ("BRAINSFit", "Elastix", "FiducialRegistration"):
+            module = SimpleNamespace(name=name, widgetRepresentation=lambda: gui)
+            setattr(slicer.modules, name.lower(), module)
+        slicer.cli = SimpleNamespace(createNode=lambda _module, parameters: parameters)
+        slicer.util.selectModule = partial(setattr, handed, "module")
+
+        def parameter_node():
+            handed.parameters = self.scene.AddNewNodeByClass("vtkMRMLScriptedModuleNode")
+            return handed.parameters
+
+        slicer.util.getModuleLogic = lambda _name: SimpleNamespace(getParameterNode=parameter_node)
 
     def _add_sample(
         self,

@@ -17,7 +17,10 @@ class _View:
         self._interactor.SetRenderWindow(self._window)
         self._interactor.Initialize()
         factory.SetMRMLApplicationLogic(logic)
-        for name in (f"vtkMRML{kind}DisplayableManager" for kind in managers):
+        for name in (
+            f"vtkMRML{kind}DisplayableManager{'2D' * (kind == 'Segmentations')}"
+            for kind in managers
+        ):
             if not factory.IsDisplayableManagerRegistered(name):
                 factory.RegisterDisplayableManager(name)
         self._managers = slicer.vtkMRMLDisplayableManagerGroup()
@@ -45,13 +48,16 @@ class ThreeDView(_View):
 class SliceView(_View):
     def __init__(self, logic, name, orientation, size):
         factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance()
-        super().__init__(logic, factory, ("Crosshair", "Markups", "ColorLegend"), size)
+        super().__init__(
+            logic, factory, ("Crosshair", "Markups", "ColorLegend", "Segmentations"), size
+        )
         self._renderer.GetActiveCamera().ParallelProjectionOn()
         self._logic = slicer.vtkMRMLSliceLogic()
         self._logic.SetMRMLApplicationLogic(logic)
         self._logic.SetMRMLScene(slicer.mrmlScene)
         self.node = self._logic.AddSliceNode(name)
         self.node.SetOrientation(orientation)
+        self.node.SetDefaultOrientation(orientation)
         self._logic.ResizeSliceNode(*size)
         logic.GetSliceLogics().AddItem(self._logic)
         self._managers.SetMRMLDisplayableNode(self.node)

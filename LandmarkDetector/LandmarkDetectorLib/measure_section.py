@@ -1,0 +1,114 @@
+"""The part of the Landmark Atlas panel that measures."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from landmark_detector import LandmarkError, measure
+from landmark_detector.files.atomic import write_files
+from landmark_detector.files.tables import MEASUREMENT_COLUMNS, measurement_rows, table_text
+from landmark_detector.measurements import Reading
+from LandmarkDetectorLib import markups, measuring
+from LandmarkDetectorLib.correction import Correction
+from LandmarkDetectorLib.following import Follower
+from LandmarkDetectorLib.panel import fill_table, status_name
+
+if TYPE_CHECKING:
+    from LandmarkDetectorLib.atlas_panel import AtlasPanel
+
+
+class MeasureSection:
+    def __init__(self, panel: "AtlasPanel") -> None:
+        self.panel, self.ui = panel, panel.ui
+        self._measured: Correction | None = None
+        self._follower: Follower | None = None
+        panel.on(self.ui.measureButton, "clicked()", self._measure)
+        panel.on(self.ui.plotFramesButton, "clicked()", self._plot_frames)
+        panel.on(self.ui.plotCohortButton, "clicked()", self._plot_cohort)
+        panel.on(self.ui.exportButton, "clicked()", self._export)
+        panel.on(self.ui.scanSelector, "currentNodeChanged(vtkMRMLNode*)", self.close)
+        panel.on(self.ui.modelBox, "currentIndexChanged(int)", self.close)
+        panel.on_scene(slicer.mrmlScene.NodeRemovedEvent, self._drop_if_gone)
+        panel.attempt(self.close)
+
+    def close(self) -> None:
+        """The table then only names the model's measurements."""
+        if self._follower:
+            self._follower.close()
+        self._measured = self._follower = None
+        fill_table(
+            self.ui.measurementTable, [(own.name, "", "") for own in self.panel.model.measurements]
+        )
+
+    def _drop_if_gone(self) -> None:
+        if self._measured and not self._measured.is_in_scene:
+            self.close()
+
+    def _measure(self) -> Correction:
+        self.close()
+        self._selected_name()
+        self._measured = correction = self.panel.points_in(self.ui.scanSelector.currentNode())
+        self._follower = Follower([correction.node], partial(self.panel.attempt, self._refresh))
+        self._refresh()
+        return correction
+
+    def _refresh(self) -> None:
+        if correction := self._measured:
+            landmarks = markups.read_landmarks(correction.node, correction.volume)
+            readings = measure(correction.model.measurements, landmarks)
+            measuring.show_readings(correction.volume, readings)
+            rows = [(own.name, _as_text(own), status_name(own.status)) for own in readings]
+            fill_table(self.ui.measurementTable, rows)
+
+    def _selected_name(self) -> str:
+        if not (measurements := self.panel.model.measurements):
+            raise LandmarkError(_("This model defines no measurements."))
+        return measurements[max(int(self.ui.measurementTable.currentRow()), 0)].name
+
+    def _by_frame(self) -> list[tuple[Reading, ...]]:
+        correction = self._measure()
+        return [
+            measure(correction.model.measurements, landmarks) for landmarks in correction.frames
+        ]
+
+    def _plot_frames(self) -> None:
+        name = self._selected_name()
+        series = [
+            (str(n), own)
+            for n, frame in enumerate(self._by_frame())
+            for own in frame
+            if own.name == name
+        ]
+        measuring.plot(self.ui.scanSelector.currentNode().GetName(), _("Frame"), series)
+
+    def _plot_cohort(self) -> None:
+        name = self._selected_name()
+        if folder := qt.QFileDialog.getExistingDirectory(
+            self.panel.widget, _("A folder of results")
+        ):
+            series = measuring.read_series(Path(folder, "measurements.csv"), name)
+            series.sort(key=lambda item: item[1].value or 0)
+            measuring.plot(Path(folder).name, _("Scans, by value"), series)
+
+    def _export(self) -> None:
+        frames, case = self._by_frame(), self.ui.scanSelector.currentNode().GetName()
+        name = qt.QFileDialog.getSaveFileName(
+            self.panel.widget, _("Export the measurements"), f"{case} measurements.csv", "*.csv"
+        )
+        if name:
+            rows = (row for n, own in enumerate(frames) for row in measurement_rows(case, own, n))
+            write_files(
+                Path(name).parent, {Path(name).name: table_text(MEASUREMENT_COLUMNS, rows).encode()}
+            )
+            self.panel.say(_("Exported to {path}.").format(path=name))
+
+
+def _as_text(reading: Reading) -> str:
+    if reading.value is None:
+        return ""
+    margin = f" ± {reading.margin90:.2g}" if reading.margin90 else ""
+    return f"{reading.value:.4g}{margin} {'mm' if reading.unit == 'mm' else _('degrees')}"

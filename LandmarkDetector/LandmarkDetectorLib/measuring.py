@@ -1,0 +1,109 @@
+"""Measurements in the scene, as markups, tables and plots."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+
+from landmark_detector import LandmarkError
+from landmark_detector.files.point_lists import read_text
+from landmark_detector.files.tables import MEASUREMENT_COLUMNS, from_text
+from landmark_detector.measurements import Reading
+from landmark_detector.segmentation.label_maps import colour_of
+from LandmarkDetectorLib import markups, volumes
+
+_MEASUREMENT = "LandmarkDetector.Measurement"
+_CLASSES = {2: "vtkMRMLMarkupsLineNode", 3: "vtkMRMLMarkupsAngleNode"}
+
+
+def show_readings(volume: Any, readings: Sequence[Reading]) -> None:
+    """A locked line or angle for each; it is the landmarks that are corrected."""
+    there = {
+        node.GetAttribute(_MEASUREMENT): node
+        for node in slicer.util.getNodesByClass("vtkMRMLMarkupsNode")
+        if node.GetAttribute(_MEASUREMENT) and node.GetNodeReference(markups.VOLUME) is volume
+    }
+    for number, reading in enumerate(readings):
+        node = there.get(reading.name)
+        if node is None and reading.ends_lps_mm:
+            node = slicer.mrmlScene.AddNewNodeByClass(
+                _CLASSES[len(reading.ends_lps_mm)], reading.name
+            )
+            node.SetAttribute(_MEASUREMENT, reading.name)
+            node.SetNodeReferenceID(markups.VOLUME, volume.GetID())
+            node.CreateDefaultDisplayNodes()
+            node.GetDisplayNode().SetSelectedColor(colour_of(number + 1))
+            node.GetDisplayNode().SetGlyphScale(1.0)
+            node.GetDisplayNode().SetSliceProjection(True)
+            node.SetLocked(True)
+        if node is not None:
+            node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+            with slicer.util.NodeModify(node):
+                node.RemoveAllControlPoints()
+                for end in reading.ends_lps_mm:
+                    node.AddControlPoint(volumes.other_frame(end))
+
+
+def read_series(path: Path, name: str) -> list[tuple[str, Reading]]:
+    """One measurement from a table that `detect` wrote, by case and frame."""
+    try:
+        [header, *rows] = csv.reader(read_text(path).splitlines())
+        if tuple(header) != MEASUREMENT_COLUMNS:
+            raise ValueError
+        return [
+            (
+                f"{from_text(case)}, frame {frame}",
+                Reading(name, unit, "found", float(value), float(margin) if margin else None),
+            )
+            for case, frame, measurement, _, value, margin, unit in rows
+            if from_text(measurement) == name and value
+        ]
+    except (ValueError, csv.Error):
+        raise LandmarkError(f"{path} is not a table of measurements from detect.") from None
+
+
+def plot(title: str, axis: str, series: Sequence[tuple[str, Reading]]) -> Any:
+    """A chart of named readings, between their margins, in their order."""
+    if not (
+        known := [(n, name, own) for n, (name, own) in enumerate(series) if own.value is not None]
+    ):
+        raise LandmarkError("There is no value of this measurement to plot.")
+    scene, first = slicer.mrmlScene, known[0][2]
+    values, margins = np.array([(own.value, own.margin90 or 0) for _, _, own in known]).T
+    columns = {
+        "number": [n for n, _, _ in known],
+        "value": values,
+        "lower 90%": values - margins,
+        "upper 90%": values + margins,
+    }
+    table = scene.AddNewNodeByClass("vtkMRMLTableNode", f"{title} {first.name}")
+    slicer.util.updateTableFromArray(
+        table, [np.array(c, float) for c in columns.values()], list(columns)
+    )
+    names = vtk.vtkStringArray()
+    names.SetName("name")
+    for _, name, _ in known:
+        names.InsertNextValue(name)
+    table.AddColumn(names)
+    chart = scene.AddNewNodeByClass("vtkMRMLPlotChartNode", table.GetName())
+    chart.SetTitle(title)
+    chart.SetXAxisTitle(axis)
+    chart.SetYAxisTitle(f"{first.name} ({first.unit})")
+    for column in list(columns)[1:]:
+        line = scene.AddNewNodeByClass("vtkMRMLPlotSeriesNode", column)
+        line.SetAndObserveTableNodeID(table.GetID())
+        line.SetPlotType(line.PlotTypeScatter)
+        line.SetXColumnName("number")
+        line.SetYColumnName(column)
+        line.SetLabelColumnName("name")
+        line.SetColor(0.1, 0.45, 0.8)
+        if column != "value":
+            line.SetLineStyle(line.LineStyleDot)
+            line.SetMarkerStyle(line.MarkerStyleNone)
+        chart.AddAndObservePlotSeriesNodeID(line.GetID())
+    slicer.modules.plots.logic().ShowChartInLayout(chart)
+    return chart
