@@ -6,7 +6,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from landmark_detector import evaluate, load_dataset
+from landmark_detector import evaluate, load_dataset, load_model
 from landmark_detector.files.markups import read_markups
 from landmark_detector.geometry import Grid, affine, transform
 from landmark_detector.resources import resource
@@ -95,3 +95,15 @@ def test_no_heart_is_found_in_other_anatomy(cardiac_model, real_data):
     statuses = {point.status for scan in scans for point in cardiac_model.detect(scan).landmarks}
     assert len(scans) == 26
     assert "found" not in statuses
+
+
+@pytest.mark.real_scans
+def test_scans_as_their_owners_saved_them(cardiac_model, real_data):
+    folder = real_data / "as_published"
+    assert evaluate(cardiac_model, load_dataset(folder / "cardiac")).summary()["mean_mm"] <= 8
+    assert (
+        "mirrored" in cardiac_model.detect(next(folder.glob("cardiac/images/patient*"))).messages[0]
+    )
+    for model in (cardiac_model, load_model("neck-ct")):
+        for torso in (folder / "torso_ct").iterdir():
+            assert "found" not in {point.status for point in model.detect(torso).landmarks}

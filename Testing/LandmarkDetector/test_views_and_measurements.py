@@ -29,10 +29,15 @@ def moved_heart(seed):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_standard_planes_show_the_chambers_that_they_are_named_for(seed):
-    views = ld.heart_views(*moved_heart(seed))
-    middle = {name: sitk.GetArrayFromImage(v)[v.GetDepth() // 2] for name, v in views.items()}
-    right, left = ({n: np.argwhere(abs(p - v) < 0.01) for n, p in middle.items()} for v in (1, 3))
-    assert len(right["two_chamber"]) < len(left["two_chamber"]) / 10
+    scan, landmarks = moved_heart(seed)
+
+    def pixels_of(value):
+        views = ld.heart_views(Scan(scan.voxels == value, scan.grid.index_to_lps), landmarks)
+        middles = {n: sitk.GetArrayFromImage(v)[v.GetDepth() // 2] for n, v in views.items()}
+        return {name: np.argwhere(plane > 0.99) for name, plane in middles.items()}
+
+    right, left = pixels_of(1), pixels_of(3)
+    assert not len(right["two_chamber"])
     for name in ("short_axis", "four_chamber"):
         assert right[name].mean(axis=0)[1] < left[name].mean(axis=0)[1] - 15
     np.testing.assert_allclose(np.ptp(left["short_axis"], axis=0), 20, atol=2)

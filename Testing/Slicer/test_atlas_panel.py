@@ -272,7 +272,7 @@ def test_segmenting_can_be_cancelled_and_gives_named_segments_to_divide(app, atl
     divided = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")[-1]
     parts = [
         slicer.util.arrayFromSegmentBinaryLabelmap(divided, f"Segment_{n}", volume) > 0
-        for n in range(1, 17)
+        for n in range(1, 18)
     ]
-    assert all(part.any() for part in parts)
+    assert all(part.any() for part in parts[:16])
     np.testing.assert_array_equal(np.sum(parts, axis=0), wall)
