@@ -77,7 +77,7 @@ class Anatomy:
         rotation = np.eye(3)
         rotation[:free, :free] = nearest_rotation(target.T @ source + pull * np.eye(free))
         size = np.sqrt((np.sum(target**2) + pull) / (np.sum(source**2) + pull))
-        linear = axes @ rotation * self._scales(size)
+        linear = axes @ rotation * self.scales(size)
         return affine(linear, points.mean(axis=0) - linear @ mean.mean(axis=0))
 
     def true_pose(self, points_lps_mm: Array, scan: Scan) -> Array:
@@ -118,13 +118,14 @@ class Anatomy:
         else:
             rotation = nearest_rotation(np.c_[description[:6].reshape(2, 3).T, np.zeros(3)])
         size = np.exp(description[-1]) * self.size_of(within)
-        return affine(unit_axes(within) @ rotation * self._scales(size), centre_lps_mm)
+        return affine(unit_axes(within) @ rotation * self.scales(size), centre_lps_mm)
 
     @property
     def pose_columns(self) -> int:
         return self.free_axes * (self.free_axes - 1) + 1
 
-    def _scales(self, size: float) -> Array:
+    def scales(self, size: float) -> Array:
+        """Along each axis, for an anatomy of this size."""
         return np.where(np.arange(3) < self.free_axes, np.clip(size, *_SIZE_RANGE), 1.0)
 
 

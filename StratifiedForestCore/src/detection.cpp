@@ -16,6 +16,7 @@ struct Ballot {
 std::vector<Ballot> collect_ballots(const Query& query, const std::vector<std::int32_t>& leaves,
                                     const std::vector<float>& on_surface, float least_surface) {
   std::vector<Ballot> ballots;
+  ballots.reserve(leaves.size());
   const std::size_t count = query.voters.size();
   for (std::size_t n = 0; n < count; ++n) {
     if (on_surface[n] <= least_surface) continue;
@@ -30,45 +31,54 @@ std::vector<Ballot> collect_ballots(const Query& query, const std::vector<std::i
   return ballots;
 }
 
-// Calls use(ballot, vote) for each vote on this landmark, weighted as in Eq. 5.
-template <typename Use>
-void for_each_vote(const Query& query, const std::vector<Ballot>& ballots, std::size_t landmark,
-                   const VotingSettings& settings, const Use& use) {
+// The votes on one landmark, weighted as in Eq. 5, and the leaf that cast each.
+void cast_votes(const Query& query, const std::vector<Ballot>& ballots, std::size_t landmark,
+                const VotingSettings& settings, std::vector<Vote>& votes,
+                std::vector<std::size_t>& leaves) {
   const Forest& forest = *query.forest;
   Vec3 prior = settings.bandwidth;
   for (float& width : prior) width *= settings.prior_width;
+  votes.resize(ballots.size());
+  leaves.resize(ballots.size());
+  std::size_t count = 0;
   for (const Ballot& ballot : ballots) {
     const std::size_t entry = ballot.leaf * forest.landmark_count + landmark;
     const float spread = forest.leaves.spreads[entry];
-    if (spread <= 0) continue;
     Vote vote{apply(query.frame, &forest.leaves.offsets[3 * entry]), ballot.weight / spread};
     for (int axis = 0; axis < 3; ++axis) vote.position[axis] += ballot.voter[axis];
-    if (!query.expected.empty())
+    if (!query.expected.empty()) {
       vote.weight *= kernel(vote.position, query.expected[landmark], prior);
-    if (vote.weight > 0) use(ballot, vote);
+    }
+    votes[count] = vote;
+    leaves[count] = ballot.leaf;
+    count += (spread > 0) & (vote.weight > 0);
   }
+  votes.resize(count);
 }
 
-// The leaves' rotation and size, weighted by what each leaf adds to the peaks.
-std::vector<float> estimate_pose(const Query& query, const std::vector<Ballot>& ballots,
-                                 const std::vector<Peak>& peaks, const VotingSettings& settings) {
-  const Forest& forest = *query.forest;
-  std::vector<float> pose(forest.pose_columns);
-  if (pose.empty()) return pose;
-  float total = 0;
-  for (int landmark = 0; landmark < forest.landmark_count; ++landmark) {
-    const Vec3 peak = peaks[landmark * settings.peak_count].position;
-    for_each_vote(query, ballots, landmark, settings, [&](const Ballot& ballot, const Vote& vote) {
-      const float weight = vote.weight * kernel(vote.position, peak, settings.bandwidth);
-      if (weight == 0) return;
-      total += weight;
-      const float* leaf_pose = &forest.leaves.poses[ballot.leaf * pose.size()];
-      for (std::size_t c = 0; c < pose.size(); ++c) pose[c] += weight * leaf_pose[c];
-    });
+// The leaves' rotation and size, weighted by what each adds to a peak; and last, the total weight.
+std::vector<float> sum_poses(const Forest& forest, const std::vector<Vote>& votes,
+                             const std::vector<std::size_t>& leaves, const Vec3& peak,
+                             const Vec3& bandwidth) {
+  const std::size_t columns = forest.pose_columns;
+  std::vector<float> sums(columns + 1);
+  for (std::size_t n = 0; n < votes.size() && columns > 0; ++n) {
+    const float weight = votes[n].weight * kernel(votes[n].position, peak, bandwidth);
+    const float* pose = &forest.leaves.poses[leaves[n] * columns];
+    for (std::size_t c = 0; c < columns; ++c) sums[c] += weight * pose[c];
+    sums[columns] += weight;
   }
-  if (total > 0) {
-    for (float& value : pose) value /= total;
+  return sums;
+}
+
+std::vector<float> mean_pose(const std::vector<std::vector<float>>& sums_by_landmark) {
+  std::vector<float> pose(sums_by_landmark[0].size());
+  for (const std::vector<float>& sums : sums_by_landmark) {
+    for (std::size_t c = 0; c < pose.size(); ++c) pose[c] += sums[c];
   }
+  const float total = pose.back();
+  pose.pop_back();
+  for (float& value : pose) value = total > 0 ? value / total : 0;
   return pose;
 }
 
@@ -80,7 +90,7 @@ Detection answer(const Planes& planes, const Query& query, const VotingSettings&
   Detection detection;
   std::vector<float> on_surface;
   if (voxel_count(forest.patch_size) > 0 || settings.keep_surface) {
-    detection.surface = surface_map(forest, leaves, query.voters, planes.size);
+    detection.surface = surface_map(forest, leaves, query.voters, planes.size, threads);
     for (const Index3& at : query.voters) {
       on_surface.push_back(detection.surface[flat_index(planes.size, at[0], at[1], at[2])]);
     }
@@ -91,15 +101,16 @@ Detection answer(const Planes& planes, const Query& query, const VotingSettings&
   const auto ballots = collect_ballots(query, leaves, on_surface, settings.least_surface);
   detection.peaks.resize(forest.landmark_count * settings.peak_count);
   detection.votes.resize(forest.landmark_count);
+  std::vector<std::vector<float>> poses(forest.landmark_count);
   parallel_for(forest.landmark_count, threads, [&](std::size_t landmark) {
     std::vector<Vote>& votes = detection.votes[landmark];
-    votes.reserve(ballots.size());
-    for_each_vote(query, ballots, landmark, settings,
-                  [&](const Ballot&, const Vote& vote) { votes.push_back(vote); });
+    std::vector<std::size_t> casters;
+    cast_votes(query, ballots, landmark, settings, votes, casters);
     const auto peaks = find_peaks(votes, settings.bandwidth, planes.size, settings.peak_count);
     std::copy(peaks.begin(), peaks.end(), &detection.peaks[landmark * settings.peak_count]);
+    poses[landmark] = sum_poses(forest, votes, casters, peaks[0].position, settings.bandwidth);
   });
-  detection.pose = estimate_pose(query, ballots, detection.peaks, settings);
+  detection.pose = mean_pose(poses);
   if (settings.keep_votes) {
     detection.leaf_weights.resize(forest.trees->leaf_count);
     for (const Ballot& ballot : ballots) detection.leaf_weights[ballot.leaf] += ballot.weight;

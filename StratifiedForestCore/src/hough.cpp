@@ -4,21 +4,13 @@
 #include <cmath>
 #include <limits>
 
+#include "vectorise.h"
+
 namespace forest {
 namespace {
 
-constexpr float kKernelReach = 3.5f;  // bandwidths; the kernel is 0.002 there
 constexpr int kMaxShifts = 12;
 constexpr float kSettled = 0.02f;  // bandwidths
-
-float squared_distance(const Vec3& a, const Vec3& b, const Vec3& bandwidth) {
-  float total = 0;
-  for (int axis = 0; axis < 3; ++axis) {
-    const float step = (a[axis] - b[axis]) / bandwidth[axis];
-    total += step * step;
-  }
-  return total;
-}
 
 bool on_grid(const Vec3& position, const Index3& size) {
   bool inside = true;
@@ -79,39 +71,75 @@ std::vector<Vote> dense_cells(const std::vector<Vote>& votes, const Vec3& bandwi
   return dense;
 }
 
+constexpr std::size_t kLanes = 8;
+
+// Votes in units of the bandwidth, about some point. Unused lanes have no weight.
+struct Lanes {
+  float along[3][kLanes], weight[kLanes];
+};
+
+// The kernel's sum of the weights at a place, after its sum of their pulls along each axis. Each
+// lane keeps sums of its own, so the order of additions is the same with and without vectors.
+VECTORISED std::array<float, 4> pull_at(const std::vector<Lanes>& votes, const Vec3 place) {
+  float sums[4][kLanes] = {};
+  for (const Lanes& own : votes) {
+    KEEP_LOOP for (std::size_t i = 0; i < kLanes; ++i) {
+      const float x = own.along[0][i] - place[0], y = own.along[1][i] - place[1],
+                  z = own.along[2][i] - place[2];
+      const float weight = own.weight[i] * bell(x * x + y * y + z * z);
+      sums[0][i] += weight * x;
+      sums[1][i] += weight * y;
+      sums[2][i] += weight * z;
+      sums[3][i] += weight;
+    }
+  }
+  std::array<float, 4> totals{};
+  for (std::size_t i = 0; i < kLanes; ++i) {
+    for (int s = 0; s < 4; ++s) totals[s] += sums[s][i];
+  }
+  return totals;
+}
+
 Peak climb(const std::vector<Vote>& votes, const Vec3& start, const Vec3& bandwidth) {
-  std::vector<Vote> nearby;
+  constexpr float kReach = kKernelReach + 1;
+  const Vec3 scale{1 / bandwidth[0], 1 / bandwidth[1], 1 / bandwidth[2]};
+  std::vector<Lanes> nearby(votes.size() / kLanes + 1);
+  std::size_t count = 0;
   double total = 0;
   for (const Vote& vote : votes) {
     total += vote.weight;
-    constexpr float kReach = kKernelReach + 1;
-    if (squared_distance(vote.position, start, bandwidth) < kReach * kReach) nearby.push_back(vote);
+    Lanes& own = nearby[count / kLanes];
+    float distance = 0;
+    for (int a = 0; a < 3; ++a) {
+      const float step = own.along[a][count % kLanes] = (vote.position[a] - start[a]) * scale[a];
+      distance += step * step;
+    }
+    own.weight[count % kLanes] = vote.weight;
+    count += distance < kReach * kReach;
   }
+  nearby.resize(count / kLanes + 1);
+  nearby.back().weight[count % kLanes] = 0;
+
+  Vec3 place{};
   Peak peak{start, 0, 0};
   for (int shift = 0; shift < kMaxShifts; ++shift) {
-    const Vec3 from = peak.position;
-    Vec3 pull{};
-    peak.height = 0;
-    for (const Vote& vote : nearby) {
-      const float weight = vote.weight * kernel(vote.position, from, bandwidth);
-      peak.height += weight;
-      for (int axis = 0; axis < 3; ++axis)
-        pull[axis] += weight * (vote.position[axis] - from[axis]);
+    const std::array<float, 4> sums = pull_at(nearby, place);
+    peak.height = sums[3];
+    if (!(peak.height > 0)) return peak;
+    float moved = 0;
+    for (int a = 0; a < 3; ++a) {
+      const float step = sums[a] / peak.height;
+      place[a] += step;
+      moved += step * step;
+      peak.position[a] = start[a] + place[a] * bandwidth[a];
     }
-    if (peak.height <= 0) return peak;
-    for (int axis = 0; axis < 3; ++axis) peak.position[axis] += pull[axis] / peak.height;
-    if (squared_distance(peak.position, from, bandwidth) < kSettled * kSettled) break;
+    if (moved < kSettled * kSettled) break;
   }
   peak.support = static_cast<float>(peak.height / total);
   return peak;
 }
 
 }  // namespace
-
-float kernel(const Vec3& a, const Vec3& b, const Vec3& bandwidth) {
-  const float distance = squared_distance(a, b, bandwidth);
-  return distance < kKernelReach * kKernelReach ? std::exp(-0.5f * distance) : 0.0f;
-}
 
 std::vector<Peak> find_peaks(const std::vector<Vote>& votes, const Vec3& bandwidth,
                              const Index3& size, int count) {

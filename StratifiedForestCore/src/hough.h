@@ -18,8 +18,25 @@ struct Peak {
   float support;  // the height as a share of all the votes' weight
 };
 
+constexpr float kKernelReach = 3.5f;  // bandwidths; the kernel is 0.002 there
+
+// exp(-d / 2) within the kernel's reach, as the 16th power of a series, which vectorises.
+inline float bell(float squared_distance) {
+  const float x = squared_distance * (-1.0f / 32);
+  float power = 1 + x * (1 + x * (1.0f / 2 + x * (1.0f / 6 + x * (1.0f / 24 + x * (1.0f / 120)))));
+  for (int n = 0; n < 4; ++n) power *= power;
+  return squared_distance < kKernelReach * kKernelReach ? power : 0.0f;
+}
+
 // The Gaussian kernel of Eq. 5, 1 at its centre.
-float kernel(const Vec3& a, const Vec3& b, const Vec3& bandwidth);
+inline float kernel(const Vec3& a, const Vec3& b, const Vec3& bandwidth) {
+  float total = 0;
+  for (int axis = 0; axis < 3; ++axis) {
+    const float step = (a[axis] - b[axis]) / bandwidth[axis];
+    total += step * step;
+  }
+  return bell(total);
+}
 
 // Eq. 6, without building the map: the densest cells of a coarse histogram, then mean shift.
 // Gives `count` peaks that lie well apart, densest first.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 namespace forest {
 namespace {
@@ -67,19 +68,26 @@ struct Moments {
   double count = 0, squares = 0;
   std::array<double, 3> sum{};
 
-  Moments(const Samples& samples, const std::vector<Row>& rows, int landmark) {
-    for (const Row row : rows) {
-      const float* offset = samples.offset(row, landmark);
-      if (!offset) continue;
-      ++count;
-      for (int a = 0; a < 3; ++a) {
-        sum[a] += offset[a];
-        squares += double{offset[a]} * offset[a];
-      }
+  void add(const float* offset) {
+    ++count;
+    for (int a = 0; a < 3; ++a) {
+      sum[a] += offset[a];
+      squares += double{offset[a]} * offset[a];
     }
   }
 
-  double squared_distance_to(const float* point) const {
+  Moments plus(const Moments& other, double sign = 1) const {
+    Moments both{count + sign * other.count, squares + sign * other.squares, sum};
+    for (int a = 0; a < 3; ++a) both.sum[a] += sign * other.sum[a];
+    return both;
+  }
+
+  Vec3 mean() const {
+    return {static_cast<float>(sum[0] / count), static_cast<float>(sum[1] / count),
+            static_cast<float>(sum[2] / count)};
+  }
+
+  double squared_distance_to(const Vec3& point) const {
     double total = squares;
     for (int a = 0; a < 3; ++a) total += point[a] * (count * point[a] - 2 * sum[a]);
     return total;
@@ -88,26 +96,50 @@ struct Moments {
 
 struct Misses {
   double count = 0, squares = 0;
+
+  // How far some samples are from the mean of others.
+  void add(const Moments& own, const Moments& others) {
+    if (others.count == 0) return;
+    count += own.count;
+    squares += own.squared_distance_to(others.mean());
+  }
 };
 
+// Each node's rows must be in the order of their subjects.
 void fit_votes(const Samples& samples, const std::vector<Node>& nodes,
-               const std::vector<std::size_t>& leaf_nodes, const RowsByNode& in_bag,
-               const RowsByNode& out_of_bag, int landmark, Leaves& leaves) {
+               const std::vector<std::size_t>& leaf_nodes, const RowsByNode& rows, int landmark,
+               Leaves& leaves) {
   std::vector<Misses> misses(nodes.size());
   std::vector<double> own_spreads(leaf_nodes.size(), -1);
+  std::vector<Moments> moments(nodes.size()), by_subject;
   for (std::size_t leaf = 0; leaf < leaf_nodes.size(); ++leaf) {
-    const Moments own(samples, in_bag[leaf_nodes[leaf]], landmark);
-    if (own.count == 0) continue;
-    float* mean = &leaves.offsets[(leaf * samples.landmark_count + landmark) * 3];
-    for (int a = 0; a < 3; ++a) mean[a] = static_cast<float>(own.sum[a] / own.count);
-    own_spreads[leaf] = std::max(own.squared_distance_to(mean) / own.count, kLeastSpread);
-    const Moments others(samples, out_of_bag[leaf_nodes[leaf]], landmark);
-    misses[leaf_nodes[leaf]] = {others.count, others.squared_distance_to(mean)};
+    Moments& all = moments[leaf_nodes[leaf]];
+    by_subject.clear();
+    int subject = -1;
+    for (const Row row : rows[leaf_nodes[leaf]]) {
+      const float* offset = samples.offset(row, landmark);
+      if (!offset) continue;
+      if (std::exchange(subject, samples.subject(row)) != samples.subject(row)) {
+        by_subject.emplace_back();
+      }
+      by_subject.back().add(offset);
+      all.add(offset);
+    }
+    if (all.count == 0) continue;
+    const Vec3 mean = all.mean();
+    std::copy_n(mean.begin(), 3, &leaves.offsets[(leaf * samples.landmark_count + landmark) * 3]);
+    own_spreads[leaf] = std::max(all.squared_distance_to(mean) / all.count, kLeastSpread);
+    for (const Moments& own : by_subject) misses[leaf_nodes[leaf]].add(own, all.plus(own, -1));
   }
   for (std::size_t at = nodes.size(); at-- > 0;) {
     if (nodes[at].child == 0) continue;
-    const Misses &left = misses[at + nodes[at].child], &right = misses[at + nodes[at].child + 1];
-    misses[at] = {left.count + right.count, left.squares + right.squares};
+    const std::size_t left = at + nodes[at].child, right = left + 1;
+    moments[at] = moments[left].plus(moments[right]);
+    // A leaf of one subject is measured against its sibling.
+    if (misses[left].count == 0) misses[left].add(moments[left], moments[right]);
+    if (misses[right].count == 0) misses[right].add(moments[right], moments[left]);
+    misses[at] = {misses[left].count + misses[right].count,
+                  misses[left].squares + misses[right].squares};
   }
   std::vector<double> spreads(nodes.size());
   spreads[0] = misses[0].squares / std::max(misses[0].count, 1.0);
@@ -129,10 +161,13 @@ void fit_votes(const Samples& samples, const std::vector<Node>& nodes,
 
 Leaves fit_leaves(const Samples& samples, const std::vector<Node>& nodes,
                   const std::uint8_t* subject_in_bag) {
-  RowsByNode in_bag(nodes.size()), out_of_bag(nodes.size());
+  RowsByNode in_bag(nodes.size());
   for (Row row = 0; row < samples.count; ++row) {
-    RowsByNode& rows = subject_in_bag[samples.subject(row)] ? in_bag : out_of_bag;
-    rows[leaf_of(samples, nodes, row)].push_back(row);
+    if (subject_in_bag[samples.subject(row)]) in_bag[leaf_of(samples, nodes, row)].push_back(row);
+  }
+  for (std::vector<Row>& rows : in_bag) {
+    std::stable_sort(rows.begin(), rows.end(),
+                     [&](Row a, Row b) { return samples.subject(a) < samples.subject(b); });
   }
   Leaves leaves;
   std::vector<std::size_t> leaf_nodes;
@@ -144,7 +179,7 @@ Leaves fit_leaves(const Samples& samples, const std::vector<Node>& nodes,
   leaves.spreads.resize(leaf_nodes.size() * samples.landmark_count);
   leaves.offsets.resize(leaves.spreads.size() * 3);
   for (int landmark = 0; landmark < samples.landmark_count; ++landmark) {
-    fit_votes(samples, nodes, leaf_nodes, in_bag, out_of_bag, landmark, leaves);
+    fit_votes(samples, nodes, leaf_nodes, in_bag, landmark, leaves);
   }
   return leaves;
 }

@@ -1,7 +1,10 @@
 #include "split_search.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
+
+#include "vectorise.h"
 
 namespace forest {
 namespace {
@@ -9,21 +12,101 @@ namespace {
 constexpr int kBins = 8;
 constexpr float kLeastGain = 1e-4f;  // above the rounding error of the sums
 
-void add(const float* from, int width, float* to) {
-  for (int start = 0; start < width; start += kBlock) {
-    float block[kBlock];
-    for (int i = 0; i < kBlock; ++i) block[i] = to[start + i] + from[start + i];
-    std::copy_n(block, kBlock, to + start);
+constexpr int kLanes = 16;         // floats that are added at once
+constexpr int kTileFloats = 4096;  // of histograms that are filled together, within the first cache
+constexpr std::size_t kAhead = 4;  // rows
+
+// The features' values in a node's samples, and the even bins that each feature's range is cut
+// into.
+struct Binned {
+  std::size_t features;
+  std::vector<std::int16_t> values;  // [sample][feature]
+  std::vector<std::int16_t> lows, widths;
+  std::vector<std::uint8_t> bins;  // [sample][feature]
+
+  int threshold(std::size_t feature, int bin) const {
+    return lows[feature] + (bin + 1) * widths[feature];
+  }
+};
+
+void read_features(const Samples& samples, const std::vector<Row>& rows,
+                   const std::vector<Feature>& features, std::int16_t* __restrict values) {
+  const std::size_t probes = samples.probe_count;
+  std::vector<std::uint8_t> sources(probes + 1 + samples.global_count);
+  for (std::size_t n = 0; n < rows.size(); ++n) {
+    const std::uint8_t* later =
+        samples.values + rows[std::min(n + kAhead, rows.size() - 1)] * probes;
+    for (std::size_t at = 0; at < probes; at += 64) prefetch(later + at);
+    std::copy_n(samples.values + rows[n] * probes, probes, sources.begin());
+    for (std::size_t s = probes + 1; s < sources.size(); ++s) {
+      sources[s] = static_cast<std::uint8_t>(samples.source(rows[n], static_cast<int>(s)));
+    }
+    for (const Feature feature : features) {
+      *values++ = static_cast<std::int16_t>(sources[feature.first] - sources[feature.second]);
+    }
   }
 }
 
-bool has_enough_subjects(const Samples& samples, const std::vector<Row>& rows, const int* values,
+VECTORISED void assign_bins(Binned& binned) {
+  const std::size_t count = binned.features;
+  binned.lows.assign(count, 255);
+  binned.widths.assign(count, -255);
+  binned.bins.resize(binned.values.size());
+  std::int16_t* __restrict lows = binned.lows.data(), * __restrict highs = binned.widths.data();
+  for (std::size_t start = 0; start < binned.values.size(); start += count) {
+    const std::int16_t* values = &binned.values[start];
+    for (std::size_t f = 0; f < count; ++f) {
+      lows[f] = std::min(lows[f], values[f]);
+      highs[f] = std::max(highs[f], values[f]);
+    }
+  }
+  std::vector<int> reciprocals(count);  // exact, as values span less than 512
+  for (std::size_t f = 0; f < count; ++f) {
+    highs[f] = static_cast<std::int16_t>((highs[f] - lows[f]) / kBins + 1);
+    reciprocals[f] = 65536 / highs[f] + 1;
+  }
+  const int* factors = reciprocals.data();
+  for (std::size_t start = 0; start < binned.values.size(); start += count) {
+    const std::int16_t* values = &binned.values[start];
+    std::uint8_t* __restrict bins = &binned.bins[start];
+    for (std::size_t f = 0; f < count; ++f) {
+      bins[f] = static_cast<std::uint8_t>(((values[f] - lows[f]) * factors[f]) >> 16);
+    }
+  }
+}
+
+struct alignas(64) Lanes {
+  float values[kLanes];
+};
+
+// Adds the samples' statistics, [sample][group], into `sums`, [feature][bin][group]. Successive
+// additions go to different features, so none waits for the one before.
+VECTORISED void fill_histograms(const Binned& binned, const std::vector<Lanes>& statistics,
+                                std::size_t groups, Lanes* __restrict sums) {
+  const std::size_t count = binned.features, samples = statistics.size() / groups;
+  const std::size_t tile = std::max<std::size_t>(kTileFloats / (kBins * kLanes * groups), 1);
+  for (std::size_t first = 0; first < count; first += tile) {
+    const std::size_t end = std::min(first + tile, count);
+    for (std::size_t n = 0; n < samples; ++n) {
+      const std::uint8_t* bins = &binned.bins[n * count];
+      for (std::size_t group = 0; group < groups; ++group) {
+        const Lanes own = statistics[n * groups + group];
+        for (std::size_t f = first; f < end; ++f) {
+          float* to = sums[(f * kBins + bins[f]) * groups + group].values;
+          KEEP_LOOP for (int i = 0; i < kLanes; ++i) to[i] += own.values[i];
+        }
+      }
+    }
+  }
+}
+
+bool has_enough_subjects(const Samples& samples, const std::vector<Row>& rows, Feature feature,
                          int threshold, int least) {
   if (least <= 1) return true;
   std::vector<std::uint8_t> seen(2 * static_cast<std::size_t>(samples.subject_count));
   int counts[2] = {0, 0};
   for (std::size_t n = 0; n < rows.size(); ++n) {
-    const int side = values[n] >= threshold;
+    const int side = samples.feature(rows[n], feature) >= threshold;
     counts[side] += !std::exchange(seen[2 * samples.subject(rows[n]) + side], std::uint8_t{1});
   }
   return std::min(counts[0], counts[1]) >= least;
@@ -41,47 +124,37 @@ std::optional<Split> find_split(const Samples& samples, const std::vector<Row>& 
   const std::vector<float> total = statistics.total();
   const float parent = objective.impurity(total.data());
 
-  // Sample by sample, so that each sample's probes are fetched from memory once.
-  std::vector<int> all_values(features.size() * count);  // [feature][sample]
+  Binned binned{features.size(), std::vector<std::int16_t>(features.size() * count), {}, {}, {}};
+  read_features(samples, rows, features, binned.values.data());
+  assign_bins(binned);
+  // One more statistic counts the samples.
+  const std::size_t groups = width / kLanes + 1;
+  std::vector<Lanes> padded(count * groups), sums(features.size() * kBins * groups);
   for (int n = 0; n < count; ++n) {
-    for (std::size_t f = 0; f < features.size(); ++f) {
-      all_values[f * count + n] = samples.feature(rows[n], features[f]);
-    }
+    std::memcpy(&padded[n * groups], statistics.of(n), width * sizeof(float));
+    padded[n * groups + groups - 1].values[kLanes - 1] = 1;
   }
+  fill_histograms(binned, padded, groups, sums.data());
 
   std::optional<Split> best;
-  std::vector<float> bins(kBins * width), left(width), right(width);
+  std::vector<float> left(groups * kLanes), right(width);
   for (std::size_t f = 0; f < features.size(); ++f) {
-    const int* values = &all_values[f * count];
-    int low = values[0], high = values[0];
-    for (int n = 0; n < count; ++n) {
-      low = std::min(low, values[n]);
-      high = std::max(high, values[n]);
-    }
-    if (low == high) continue;
-    const int bin_width = (high - low) / kBins + 1;
-    const int reciprocal = 65536 / bin_width + 1;  // exact, as values span less than 512
-    int counts[kBins] = {};
-    std::fill(bins.begin(), bins.end(), 0.0f);
-    for (int n = 0; n < count; ++n) {
-      const int bin = ((values[n] - low) * reciprocal) >> 16;
-      ++counts[bin];
-      add(statistics.of(n), width, &bins[bin * width]);
-    }
-
     std::fill(left.begin(), left.end(), 0.0f);
-    for (int bin = 0, left_count = 0; bin + 1 < kBins; ++bin) {
-      if (counts[bin] == 0) continue;
-      left_count += counts[bin];
-      add(&bins[bin * width], width, left.data());
+    for (int bin = 0; bin + 1 < kBins; ++bin) {
+      const Lanes* own = &sums[(f * kBins + bin) * groups];
+      if (own[groups - 1].values[kLanes - 1] == 0) continue;
+      for (std::size_t group = 0; group < groups; ++group) {
+        for (int i = 0; i < kLanes; ++i) left[group * kLanes + i] += own[group].values[i];
+      }
+      const int left_count = static_cast<int>(left.back());
       if (std::min(left_count, count - left_count) < least.samples) continue;
       for (int i = 0; i < width; ++i) right[i] = total[i] - left[i];
       const float gain =
           (parent - objective.impurity(left.data()) - objective.impurity(right.data())) /
           static_cast<float>(count);
-      const int threshold = low + (bin + 1) * bin_width;
+      const int threshold = binned.threshold(f, bin);
       if (gain > (best ? best->gain : kLeastGain) &&
-          has_enough_subjects(samples, rows, values, threshold, least.subjects)) {
+          has_enough_subjects(samples, rows, features[f], threshold, least.subjects)) {
         best = Split{features[f], threshold, gain};
       }
     }

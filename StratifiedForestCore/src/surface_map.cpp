@@ -4,6 +4,8 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "parallel.h"
+
 namespace forest {
 namespace {
 
@@ -34,7 +36,7 @@ std::vector<float> surface_shares(const Forest& forest, const std::vector<std::i
 }
 
 std::vector<float> surface_map(const Forest& forest, const std::vector<std::int32_t>& leaves,
-                               const std::vector<Index3>& voters, const Index3& size) {
+                               const std::vector<Index3>& voters, const Index3& size, int threads) {
   std::vector<float> map(voxel_count(size));
   const Index3 patch = forest.patch_size;
   const std::size_t bytes = patch_bytes(voxel_count(patch));
@@ -46,34 +48,48 @@ std::vector<float> surface_map(const Forest& forest, const std::vector<std::int3
     return map;
   }
 
-  std::vector<float> covers(map.size());
-  std::vector<std::uint64_t> counts(bytes);
-  for (std::size_t n = 0; n < voters.size(); ++n) {
-    Index3 corner;
+  for (const Index3& voter : voters) {
     for (int axis = 0; axis < 3; ++axis) {
-      corner[axis] = voters[n][axis] - patch[axis] / 2;
-      if (corner[axis] < 0 || corner[axis] + patch[axis] > size[axis]) {
+      const int corner = voter[axis] - patch[axis] / 2;
+      if (corner < 0 || corner + patch[axis] > size[axis]) {
         throw std::invalid_argument("a voter lies too near the grid's border for its patch");
       }
     }
-    std::fill(counts.begin(), counts.end(), 0);
-    float trees = 0;
-    for (std::size_t at = n; at < leaves.size(); at += voters.size(), ++trees) {
-      const std::uint8_t* bits = &forest.leaves.patches[leaves[at] * bytes];
-      for (std::size_t byte = 0; byte < bytes; ++byte) counts[byte] += kSpreadBits[bits[byte]];
-    }
-    const auto* count = reinterpret_cast<const std::uint8_t*>(counts.data());
-    for (int k = 0; k < patch[2]; ++k) {
-      for (int j = 0; j < patch[1]; ++j) {
-        const std::ptrdiff_t row = flat_index(size, corner[0], corner[1] + j, corner[2] + k);
-        for (int i = 0; i < patch[0]; ++i) {
-          map[row + i] += *count++;
-          covers[row + i] += trees;
+  }
+  // Each task owns some slices of the map, and pastes the parts of the patches that lie in them.
+  const int tasks = std::max(std::min(threads, size[2]), 1);
+  parallel_for(tasks, threads, [&](std::size_t task) {
+    const int first = size[2] * static_cast<int>(task) / tasks;
+    const int end = size[2] * static_cast<int>(task + 1) / tasks;
+    const std::ptrdiff_t start = flat_index(size, 0, 0, first);
+    std::vector<float> covers(flat_index(size, 0, 0, end - first));
+    std::vector<std::uint64_t> counts(bytes);
+    float* own = map.data() + start;
+    for (std::size_t n = 0; n < voters.size(); ++n) {
+      Index3 corner;
+      for (int axis = 0; axis < 3; ++axis) corner[axis] = voters[n][axis] - patch[axis] / 2;
+      const int low = std::max(first - corner[2], 0), high = std::min(end - corner[2], patch[2]);
+      if (low >= high) continue;
+      std::fill(counts.begin(), counts.end(), 0);
+      float trees = 0;
+      for (std::size_t at = n; at < leaves.size(); at += voters.size(), ++trees) {
+        const std::uint8_t* bits = &forest.leaves.patches[leaves[at] * bytes];
+        for (std::size_t byte = 0; byte < bytes; ++byte) counts[byte] += kSpreadBits[bits[byte]];
+      }
+      const auto* count =
+          reinterpret_cast<const std::uint8_t*>(counts.data()) + flat_index(patch, 0, 0, low);
+      for (int k = low; k < high; ++k) {
+        for (int j = 0; j < patch[1]; ++j) {
+          const auto row = flat_index(size, corner[0], corner[1] + j, corner[2] + k) - start;
+          for (int i = 0; i < patch[0]; ++i) {
+            own[row + i] += *count++;
+            covers[row + i] += trees;
+          }
         }
       }
     }
-  }
-  for (std::size_t i = 0; i < map.size(); ++i) map[i] /= std::max(covers[i], 1.0f);
+    for (std::size_t i = 0; i < covers.size(); ++i) own[i] /= std::max(covers[i], 1.0f);
+  });
   return map;
 }
 

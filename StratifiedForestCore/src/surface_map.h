@@ -10,7 +10,7 @@ namespace forest {
 // `leaves` is [tree][voter]. A forest without patches marks each voter with its leaves' share of
 // surface samples.
 std::vector<float> surface_map(const Forest& forest, const std::vector<std::int32_t>& leaves,
-                               const std::vector<Index3>& voters, const Index3& size);
+                               const std::vector<Index3>& voters, const Index3& size, int threads);
 
 // Per voter, that share.
 std::vector<float> surface_shares(const Forest& forest, const std::vector<std::int32_t>& leaves,

@@ -10,3 +10,16 @@
 #else
 #define VECTORISED
 #endif
+
+// GCC would unroll a short loop first, and then fail to vectorise it.
+#if defined(__GNUC__) && !defined(__clang__)
+#define KEEP_LOOP _Pragma("GCC unroll 2")
+#else
+#define KEEP_LOOP
+#endif
+
+inline void prefetch([[maybe_unused]] const void* address) {
+#ifdef __GNUC__
+  __builtin_prefetch(address);
+#endif
+}

@@ -6,6 +6,7 @@ import numpy as np
 
 from landmark_detector.anatomy import Anatomy
 from landmark_detector.evidence import Evidence
+from landmark_detector.geometry import affine
 from landmark_detector.scan import Scan
 from landmark_detector.view import Lens, Region, View
 from stratified_forest.arrays import Array
@@ -70,8 +71,9 @@ class Job:
     def view(self, region: Region, lens: Lens) -> View:
         return View(self.scan, region, lens, self.anatomy, self.threads)
 
-    def whole_scan(self) -> Region:
-        return Region.around(self.anatomy.scan_pose(self.scan), self.scan.grid.corners_lps_mm)
+    def whole_scan(self, size: float = 1.0) -> Region:
+        pose = self.anatomy.scan_pose(self.scan) @ affine(np.diag(self.anatomy.scales(size)))
+        return Region.around(pose, self.scan.grid.corners_lps_mm)
 
 
 @dataclass(frozen=True)

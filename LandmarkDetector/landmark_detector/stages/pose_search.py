@@ -16,9 +16,12 @@ from stratified_forest.arrays import Array, check_array, require
 _LEAST_FOREGROUND = 0.2
 _PEAKS_PER_ROTATION = 10
 _MOST_PROPOSALS = 200
+_THOROUGH = 3  # times as many of both
 _SECOND_LOOKS = 24
 _MIRRORED_LOG_ODDS = -1.5  # most headers are right
 _NEIGHBOURS = np.vstack([np.zeros(3), np.eye(3), -np.eye(3)]).astype(np.int32)
+_CONVINCING_LOG_ODDS = 1.0
+_SIZES = (0.8, 1.0, 1.2)
 _NOTHING_PROPOSED = -20.0  # log-odds
 _MAX_BALLOTS = 20_000_000
 _MAX_ROTATIONS = 20_000
@@ -48,7 +51,7 @@ class Proposer:
         """Every variant of every rotation."""
         return (self.rotations[:, None] @ self.blind_to).reshape(-1, 3, 3)
 
-    def propose(self, job: Job, view: View) -> tuple[Array, Array]:
+    def propose(self, job: Job, view: View, effort: int = 1) -> tuple[Array, Array]:
         """Numbers of `turns` and centre voxels, most voted for first."""
         channels = self.lens.channels
         voters = view.voters(np.ceil(3 / channels.spacing).astype(int))
@@ -60,20 +63,24 @@ class Proposer:
             (self.forest, Question(voters, frame, job.fold))
             for frame in channels.frame @ self.rotations
         ]
-        voting = Voting(1.5 / channels.spacing, _LEAST_FOREGROUND, peak_count=_PEAKS_PER_ROTATION)
+        peak_count = effort * _PEAKS_PER_ROTATION
+        voting = Voting(1.5 / channels.spacing, _LEAST_FOREGROUND, peak_count=peak_count)
         answers = detect(view.planes, queries, voting, job.threads)
         heights = np.concatenate([answer.heights for answer in answers])
-        best = np.argsort(-heights, kind="stable")[:_MOST_PROPOSALS]
+        best = np.argsort(-heights, kind="stable")[: effort * _MOST_PROPOSALS]
         best = best[heights[best] > 0]
         centres = np.concatenate([answer.peaks for answer in answers])[best]
         variants = len(self.blind_to)
-        turns = (best // _PEAKS_PER_ROTATION * variants)[:, None] + np.arange(variants)
+        turns = (best // peak_count * variants)[:, None] + np.arange(variants)
         return turns.ravel(), np.repeat(view.nearest_voters(centres), variants, axis=0)
 
 
 @dataclass(frozen=True, eq=False)
 class PoseSearch:
-    """Many cheap proposals, ranked by a classifier that was trained on the proposer's mistakes."""
+    """Many cheap proposals, ranked by a classifier that was trained on the proposer's mistakes.
+
+    If none convinces, it searches again, for more proposals and at other sizes.
+    """
 
     proposer: Proposer
     judge: BoostedForest
@@ -88,25 +95,34 @@ class PoseSearch:
         )
 
     def run(self, job: Job, candidates: list[Candidate]) -> list[Candidate]:
-        view = job.view(job.whole_scan(), self.proposer.lens)
+        found = self._search(job, 1.0, 1)
+        if max((candidate.score for candidate in found), default=-np.inf) < _CONVINCING_LOG_ODDS:
+            found = [own for size in _SIZES for own in self._search(job, size, _THOROUGH)]
+        if not found:
+            return [replace(candidate, score=_NOTHING_PROPOSED) for candidate in candidates]
+        return self.beam.narrow(_distinct(found, job.anatomy))
+
+    def _search(self, job: Job, size: float, effort: int) -> list[Candidate]:
+        view = job.view(job.whole_scan(size), self.proposer.lens)
         has_pins = not np.isnan(job.pins()).all()
         turns, centres = (
-            self._through_pins(job, view) if has_pins else self.proposer.propose(job, view)
+            self._through_pins(job, view) if has_pins else self.proposer.propose(job, view, effort)
         )
         if not len(turns):
-            return [replace(candidate, score=_NOTHING_PROPOSED) for candidate in candidates]
-        best = np.argsort(-self._log_odds(job, view, turns, centres), kind="stable")[:_SECOND_LOOKS]
+            return []
+        # One member of the judge is enough for a first look.
+        glances = self._log_odds(replace(job, fold=job.fold or 0), view, turns, centres)
+        best = np.argsort(-glances, kind="stable")[:_SECOND_LOOKS]
         turns, centres = turns[best], centres[best]
         around = view.nearest_voters((centres[:, None] + _NEIGHBOURS).reshape(-1, 3))
         log_odds = self._log_odds(job, view, np.repeat(turns, len(_NEIGHBOURS)), around)
         axes = view.pose[:3, :3] @ self.proposer.turns[turns]
         scores = log_odds.reshape(len(turns), -1).mean(axis=1)
         scores[np.linalg.det(axes) < 0] += _MIRRORED_LOG_ODDS
-        found = [
+        return [
             Candidate.at(affine(turn, centre), job.anatomy, score)
             for turn, centre, score in zip(axes, view.to_lps(centres), scores.tolist(), strict=True)
         ]
-        return self.beam.narrow(_distinct(found, job.anatomy))
 
     def _through_pins(self, job: Job, view: View) -> tuple[Array, Array]:
         """For each turn, the centres that put the mean shape at or near the pins."""

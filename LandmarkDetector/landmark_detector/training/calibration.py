@@ -17,8 +17,7 @@ from landmark_detector.stages.candidate import Candidate, Job
 from landmark_detector.training.examples import Example
 from stratified_forest.arrays import Array
 
-# New scans differ from the training set more than its own subjects do from each other.
-_COVERAGE = 0.925
+_COVERAGE = 0.9
 _DOUBTED_POINTS = 0.05
 _PIN_TRIALS = 400
 _LEAST_MEASURED = 15

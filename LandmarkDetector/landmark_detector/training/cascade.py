@@ -13,6 +13,7 @@ from landmark_detector.stages.candidate import Candidate, Job
 from landmark_detector.stages.pipeline import Stage
 from landmark_detector.training.augmentation import augment
 from landmark_detector.training.examples import Example
+from landmark_detector.training.grafting import Grafter
 from landmark_detector.training.lenses import Optics
 from landmark_detector.training.sample_table import SampleTable
 from landmark_detector.training.settings import Settings
@@ -53,6 +54,7 @@ class Cascade:
         # All forests share the folds, so that a subject can be left out of every stage at once.
         self._folds = _draw_folds(examples, self.rng)
         self._seed = settings.seed
+        self._grafter = Grafter(examples, anatomy, self._folds)
         self._symmetry = find_symmetry(anatomy)
         if self._symmetry:
             progress.note(
@@ -119,7 +121,8 @@ class Cascade:
         if self._symmetry and number // len(self.examples) % 2:
             example = self._symmetry.mirror(example, self.anatomy)
         if number >= len(self.examples):
-            example = augment(example, self.anatomy, np.random.default_rng([self._seed, 1, number]))
+            own = np.random.default_rng([self._seed, 1, number])
+            example = augment(self._grafter.lengthen(example, own), self.anatomy, own)
         candidate = self._candidates.get(number)
         if candidate is None:
             candidate = Candidate.at(self.anatomy.scan_pose(example.scan), self.anatomy)

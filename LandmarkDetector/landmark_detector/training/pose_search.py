@@ -20,6 +20,7 @@ from stratified_forest.arrays import Array
 _STEP_DEGREES = 30
 _WRONG_DEGREES = 50
 _WRONG_TURNS = 6
+_FEW_ROTATIONS = 100
 _BEAM = Beam(most=5, score_gap=4.0)
 
 
@@ -70,9 +71,11 @@ def _train_proposer(cascade: Cascade, optics: Optics) -> Proposer:
 
     for part in cascade.visit("Pose search: sampling", teach):
         table.add(part)
-    cascade.progress.start("Pose search: growing trees", settings.trees)
+    # Every tree is asked in every rotation.
+    trees = settings.trees if len(rotations) <= _FEW_ROTATIONS else FOLDS
+    cascade.progress.start("Pose search: growing trees", trees)
     plan = cascade.plan(probes, optics, settings.growth)
-    forest = train_forest(table.samples(), plan, settings.trees)
+    forest = train_forest(table.samples(), plan, trees)
     return Proposer(lens, forest, rotations.astype(np.float32), blind_to)
 
 

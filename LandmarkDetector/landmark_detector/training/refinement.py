@@ -1,5 +1,7 @@
 """Training a round of local forests."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from landmark_detector.stages.candidate import Beam
@@ -10,7 +12,8 @@ from landmark_detector.training.sample_table import ImageSamples, draw
 from landmark_detector.view import ball
 from stratified_forest import train_forest
 
-_MAX_SAMPLES = 2_000_000  # over all landmarks, which bounds the memory
+# Over all landmarks; they bound the memory and the model's size.
+_MAX_SAMPLES, _MAX_LEAVES = 2_700_000, 400_000
 _DENSE_RADIUS = 5
 _BEAM = Beam(most=1)
 
@@ -24,6 +27,8 @@ def train_refinement(cascade: Cascade, optics: Optics, name: str) -> Refinement:
     layout = LocalLayout(lens, offsets, settings.bandwidth)
     landmarks = len(cascade.anatomy.mean_shape_mm)
     samples = min(settings.samples, _MAX_SAMPLES // landmarks)
+    leaves = min(settings.growth.max_leaves, _MAX_LEAVES // (landmarks * settings.trees))
+    growth = replace(settings.growth, max_leaves=max(leaves, 1))
     probes = [optics.draw_probes(cascade.rng) for _ in range(landmarks)]
     tables = [cascade.table(samples, settings.probes) for _ in probes]
 
@@ -44,7 +49,7 @@ def train_refinement(cascade: Cascade, optics: Optics, name: str) -> Refinement:
             table.add(part)
     cascade.progress.start(f"{name}: growing trees", settings.trees * landmarks)
     forests = [
-        train_forest(t.samples(), cascade.plan(p, optics, settings.growth), settings.trees)
+        train_forest(t.samples(), cascade.plan(p, optics, growth), settings.trees)
         for t, p in zip(tables, probes, strict=True)
     ]
     stage = Refinement(layout, tuple(forests), _BEAM)

@@ -80,9 +80,8 @@ _BOOSTED_GROWTH = Growth(max_depth=5, max_leaves=32, min_leaf_samples=10)
 _SEARCH = ForestSettings(
     detail=7.5,
     reach=16,
-    samples=500_000,
-    growth=Growth((0.7, 0.3, 0.0), max_leaves=3000),
-    trees=4,
+    samples=800_000,
+    growth=Growth((0.7, 0.3, 0.0), max_leaves=4000),
     voter_radius=6,
 )
 _JUDGE = replace(
@@ -108,16 +107,14 @@ _SHAPE = ForestSettings(
 _LOCAL = ForestSettings(
     detail=20,
     reach=13,
-    samples=150_000,
-    growth=Growth(_REGRESS, max_leaves=2000),
+    samples=450_000,
+    growth=Growth(_REGRESS, max_leaves=4500, features_per_node=192),
     probes=700,
     trees=12,
-    voter_radius=9,
+    voter_radius=8,
 )
-_FINE = replace(
-    _LOCAL, detail=35, reach=11, voter_radius=5, trees=8, growth=Growth(_REGRESS, max_leaves=1600)
-)
-_FINEST = replace(_FINE, detail=55, reach=8, voter_radius=3.5)
+_FINE = replace(_LOCAL, detail=35, reach=12, voter_radius=5, bandwidth=2)
+_FINEST = replace(_LOCAL, detail=55, reach=7, voter_radius=3)
 
 
 @dataclass(frozen=True)
@@ -138,10 +135,10 @@ class Settings:
     pictorial: PictorialSettings = field(default_factory=PictorialSettings)
     shape_regressions: tuple[ForestSettings, ...] = (_SHAPE, _SHAPE)
     refinements: tuple[ForestSettings, ...] = (_LOCAL, _FINE, _FINEST)
-    """A round is left out if the one before looked closely and the scans show nothing finer."""
-    episodes: int = 2400
+    """Each is followed by a fusion. From the third on, the scans must show finer detail."""
+    episodes: int = 3000
     """How many augmented scans to train on, at least one of each case."""
-    most_copies: int = 18
+    most_copies: int = 32
     """Of any one case: with few cases, more copies teach little more."""
     frame_kind: FrameKind | None = None
     """None chooses from the scans."""

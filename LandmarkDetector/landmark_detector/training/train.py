@@ -30,7 +30,7 @@ from landmark_detector.training.shape_regression import train_shape_regression
 _CALIBRATION_EPISODES = 1200
 _DENSE_COPIES = 2  # of each case, where every episode must be matched densely
 _LARGE_SCAN_VOXELS = 15_000_000
-_FINER, _CLOSE = 0.8, 0.5
+_FINER = 0.8
 _BLANK_DETAIL = 30  # steps per radius of the anatomy, when looking for blanks
 
 
@@ -160,15 +160,13 @@ def _train_stages(
     for number, forest in enumerate(settings.shape_regressions, 1):
         optics = design_optics(forest, anatomy, finest_mm)
         stages.append(train_shape_regression(cascade, optics, f"Shape regression {number}"))
-    unit_mm = voter_radius_mm = math.inf
+    unit_mm = math.inf
     for number, forest in enumerate(settings.refinements, 1):
         optics = design_optics(forest, anatomy, finest_mm)
-        if optics.lens.unit_mm < _FINER * unit_mm or voter_radius_mm > _CLOSE * anatomy.radius_mm:
+        if number <= 2 or optics.lens.unit_mm < _FINER * unit_mm:
             stages.append(train_refinement(cascade, optics, f"Local forests {number}"))
+            stages.append(train_fusion(cascade))
             unit_mm = optics.lens.unit_mm
-            voter_radius_mm = forest.voter_radius * unit_mm
-    if settings.refinements:
-        stages.append(train_fusion(cascade))
     return stages, record
 
 
