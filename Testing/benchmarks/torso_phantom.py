@@ -4,15 +4,12 @@ python Testing/benchmarks/torso_phantom.py
 """
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from timing import command
 
 import landmark_detector as ld
 from landmark_detector.files.markups import read_markups
@@ -67,26 +64,14 @@ def prepare(folder):
 def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        # In a process of its own, since a child's peak memory starts from its parent's.
-        subprocess.run([sys.executable, __file__, folder], check=True)
-        command = [
-            sys.executable,
-            "-m",
-            "landmark_detector",
-            "detect",
-            folder / "test" / "torso100.nrrd",
-        ]
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            [*command, "--model", folder / "torso.ldmodel", "--output", folder]
-        )
-        usage = os.wait4(process.pid, 0)[2]
-        seconds, gigabytes = time.perf_counter() - start, usage.ru_maxrss / 2**20
-        print(f"Whole command: {seconds:.1f} s, peak {gigabytes:.2f} GB")
+        prepare(folder)
+        scan, model = folder / "test" / "torso100.nrrd", folder / "torso.ldmodel"
+        figures = command("detect", scan, "--model", model, "--output", folder)
+        print("Whole command: {:.1f} s, peak {:.0f} MB".format(*figures))
         found, truth = (read_markups(f / "torso100.mrk.json") for f in (folder, folder / "test"))
         errors = [np.linalg.norm(point - truth[label]) for label, point in found.items()]
         print(f"{len(found)} of {PARTS} parts; the largest error is {max(errors):.2f} mm")
 
 
 if __name__ == "__main__":
-    prepare(Path(sys.argv[1])) if len(sys.argv) > 1 else main()
+    main()
