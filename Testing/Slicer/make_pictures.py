@@ -68,6 +68,17 @@ def main(folder):
     app.scene.Clear()
     add_turned_cases(folder / "hearts", 5)
     app.scene.Clear()
+    atlas = app.open_module("LandmarkAtlas")
+    ui = atlas.panel.ui
+    load_demo("cardiac-sax")
+    atlas.panel.load(folder / "hearts" / "images" / "case 4.nrrd", selector=ui.movingSelector)
+    click(ui.measureButton)
+    choose(ui.kindBox, "Similarity")
+    click(ui.registerButton)
+    click(ui.planesButton)
+    save(atlas, "atlas")
+
+    app.scene.Clear()
     trainer = app.open_module("LandmarkTrainer")
     ui = trainer.panel.ui
     load_demo("cardiac-sax")
