@@ -1,8 +1,10 @@
 """A scan in world space."""
 
 import math
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from itertools import permutations
 
 import numpy as np
@@ -121,6 +123,12 @@ class Frames:
             voxels = np.moveaxis(voxels, -1, 0)
         volumes = voxels.reshape(-1, *size[2::-1])
         return cls(tuple(Scan.from_array(volume, index_to_lps_of(image)) for volume in volumes))
+
+    @property
+    def digest(self) -> int:
+        """Tells scans apart by their voxels and their place."""
+        digest = zlib.crc32((self.scans[0].grid.index_to_lps.round(2) + 0).data)
+        return reduce(lambda digest, scan: zlib.crc32(scan.voxels.data, digest), self.scans, digest)
 
     def only(self) -> Scan:
         if len(self.scans) > 1:

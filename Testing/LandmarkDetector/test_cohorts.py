@@ -14,7 +14,7 @@ import SimpleITK as sitk
 from distributed import LocalCluster
 
 import landmark_detector as ld
-from dicom_files import save, write_series
+from dicom_files import save, write_enhanced, write_series
 from landmark_detector.cohort.folder import OutputFolder
 from landmark_detector.cohort.sources import find_sources, name_cases
 from phantoms import Recorder, phantom
@@ -74,7 +74,7 @@ def test_cases_are_found_and_named_apart(tmp_path):
     save(tmp_path / "one" / "stray" / "image", volume[0, 0], StudyInstanceUID="2.25.9")
     write_series(tmp_path / "two", volume, np.eye(4), StudyInstanceUID="2.25.8")
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
-    cases = name_cases(find_sources([tmp_path], tmp_path / "out"), lambda *_: True)
+    cases = name_cases(find_sources([tmp_path], tmp_path / "out"))
     assert set(cases) == {"a_scan", "b_Scan", "b_x_mha", "b_x_nii", "y", "one", "two"}
     for copy in ("first", "second"):
         shutil.copytree(tmp_path / "two", tmp_path / "copies" / copy)
@@ -212,3 +212,40 @@ def test_dask_gives_the_same_files_though_a_worker_is_killed(
         )
     assert not (summary.failures or victims)
     assert contents(tmp_path) == unbroken
+
+
+def test_a_case_keeps_its_name_and_edits_when_it_moves_and_others_join(stack_model_file, tmp_path):
+    def run(folder, **options):
+        summary = ld.detect_cohort(stack_model_file, [folder], out, pictures=False, **options)
+        return summary.failures, {
+            r.case: Path(r.source).parent.name for r in OutputFolder(out).records()
+        }
+
+    out = tmp_path / "out"
+    for seed, name in enumerate(("first/a", "later/b")):
+        (tmp_path / name).mkdir(parents=True)
+        sitk.WriteImage(phantom(seed)[0], tmp_path / name / "scan.nii")
+    run(tmp_path / "first")
+    document = json.loads((out / "scan.mrk.json").read_text())
+    one, other = document["markups"][0]["controlPoints"][:2]
+    one["label"], other["label"] = other["label"], one["label"]
+    (out / "scan.mrk.json").write_text(json.dumps(document))
+    shutil.move(tmp_path / "first/a", tmp_path / "moved")
+    # Another scan of the same name and size is not taken for the one that has gone.
+    assert run(tmp_path / "later") == ({}, {"b_scan": "b", "scan": "a"})
+    os.utime(tmp_path / "moved/scan.nii", (0, 0))
+    assert run(tmp_path, maps=True) == ({}, {"b_scan": "b", "scan": "moved"})
+    assert json.loads((out / "scan.mrk.json").read_text()) == document
+    (tmp_path / "later/b/scan.nii").write_bytes(b"damaged")
+    assert list(run(tmp_path)[0]) == ["b_scan"]
+    assert "b_scan" not in (out / "landmarks.csv").read_text()
+
+
+def test_a_folder_per_slice_and_a_file_per_patient_are_cases(tmp_path):
+    volume = np.zeros((1, 4, 4, 4))
+    write_series(tmp_path / "sliced", volume, np.eye(4), per_slice=True)
+    for n in "12":
+        write_enhanced(
+            tmp_path / "flat" / f"{n}.dcm", volume, np.eye(4), StudyInstanceUID=f"2.25.{n}"
+        )
+    assert set(name_cases(find_sources([tmp_path], tmp_path / "out"))) == {"1", "2", "sliced"}

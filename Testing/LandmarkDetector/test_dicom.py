@@ -122,7 +122,7 @@ def test_two_patients_are_never_chosen_between_silently(tmp_path):
 def test_a_missing_slice_moves_no_other_and_is_reported(lost, fault, tmp_path):
     values = voxels().astype(float)
     path = write_series(tmp_path, values, SHORT_AXIS)[0][lost]
-    path.write_bytes(path.read_bytes()[: 420 * (fault == "damaged")])
+    path.unlink() if fault == "deleted" else path.write_bytes(path.read_bytes()[:420])
     values[0, lost] = (values[0, lost - 1] + values[0, lost + 1]) / 2
     frames = read_frames(tmp_path)
     assert_holds(frames, values, SHORT_AXIS)
@@ -207,3 +207,46 @@ def test_the_published_torso_ct_equals_simpleitks_reading(real_data):
     expected = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder)))
     expected = Scan.from_image(expected)
     assert_holds(read_frames(folder), [expected.voxels], expected.grid.index_to_lps)
+
+
+def flat_cine(frames, slices, value, first_mm=0.0, pixel_mm=1.0):
+    to_lps = np.diag([pixel_mm, pixel_mm, 8, 1.0])
+    to_lps[2, 3] = first_mm
+    return np.full((frames, slices, 6, 6), value), to_lps
+
+
+def test_a_retake_with_other_times_replaces_the_whole_slice(tmp_path):
+    write_series(tmp_path, *flat_cine(10, 6, 1))
+    for frame in range(10):
+        fields = geometry(flat_cine(1, 1, 0)[1], 4) | {"TriggerTime": 42 * frame}
+        save(tmp_path / f"again{frame}", np.full((6, 6), 2), InstanceNumber=200 + frame, **fields)
+    assert [scan.voxels[:, 0, 0].tolist() for scan in read_frames(tmp_path).scans] == [
+        [1, 1, 1, 1, 2, 1]
+    ] * 10
+
+
+def test_other_sequences_are_not_mixed_in_and_what_is_left_out_is_told(tmp_path):
+    paths = write_series(tmp_path, *flat_cine(4, 6, 1), 1, SequenceName="tfi2d1_12")
+    write_series(tmp_path, *flat_cine(4, 1, 1, 48), 2, SequenceName="tfi2d1_14")
+    write_series(tmp_path, *flat_cine(4, 3, 7, 8), 3, SequenceName="tag")
+    write_series(tmp_path, *flat_cine(4, 1, 1, 56, 1.05), 4, SequenceName="tfi2d1_14")
+    paths[0][0].with_name("empty").touch()
+    scan = read_frames(tmp_path).scans[0]
+    assert scan.voxels[:, 0, 0].tolist() == [1] * 7
+    assert "another size" in scan.notes[1]
+    assert "damaged" in scan.notes[2]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        lambda n: {"Modality": "CT", "AcquisitionNumber": n},
+        lambda n: {"ImageType": ["ORIGINAL", "PRIMARY", "WF"[n]]},
+    ],
+)
+def test_two_passes_in_one_series_are_offered_apart(fields, tmp_path):
+    for n in (0, 1):
+        write_series(tmp_path / str(n), *flat_cine(1, 6, n + 1, 4 * n), **fields(n))
+    with pytest.raises(LandmarkError, match="several series fit"):
+        read_frames(tmp_path)
+    assert set(read_frames(tmp_path, series="1.2").only().voxels.ravel()) == {2}

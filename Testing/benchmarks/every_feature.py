@@ -15,13 +15,14 @@ import SimpleITK as sitk
 from threadpoolctl import threadpool_limits
 from timing import command, seconds
 
-sys.path[:0] = [str(Path(__file__).parents[1]), str(Path(__file__).parents[1] / "Slicer")]
+sys.path.insert(0, str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[1] / "Slicer"))
 import landmark_detector as ld
 from landmark_detector.scan import to_image
 from panel_speed import Panels
 from phantoms import write_points
 
-MODEL, EFFORT = "cardiac-sax", 0.1
+MODEL, EFFORT = "cardiac-sax", 0.05
 FRAMES, CASES = 20, 8
 
 

@@ -36,7 +36,7 @@ SETTINGS = {
 
 
 def aligned(cases, folder):
-    """Each case on the first one's grid, with the map back. That grid is lengthened to hold them."""
+    """Each case on the first one's grid, lengthened, with the map back and whether it fits."""
     reference, carried = cases[0].read_scan(), {}
     padded = sitk.ConstantPad(to_image(reference.voxels, reference.grid), (0, 0, 3), (0, 0, 3))
     grid = Scan.from_image(padded).grid
@@ -56,7 +56,7 @@ def aligned(cases, folder):
 
 
 def regularised(result, shapes):
-    """Of each Hough map's peaks, the set that best fits the training distances between landmarks."""
+    """Of each Hough map's peaks, the set that best fits the usual distances between points."""
     evidence, count = result.evidence, shapes.shape[1]
     places, costs = [], []
     for landmark in range(count):
@@ -107,9 +107,7 @@ def report(scores, labels, subjects):
     insertions = [n for n, label in enumerate(labels) if "insertion" in label]
     errors = {name: np.linalg.norm([s[0] for s in own], axis=2) for name, own in scores.items()}
     by_subject = {name: np.bincount(subjects, own.mean(axis=1)) for name, own in errors.items()}
-    print(
-        "| Method | Mean | Median | Centre | x | y | z | Insertions, in plane | Rotation | Size | p |"
-    )
+    print("| Method | Mean | Median | Centre | x | y | z | Insertions | Rotation | Size | p |")
     for name, own in scores.items():
         offsets, turns, sizes = map(np.array, zip(*own, strict=True))
         millimetres = [

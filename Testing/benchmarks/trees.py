@@ -91,9 +91,7 @@ def main(folder):
                 tree.apply(asked)
         ratios = np.diff([start, trained, time.perf_counter()]) / ours
         leaves = sum(tree.get_n_leaves() for tree in trees)
-        print(
-            f"{kind.__name__}, {leaves} leaves: ours trains {ratios[0]:.1f} and traverses {ratios[1]:.1f} times as fast"
-        )
+        print(f"{kind.__name__}, {leaves} leaves:", *(f"{r:.1f} times as long" for r in ratios))
 
 
 if __name__ == "__main__":

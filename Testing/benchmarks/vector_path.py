@@ -57,9 +57,7 @@ def main(data):
     for name in SETS:
         (fast, ours), (slow, theirs) = (own[name] for own in figures)
         answers = "identical" if ours == theirs else "DIFFERENT"
-        print(
-            f"{name}: {1e3 * fast:.0f} ms against {1e3 * slow:.0f}, {slow / fast:.2f} times; {answers}"
-        )
+        print(f"{name}: {1e3 * fast:.0f} ms, {slow / fast:.2f} times as fast; {answers}")
 
 
 if __name__ == "__main__":

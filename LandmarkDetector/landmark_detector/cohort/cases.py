@@ -41,6 +41,7 @@ class Record:
     case: str
     source: str
     stamp: list[int]
+    digest: int
     series: str | None
     has_maps: bool
     has_picture: bool
@@ -69,7 +70,7 @@ class Outcome:
     order: Order
     record: Record | None = None
     files: dict[str, bytes] = field(default_factory=dict)
-    pins: list[tuple[Landmark, ...]] = field(default_factory=list)
+    frames: list[tuple[Landmark, ...]] = field(default_factory=list)
     error: str = ""
 
 
@@ -99,6 +100,7 @@ def process(model: Model, order: Order, threads: int) -> Outcome:
         order.case,
         order.source,
         order.stamp,
+        Frames(tuple(frame.scan for frame in cine.frames)).digest,
         order.series,
         has_maps=order.maps,
         has_picture=order.picture,
@@ -109,7 +111,7 @@ def process(model: Model, order: Order, threads: int) -> Outcome:
         doubt=round(float(np.mean([_doubt(frame, model) for frame in cine.frames])), 5),
         files=sorted(files),
     )
-    return Outcome(order, record, files, [frame.pins for frame in cine.frames])
+    return Outcome(order, record, files, [frame.landmarks for frame in cine.frames])
 
 
 def detect_in_file(

@@ -8,7 +8,8 @@ import hashlib
 import json
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from landmark_detector.errors import LandmarkError
 from landmark_detector.files.atomic import PARTIAL, staged_files, write_files
 from landmark_detector.files.markups import markups_text, read_landmarks
 from landmark_detector.files.records import from_record, to_record
+from landmark_detector.files.scans import read_frames
 from landmark_detector.files.tables import (
     LANDMARK_COLUMNS,
     MEASUREMENT_COLUMNS,
@@ -72,14 +74,21 @@ class OutputFolder:
     def worst_first(self) -> list[Record]:
         return sorted(self.records(), key=lambda record: -record.doubt)
 
-    def is_free(self, case: str, source: Path, stamp: list[int]) -> bool:
-        """Whether a name is unused, or used for this scan, which may have moved."""
-        record = self.record(case)
-        if record is None or record.source == str(source):
-            return True
-        return (
-            record.case == case and record.stamp[0] == stamp[0] and not Path(record.source).exists()
-        )
+    def known(self, stamps: Mapping[Path, list[int]]) -> dict[Path, Record]:
+        """The records of these scans, also of those that have moved."""
+        known, strays = {}, defaultdict(list)
+        above = {folder for source in stamps for folder in source.parents}
+        for record in self.records():
+            if (source := Path(record.source)) in stamps:
+                known[source] = record
+            elif source in above or not source.exists():
+                strays[record.stamp[0]].append(record)
+        for source in (s for s in stamps if s not in known and strays.get(stamps[s][0])):
+            alike = strays[stamps[source][0]]
+            digests = {series: _digest(source, series) for series in {own.series for own in alike}}
+            if record_of := [own for own in alike if own.digest == digests[own.series]]:
+                known[source] = alike.pop(alike.index(record_of[0]))
+        return known
 
     def is_done(self, order: Order) -> bool:
         record = self.record(order.case)
@@ -87,7 +96,7 @@ class OutputFolder:
             record
             and not order.pins
             and (record.source, record.stamp) == (order.source, order.stamp)
-            and order.series in (None, record.series)
+            and order.series == record.series
             and (record.has_maps or not order.maps)
             and (record.has_picture or not order.picture)
             and all((self.folder / name).exists() for name in record.files)
@@ -98,14 +107,14 @@ class OutputFolder:
         record, files = outcome.record, dict(outcome.files)
         assert record is not None
         older = self.record(record.case)
-        is_same_scan = older is not None and _is_same_scan(older, record)
-        pins_by_file = dict(zip(record.markups, outcome.pins, strict=True))
+        is_same_scan = older is not None and older.digest == record.digest
+        by_file = dict(zip(record.markups, outcome.frames, strict=True))
         for name in {*record.markups, *(older.markups if older else ())}:
-            if not self._would_lose_pins(self.folder / name, pins_by_file.get(name, ())):
+            if not _would_lose_edits(self.folder / name, by_file.get(name), outcome.frames[0]):
                 continue
             if outcome.order.pins or not is_same_scan:
                 raise LandmarkError(
-                    f"{self.folder / name} holds points that were placed or moved by someone; "
+                    f"{self.folder / name} holds points that someone has placed, moved or renamed; "
                     "keep them with --pins, or choose another folder"
                 )
             del files[name]
@@ -135,12 +144,12 @@ class OutputFolder:
         frames = (read_landmarks(self.folder / name) for name in record.markups)
         return all(point.pinned for landmarks in frames for point in landmarks)
 
-    def write_tables(self) -> list[str]:
+    def write_tables(self, outdated: Collection[str] = ()) -> list[str]:
         """Returns what was wrong with any markups that had to be left out."""
         faults: dict[str, None] = {}
 
         def frames() -> Iterator[tuple[str, int, tuple[Landmark, ...]]]:
-            for record in self.records():
+            for record in (own for own in self.records() if own.case not in outdated):
                 try:
                     yield from (
                         (record.case, *frame) for frame in enumerate(self.landmarks(record))
@@ -193,12 +202,6 @@ class OutputFolder:
         if path.exists() and path.stat().st_mtime < self._opened:
             shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(True)
 
-    def _would_lose_pins(self, path: Path, kept: Iterable[Landmark]) -> bool:
-        there = [point for point in read_landmarks(path) if point.pinned] if path.exists() else []
-        return not {(p.label, p.position_lps_mm) for p in there} <= {
-            (p.label, p.position_lps_mm) for p in kept
-        }
-
     def _record_path(self, case: str) -> Path:
         return self._state / "cases" / f"{case.casefold()}.json"
 
@@ -227,11 +230,19 @@ class OutputFolder:
         return dict(fields)
 
 
-def _is_same_scan(older: Record, newer: Record) -> bool:
-    """A scan that has been moved keeps its size, but not always its time."""
-    compared = 2 if older.source == newer.source else 1
-    return (older.stamp[:compared], older.markups, older.series) == (
-        newer.stamp[:compared],
-        newer.markups,
-        newer.series,
+def _digest(source: Path, series: str | None) -> int | None:
+    try:
+        return read_frames(source, series=series).digest
+    except LandmarkError:
+        return None
+
+
+def _would_lose_edits(path: Path, new: Sequence[Landmark] | None, like: Sequence[Landmark]) -> bool:
+    """Whether someone has pinned, renamed or deleted a point in a way that the new ones undo."""
+    if not path.exists():
+        return False
+    there = read_landmarks(path)
+    pins, kept = (
+        {(p.label, p.position_lps_mm) for p in own if p.pinned} for own in (there, new or ())
     )
+    return [p.label for p in there] != [p.label for p in like] or not pins <= kept

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from landmark_detector.cohort.cases import Record
 from landmark_detector.cohort.folder import OutputFolder
-from landmark_detector.cohort.sources import stamp_of
 from landmark_detector.dataset import add_case
 from landmark_detector.errors import LandmarkError
 from landmark_detector.files.scans import read_frames
@@ -16,10 +15,12 @@ from landmark_detector.scan import Frames
 
 def frames_of(record: Record) -> Frames:
     """The scan that the points were found in."""
-    source = Path(record.source)
-    if source.exists() and stamp_of(source)[0] != record.stamp[0]:
-        raise LandmarkError(f"{source} has changed since its points were found; detect again")
-    return read_frames(source, series=record.series)
+    frames = read_frames(record.source, series=record.series)
+    if frames.digest != record.digest:
+        raise LandmarkError(
+            f"{record.source} has changed since its points were found; detect again"
+        )
+    return frames
 
 
 def add_reviewed(

@@ -51,9 +51,10 @@ def detect_cohort(
         str(model if is_built_in else Path(model).resolve()), model_bytes, loaded.measurements
     )
     stamps = {source: stamp_of(source) for source in find_sources(map(Path, scans), folder.folder)}
-    cases = name_cases(
-        list(stamps), lambda name, source: folder.is_free(name, source, stamps[source])
-    )
+    known = folder.known(stamps)
+    new = name_cases([s for s in stamps if s not in known], lambda name: not folder.record(name))
+    names = {s: record.case for s, record in known.items()} | {s: name for name, s in new.items()}
+    cases = {names[source]: source for source in stamps}
     if pins and len(cases) > 1:
         raise LandmarkError("--pins holds one scan's points, so give one scan")
     orders = [
@@ -61,7 +62,7 @@ def detect_cohort(
             case,
             str(source),
             stamps[source],
-            series,
+            series or (known[source].series if source in known else None),
             str(Path(pins).absolute()) if pins else None,
             maps,
             pictures,
@@ -84,7 +85,8 @@ def detect_cohort(
     finally:
         if folder.model_name:
             summary.failures = dict(sorted(summary.failures.items()))
-            _finish(folder, summary, pictures, progress)
+            changed = {r.case for s, r in known.items() if r.stamp != stamps[s]}
+            _finish(folder, summary, changed & summary.failures.keys(), pictures, progress)
     return summary
 
 
@@ -113,8 +115,10 @@ def _store(folder: OutputFolder, outcome: Outcome) -> str:
     return ""
 
 
-def _finish(folder: OutputFolder, summary: CohortSummary, page: bool, progress: Progress) -> None:
-    for fault in folder.write_tables():
+def _finish(
+    folder: OutputFolder, summary: CohortSummary, outdated: set[str], page: bool, progress: Progress
+) -> None:
+    for fault in folder.write_tables(outdated):
         progress.warn(f"left out of the tables: {fault}")
     if page:
         from landmark_detector.report.cohort import write_cohort_page

@@ -6,10 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from landmark_detector.errors import LandmarkError
 from landmark_detector.files.folders import is_dicom, listing, walk
 from landmark_detector.files.scans import SCAN_SUFFIXES, case_name, suffix_among
+
+if TYPE_CHECKING:
+    from landmark_detector.dicom.planes import Plane
 
 _OUR_SUFFIXES = (".json", ".csv", ".png", ".html", ".nrrd")
 _DETACHED = {".mhd": (".raw", ".zraw"), ".nhdr": (".raw", ".raw.gz")}
@@ -24,6 +28,8 @@ class _Contents:
     studies: frozenset[object]
     files: tuple[object, ...]
     """Equal for two copies of one DICOM export."""
+    lone: tuple[object, ...] = ()
+    """The study of each image that is alone in its folder."""
 
 
 def find_sources(paths: Iterable[Path], output: Path) -> list[Path]:
@@ -46,12 +52,31 @@ def _look_in(folder: Path, avoided: set[Path]) -> _Contents:
     try:
         files, folders = listing(folder)
         scans = [f for f in files if suffix_among(f, SCAN_SUFFIXES) not in ("", ".seg.nrrd")]
-        study, sample = _study_of([f for f in files if not suffix_among(f, SCAN_SUFFIXES)])
+        others = [f for f in files if not suffix_among(f, SCAN_SUFFIXES)]
+        headers = _some_headers(others)
     except PermissionError:
         return _Contents([folder], frozenset([folder]), ())  # Reading it will name the fault.
+    if len({own[0].study for own in headers if own and len(own) > 1}) > 1:
+        scans, headers = scans + list(filter(is_dicom, others)), []  # Each file is a volume.
     if folder / "images" in folders:
         folders = [inner for inner in folders if inner.name != "labels"]
     parts = [_look_in(inner, avoided | {folder.resolve()}) for inner in folders]
+    planes = [plane for own in headers for plane in own or ()]
+    lone = (
+        *(p.study for p in planes if len(planes) == 1),
+        *(s for part in parts for s in part.lone),
+    )
+    study: object = None
+    if len(planes) > 1:
+        [(study, _)] = Counter(plane.study for plane in planes).most_common(1)
+    elif headers.count(None) > 1:
+        study = folder  # Files that are all damaged are a case, which must be reported.
+    elif len(lone) > 1 and len(set(lone)) == 1:
+        study = lone[0]  # A folder for each slice.
+    sample = (
+        len(others) * bool(planes),
+        *((p.series, p.instance_number, *p.origin_lps_mm) for p in planes),
+    )
     inner_cases = [case for part in parts for case in part.cases]
     with_dicom = [part for part in parts if part.studies]
     studies = frozenset([study] if study else []).union(*(part.studies for part in parts))
@@ -61,27 +86,23 @@ def _look_in(folder: Path, avoided: set[Path]) -> _Contents:
     if len(studies) == 1 and (study or len(with_dicom) > 1 or not loose):
         cases = [folder, *loose]
     else:
-        others = [case for part in parts if part.studies != {study} for case in part.cases]
-        cases = [folder] * bool(study) + scans + others
-    return _Contents(cases, studies, (sample, *(part.files for part in with_dicom)))
+        apart = [case for part in parts if part.studies != {study} for case in part.cases]
+        cases = [folder] * bool(study) + scans + apart
+    return _Contents(
+        cases, studies, (sample, *(part.files for part in with_dicom)), () if studies else lone
+    )
 
 
-def _study_of(files: Sequence[Path]) -> tuple[object, object]:
-    """The study of most of a few files, and a mark of these very images."""
+def _some_headers(files: Sequence[Path]) -> list["list[Plane] | None"]:
+    """Of a few DICOM files, spread over the folder."""
     spread = sorted(range(len(files)), key=lambda n: n % max(len(files) // _SAMPLED_FILES, 1))
     drawn = list(islice(filter(is_dicom, (files[n] for n in spread)), _SAMPLED_FILES))
     if not drawn:
-        return None, None
+        return []
     from landmark_detector.dicom.planes import quietly, read_planes
 
     with quietly():
-        headers = [read_planes(file) for file in drawn]
-    planes = [plane for own in headers for plane in own or ()]
-    if len(planes) < 2:
-        # A lone image is a stray. Files that are all damaged are a case, which must be reported.
-        return (drawn[0] if headers.count(None) > 1 else None), None
-    [(study, _)] = Counter(plane.study for plane in planes).most_common(1)
-    return study, (len(files), *((p.series, p.instance_number, *p.origin_lps_mm) for p in planes))
+        return [read_planes(file) for file in drawn]
 
 
 def stamp_of(source: Path) -> list[int]:
@@ -98,13 +119,15 @@ def stamp_of(source: Path) -> list[int]:
     return [sum(s.st_size for s in stats), max((s.st_mtime_ns for s in stats), default=0)]
 
 
-def name_cases(sources: Sequence[Path], is_free: Callable[[str, Path], bool]) -> dict[str, Path]:
+def name_cases(
+    sources: Sequence[Path], is_free: Callable[[str], bool] = lambda name: True
+) -> dict[str, Path]:
     """Where names would collide, even only on a disk that ignores case, folders tell them apart."""
     options = {source: _names_for(source) for source in sources}
     names = {source: next(own) for source, own in options.items()}
     while True:
         counts = Counter(name.casefold() for name in names.values())
-        clashing = [s for s, n in names.items() if counts[n.casefold()] > 1 or not is_free(n, s)]
+        clashing = [s for s, n in names.items() if counts[n.casefold()] > 1 or not is_free(n)]
         if not clashing:
             return {name: source for source, name in names.items()}
         for source in clashing:

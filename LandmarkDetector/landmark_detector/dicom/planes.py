@@ -1,5 +1,6 @@
 """The 2D images in DICOM files, from their headers."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ _TIMES = (
 )
 _TIMES_IN_MS = _TIMES[:2]
 _NOT_MAGNITUDE = {"P", "PHASE", "R", "REAL", "I", "IMAGINARY", "VELOCITY", "PHASE MAP"}
+_DIXON = {"W", "F", "IP", "OP", "WATER", "FAT", "IN_PHASE", "OUT_PHASE", "OPP_PHASE"}
 _GROUPS = (
     "PlanePositionSequence",
     "PlaneOrientationSequence",
@@ -46,6 +48,7 @@ class Plane:
     study: tuple[str, str]
     series: str
     series_number: int
+    acquisition: str
     instance_number: int
     modality: str
     image_type: frozenset[str]
@@ -127,16 +130,19 @@ def _plane(path: Path, frame: int, sources: list[Any]) -> Plane | None:
     image_type = value("FrameType") or value("ImageType", ())
     words = [image_type] if isinstance(image_type, str) else image_type
     kinds = frozenset(map(str, [*words, value("ComplexImageComponent", "")]))
+    # Its numbers change with the heart rate.
+    sequence = re.sub(r"\d", "", str(value("SequenceName", "")))
     return Plane(
         path=path,
         frame=frame,
         study=(str(value("PatientID", "")), str(value("StudyInstanceUID", ""))),
         series=str(value("SeriesInstanceUID", "")),
         series_number=int(value("SeriesNumber", 0)),
+        acquisition=str(value("AcquisitionNumber", "")),
         instance_number=int(value("InstanceNumber", 0)),
         modality=next((m for m in ("CT", "MR") if m == value("Modality")), "other"),
         image_type=kinds,
-        contrast=(kinds & _NOT_MAGNITUDE, str(value("EchoNumbers", ""))),
+        contrast=(kinds & (_NOT_MAGNITUDE | _DIXON), str(value("EchoNumbers", "")), sequence),
         size=(int(value("Columns")), int(value("Rows"))),
         steps_mm=steps,
         origin_lps_mm=origin,

@@ -63,7 +63,12 @@ class Stack:
 
 def find_stacks(planes: Iterable[Plane]) -> dict[str, Stack]:
     """By the name that a user chooses one with: its first series' number, or 5.1 and 5.2."""
-    stacks = [stack for alike in _parallel(planes) for stack in _stacks_among(alike)]
+    stacks = [
+        stack
+        for alike in _parallel(planes)
+        for own in _passes(alike)
+        for stack in _stacks_among(own)
+    ]
     stacks = sorted((s for s in stacks if len(s.slices) > 1), key=lambda s: s.series_numbers)
     totals, seen = Counter(s.series_numbers[0] for s in stacks), Counter[int]()
     named = {}
@@ -124,6 +129,18 @@ def _parallel(planes: Iterable[Plane]) -> Iterable[list[Plane]]:
     return (group for groups in kinds.values() for group in groups)
 
 
+def _passes(planes: list[Plane]) -> Iterable[list[Plane]]:
+    """A CT series may pass over one region twice. In MR, such passes interleave into one stack."""
+    passes: dict[tuple[str, str], list[Plane]] = defaultdict(list)
+    for plane in planes:
+        passes[plane.series, plane.acquisition].append(plane)
+    if planes[0].modality != "CT" or planes[0].time is not None:
+        return [planes]
+    normal = planes[0].normal
+    spans = [np.ptp([p.origin_lps_mm @ normal for p in own]) for own in (planes, *passes.values())]
+    return passes.values() if sum(spans[1:]) > 1.3 * spans[0] else [planes]
+
+
 def _stacks_among(planes: list[Plane]) -> Iterable[Stack]:
     normal, pixel_mm = planes[0].normal, float(np.linalg.norm(planes[0].steps_mm[0]))
     heights = np.array([plane.origin_lps_mm for plane in planes]) @ normal
@@ -155,14 +172,46 @@ def _in_time(slices: list[Slice]) -> Stack:
     def distinct(own: Slice, key: Callable[[Plane], tuple[float, ...]]) -> Slice:
         by_age = sorted(own.planes, key=lambda plane: (plane.instance_number, plane.frame))
         latest = {key(plane): plane for plane in by_age}
-        return Slice(own.height_mm, [latest[k] for k in sorted(latest)], len(latest) < len(by_age))
+        had_repeats = own.had_repeats or len(latest) < len(by_age)
+        return Slice(own.height_mm, [latest[k] for k in sorted(latest)], had_repeats)
 
+    usual = median_low(len(own.planes) for own in slices)
+    slices = [_last_take(own) if len(own.planes) > usual else own for own in slices]
     timed = Stack([distinct(own, lambda plane: (plane.time or 0,)) for own in slices])
     if timed.frame_count > 1:
         return timed
     # With no clock in the headers, a series that passes over every place again is still a cine.
     counted = Stack([distinct(own, lambda p: (p.instance_number, p.frame)) for own in slices])
     return counted if counted.is_cine else Stack([distinct(own, lambda _: (0,)) for own in slices])
+
+
+def _last_take(own: Slice) -> Slice:
+    """Where a breath-hold was repeated, the clock starts again."""
+    by_age = sorted(own.planes, key=lambda plane: (plane.instance_number, plane.frame))
+    times = np.array([plane.time or 0 for plane in by_age])
+    takes = np.split(np.arange(len(times)), 1 + np.flatnonzero(np.diff(times) < 0))
+    if len(takes) == 1 or any(np.ptp(times[take]) < 0.6 * np.ptp(times) for take in takes):
+        return own
+    return Slice(own.height_mm, [by_age[number] for number in takes[-1]], had_repeats=True)
+
+
+def count_stragglers(stack: Stack, planes: Iterable[Plane]) -> int:
+    """Slices that would lengthen the stack, but are of another size."""
+    first, heights = stack.first, [own.height_mm for own in stack.slices]
+    gap, normal = np.median(np.diff(heights)), first.normal
+    return len(
+        {
+            round(height / gap)
+            for plane in planes
+            if (plane.study, plane.contrast, plane.image_type)
+            == (first.study, first.contrast, first.image_type)
+            and (plane.time is None) == (first.time is None)
+            and abs(plane.normal @ normal) > 0.999
+            and 0.7
+            < max(heights[0] - (height := plane.origin_lps_mm @ normal), height - heights[-1]) / gap
+            < 1.3
+        }
+    )
 
 
 def _overlap(first: Stack, second: Stack) -> bool:

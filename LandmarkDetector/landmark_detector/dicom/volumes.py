@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from landmark_detector.dicom.pixels import stored_values
 from landmark_detector.dicom.planes import Plane, quietly, read_planes
-from landmark_detector.dicom.stacks import Slice, Stack, choose_stack, find_stacks
+from landmark_detector.dicom.stacks import Slice, Stack, choose_stack, count_stragglers, find_stacks
 from landmark_detector.errors import LandmarkError
 from landmark_detector.files.folders import walk
 from landmark_detector.geometry import Grid, affine
@@ -28,13 +28,20 @@ def read_dicom(path: Path, series: str | None) -> Frames:
     with quietly():
         headers = {file: read_planes(file) for file in files}
         damaged = [file.name for file, planes in headers.items() if planes is None]
-        stacks = find_stacks(plane for planes in headers.values() for plane in planes or ())
+        every = [plane for planes in headers.values() for plane in planes or ()]
+        stacks = find_stacks(every)
         if not stacks and not path.is_dir() and not damaged:
             raise LandmarkError("this DICOM file holds no 3D volume; give its folder")
         name = choose_stack(stacks, series)
         frames, notes = _assemble(stacks[name])
     if len(stacks) > 1 and not series:
         notes.insert(0, f"Series {name} was chosen among {len(stacks)}: {stacks[name].describe()}.")
+    if stragglers := count_stragglers(stacks[name], every):
+        notes.append(f"At {stragglers} end(s), slices of another size were left out.")
+    folders = {plane.path.parent for own in stacks[name].slices for plane in own.planes}
+    damaged += [
+        f.name for f in files if f.parent in folders and f.is_file() and not f.stat().st_size
+    ]
     if damaged:
         notes.append(f"{len(damaged)} damaged DICOM file(s) were left out, such as {damaged[0]}.")
     for scan in frames.scans:
@@ -93,6 +100,8 @@ def _fit_grid(stack: Stack, heights: Array) -> tuple[Grid, Array, Array]:
     is_whole = (
         np.all(np.abs(gaps / usual - np.round(gaps / usual)) < 0.2) and gaps.min() > usual / 2
     )
+    # Several wide gaps in a row are a part with thicker slices.
+    is_whole &= not (np.convolve(gaps > 1.5 * usual, np.ones(4, int)) == 4).any()
     steps = int(np.round(gaps / usual).sum() if is_whole else np.ceil(np.ptp(heights) / usual))
     if is_whole and len(gaps) < (1 - _MOST_MISSING) * steps:
         raise LandmarkError(f"{steps - len(gaps)} of the {steps + 1} slices are missing")

@@ -1,6 +1,5 @@
 """Segmenting many scans into a folder."""
 
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from os import PathLike
 from pathlib import Path
@@ -14,7 +13,7 @@ from landmark_detector.files.tables import as_number, as_text, write_table
 from landmark_detector.model import Model
 from landmark_detector.progress import Progress
 from landmark_detector.result import Result
-from landmark_detector.scan import Scan
+from landmark_detector.scan import Frames, Scan
 from landmark_detector.segmentation.atlases import Atlases
 from landmark_detector.segmentation.fusion import Fusion
 from landmark_detector.segmentation.label_maps import SUFFIX, Segmentation, read_segmentation
@@ -39,7 +38,7 @@ def segment_scans(
     on_case: Callable[[Path, Segmentation], None],
 ) -> int:
     """Counts the failures. They go to `progress.fail`, and stop nothing."""
-    cases = name_cases(find_sources(scans, output), lambda name, source: True)
+    cases = name_cases(find_sources(scans, output))
     if pins and len(cases) > 1:
         raise LandmarkError("--pins holds one scan's points, so give one scan")
     _require_our_table(output / TABLE)
@@ -73,7 +72,7 @@ def segment_scans(
 
 def _mark(scan: Scan, segmentation: Segmentation) -> str:
     labels = Scan.from_slices(segmentation.labels, segmentation.grid)
-    return " ".join(str(zlib.crc32(own.voxels.data)) for own in (scan, labels))
+    return " ".join(str(Frames((own,)).digest) for own in (scan, labels))
 
 
 def _require_replaceable(path: Path, scan: Scan) -> None:
