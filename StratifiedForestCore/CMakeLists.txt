@@ -8,6 +8,7 @@ add_native_core(stratified_forest
   src/hough.cpp
   src/leaf_fitting.cpp
   src/objectives.cpp
+  src/parallel.cpp
   src/resample.cpp
   src/split_search.cpp
   src/surface_map.cpp

@@ -13,13 +13,12 @@ import slicer
 import vtk
 
 from landmark_detector import Landmark, LandmarkError, Registration, register_points
+from landmark_detector.errors import naming
 from landmark_detector.geometry import unit_axes
 from landmark_detector.registration.points import Kind
+from landmark_detector.registration.sides import require_inside
 from LandmarkDetectorLib import markups, views, volumes
-from LandmarkDetectorLib.correction import point_lists_of
 from LandmarkDetectorLib.following import Follower
-
-_OURS = "LandmarkDetector.Registration"
 
 
 @dataclass(frozen=True)
@@ -40,17 +39,16 @@ class Alignment:
     def __init__(self, fixed: Marked, moving: Marked, kind: Kind) -> None:
         if fixed.volume is moving.volume or fixed.points is moving.points:
             raise LandmarkError("Choose two different scans, each with its own points.")
+        for side in (fixed, moving):
+            with naming(side.points.GetName()):
+                require_inside(side.landmarks, volumes.grid_of(side.volume))
         self.fixed, self.moving, self.kind = fixed, moving, kind
         self.on_change: Callable[[], None] = lambda: None
         self.problem = ""
         self._fitted_to = fixed.landmarks, moving.landmarks
         self.registration = self._fit()
         self.node = self._transform_node()
-        # A detected list follows its volume by itself.
-        if moving.points not in point_lists_of(moving.volume).values():
-            markups.put_under(moving.points, moving.volume, self.node)
-        moving.volume.SetAndObserveTransformNodeID(self.node.GetID())
-        moving.points.SetAndObserveTransformNodeID(self.node.GetID())
+        markups.put_under(moving.volume, self.node, moving.points)
         self._apply()
         self._follower = Follower([fixed.points, moving.points], self.update)
 
@@ -58,9 +56,11 @@ class Alignment:
         self._follower.close()
 
     @property
-    def is_in_scene(self) -> bool:
+    def is_live(self) -> bool:
+        """Until something of it is deleted, or the moving scan is hardened or put elsewhere."""
         nodes = (self.node, *vars(self.fixed).values(), *vars(self.moving).values())
-        return all(node.GetScene() for node in nodes)
+        is_held = self.moving.volume.GetParentTransformNode() is self.node
+        return is_held and all(node.GetScene() for node in nodes)
 
     def overlay(self) -> None:
         used = self.registration.knots[0]
@@ -75,8 +75,7 @@ class Alignment:
     def update(self) -> None:
         """If the points no longer allow a fit, the last transform stays."""
         now = self.fixed.landmarks, self.moving.landmarks
-        # Hardening the transform ends the alignment.
-        if now == self._fitted_to or self.moving.volume.GetParentTransformNode() is not self.node:
+        if now == self._fitted_to or not self.is_live:
             return
         self._fitted_to = now
         try:
@@ -98,15 +97,16 @@ class Alignment:
         return register_points(*self._fitted_to, self.kind, axes=axes)
 
     def _transform_node(self) -> Any:
-        node, above = (
-            self.moving.volume.GetParentTransformNode(),
-            self.fixed.volume.GetParentTransformNode(),
-        )
-        if node is None or node.GetAttribute(_OURS) != self.fixed.volume.GetID() or node is above:
-            name = f"{self.moving.volume.GetName()} to {self.fixed.volume.GetName()}"
+        """That of an earlier fit of these scans, unless the fixed scan now lies under it."""
+        fixed, node = self.fixed.volume, self.moving.volume.GetParentTransformNode()
+        above = fixed.GetParentTransformNode()
+        while above is not None and above is not node:
+            above = above.GetParentTransformNode()
+        if node is above or node.GetNodeReference(markups.VOLUME) is not fixed:
+            name = f"{self.moving.volume.GetName()} to {fixed.GetName()}"
             node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode", name)
-            node.SetAttribute(_OURS, self.fixed.volume.GetID())
-        node.SetAndObserveTransformNodeID(self.fixed.volume.GetTransformNodeID())
+            node.SetNodeReferenceID(markups.VOLUME, fixed.GetID())
+        node.SetAndObserveTransformNodeID(fixed.GetTransformNodeID())
         return node
 
     def _apply(self) -> None:

@@ -118,7 +118,8 @@ class AtlasPanel(Panel):
             "vtkMRMLLinearTransformNode", f"{volume.GetName()} to mean pose"
         )
         volumes.set_from_parent(node, to_lps)
-        volume.SetAndObserveTransformNodeID(node.GetID())
+        own = self.ui.fixedPointsSelector.currentNode()
+        markups.put_under(volume, node, *([own] if own else []))
         views.show_upright(volume, markups.world_points(volume, correction.landmarks))
 
     def _offer_segments(self) -> None:

@@ -100,14 +100,24 @@ def write_landmarks(node: Any, volume: Any, landmarks: Iterable[Landmark]) -> No
             node.SetNthControlPointSelected(index, landmark.status != "doubtful")
 
 
-def put_under(node: Any, volume: Any, transform: Any) -> None:
-    """Ready a list for its volume's move under this transform."""
-    indices = range(0 if _is_alongside(node, volume) else node.GetNumberOfControlPoints())
-    landmarks = read_landmarks(node, volume)
-    node.SetAndObserveTransformNodeID(transform.GetID())
-    for index in indices:
-        if position := landmarks[index].position_lps_mm:
-            node.SetNthControlPointPosition(index, *volumes.other_frame(position))
+def put_under(volume: Any, transform: Any, *lists: Any) -> None:
+    """Move a volume with all that was made for it, and with any other lists."""
+    for node in lists:
+        if not _is_alongside(node, volume):
+            landmarks = read_landmarks(node, volume)
+            node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+            for index, point in enumerate(landmarks):
+                if point.position_lps_mm:
+                    node.SetNthControlPointPosition(
+                        index, *volumes.other_frame(point.position_lps_mm)
+                    )
+    own = [
+        node
+        for node in slicer.util.getNodesByClass("vtkMRMLTransformableNode")
+        if node.GetNodeReference(VOLUME) is volume and _is_alongside(node, volume)
+    ]
+    for node in (volume, *own, *lists):
+        node.SetAndObserveTransformNodeID(transform.GetID())
 
 
 def _is_alongside(node: Any, volume: Any) -> bool:

@@ -33,6 +33,11 @@ class RegisterSection:
             _("Thin plate"),
         )
         fill_choices(ui.kindBox, list(zip(titles, KINDS, strict=True)))
+        for scans, lists in (
+            (ui.scanSelector, ui.fixedPointsSelector),
+            (ui.movingSelector, ui.movingPointsSelector),
+        ):
+            panel.on(scans, "currentNodeChanged(vtkMRMLNode*)", partial(lists.setCurrentNode, None))
         panel.on(ui.loadMovingButton, "clicked()", partial(panel.ask_for_scan, ui.movingSelector))
         panel.on(ui.registerButton, "clicked()", self._register)
         panel.on(ui.blendSlider, "valueChanged(int)", self._blend)
@@ -52,7 +57,7 @@ class RegisterSection:
         self.alignment, self.ui.residualsFrame.visible = None, False
 
     def _drop_if_gone(self) -> None:
-        if self.alignment and not self.alignment.is_in_scene:
+        if self.alignment and not self.alignment.is_live:
             self.close()
 
     def _marked(self, scans: Any, lists: Any) -> Marked:
@@ -76,9 +81,11 @@ class RegisterSection:
             layer.SetForegroundOpacity(self.ui.blendSlider.value / 100)
 
     def _with_alignment(self, action: Callable[[Alignment], None]) -> None:
-        if self.alignment:
-            self.alignment.update()
-            action(self.alignment)
+        self._drop_if_gone()
+        if not self.alignment:
+            raise LandmarkError(_("The moving scan has left its transform; click Register."))
+        self.alignment.update()
+        action(self.alignment)
 
     def _refine(self, alignment: Alignment) -> None:
         registration, folder = alignment.registration, self.panel.new_job_folder()
@@ -92,7 +99,8 @@ class RegisterSection:
         output = folder.path / "refined.h5"
 
         def finish(_summary: dict[str, Any]) -> None:
-            if self.alignment is not alignment or alignment.registration is not registration:
+            is_current = self.alignment is alignment and alignment.is_live
+            if not is_current or alignment.registration is not registration:
                 raise LandmarkError(_("The registration changed meanwhile; refine it again."))
             alignment.take_refined(output)
             self.panel.say(_("Refined by intensity. The residuals are those before it."))

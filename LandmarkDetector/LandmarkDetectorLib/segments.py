@@ -10,7 +10,7 @@ import slicer
 from landmark_detector import Landmark, LandmarkError, aha_segments
 from landmark_detector.scan import Scan
 from landmark_detector.segmentation.label_maps import SUFFIX
-from LandmarkDetectorLib import volumes
+from LandmarkDetectorLib import markups, volumes
 
 
 def load_segmentation(path: Path, name: str, volume: Any) -> Any:
@@ -25,6 +25,7 @@ def load_segmentation(path: Path, name: str, volume: Any) -> Any:
     node.CreateDefaultDisplayNodes()
     if volume.GetScene():
         node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+        node.SetNodeReferenceID(markups.VOLUME, volume.GetID())
         node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
     return node
 

@@ -15,7 +15,7 @@ import vtk
 from landmark_detector import LandmarkError, read_frames
 from landmark_detector.errors import naming
 from landmark_detector.files.scans import case_name
-from landmark_detector.geometry import affine
+from landmark_detector.geometry import Grid, affine
 from landmark_detector.landmark import Position
 from landmark_detector.scan import Frames, Scan
 from LandmarkDetectorLib import sequences
@@ -34,6 +34,11 @@ def index_to_lps(volume: Any) -> Array:
     matrix = vtk.vtkMatrix4x4()
     volume.GetIJKToRASMatrix(matrix)
     return _RAS_TO_LPS @ slicer.util.arrayFromVTKMatrix(matrix)
+
+
+def grid_of(volume: Any) -> Grid:
+    image = volume.GetImageData()
+    return Grid(image.GetDimensions() if image else (0, 0, 0), index_to_lps(volume))
 
 
 def scan_of(volume: Any) -> Scan:
@@ -61,6 +66,8 @@ def fill_volume(node: Any, voxels: Array, to_lps: Array) -> None:
 
 
 def set_from_parent(node: Any, matrix_lps: Array) -> None:
+    if not node.IsLinear():
+        node.SetAndObserveTransformFromParent(vtk.vtkTransform())
     node.SetMatrixTransformFromParent(
         slicer.util.vtkMatrixFromArray(_RAS_TO_LPS @ matrix_lps @ _RAS_TO_LPS)
     )

@@ -3,6 +3,7 @@
 A pose is a 4x4 map from that frame (millimetres of the mean shape, about its centre) to LPS.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,6 +12,7 @@ import numpy as np
 from landmark_detector.geometry import (
     affine,
     axis_lengths,
+    degrees_between,
     nearest_rotation,
     transform,
     turn_about_z,
@@ -23,6 +25,7 @@ FrameKind = Literal["stack", "patient"]
 HALF_TURN_ABOUT_X = np.diag([1.0, -1.0, -1.0])
 SLICES_REVERSED = np.diag([1.0, 1.0, -1.0])
 _SIZE_RANGE = (0.4, 2.5)
+_USUAL_TILT_DEGREES = 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,8 @@ class Anatomy:
     """The RMS distance of the landmarks from their centre. Other lengths derive from it."""
     window: tuple[float, float] | None
     """Fixed intensity window, for CT. Without one, each view takes its own percentiles."""
+    lies_alike: bool = False
+    """Whether it is turned about the same way in all training scans, as patients in CT are."""
 
     def __post_init__(self) -> None:
         check_array("mean shape", self.mean_shape_mm, (None, 3), (-1e5, 1e5))
@@ -69,16 +74,30 @@ class Anatomy:
         if not known.any():
             return near
         axes, free = unit_axes(near), self.free_axes
-        mean, points = self.mean_shape_mm[known], points_lps_mm[known]
-        source = (mean - mean.mean(axis=0))[:, :free]
-        target = ((points - points.mean(axis=0)) @ axes)[:, :free]
+        shares = known / known.sum()
+        points = np.where(known[:, None], points_lps_mm, 0)
+        mean_centre, centre = shares @ self.mean_shape_mm, shares @ points
+        source = (self.mean_shape_mm[known] - mean_centre)[:, :free]
+        target = ((points[known] - centre) @ axes)[:, :free]
         # A slight pull towards `near` settles what the points leave open.
         pull = 1e-6 * self.radius_mm**2
         rotation = np.eye(3)
         rotation[:free, :free] = nearest_rotation(target.T @ source + pull * np.eye(free))
-        size = np.sqrt((np.sum(target**2) + pull) / (np.sum(source**2) + pull))
+        size = math.sqrt((np.vdot(target, target) + pull) / (np.vdot(source, source) + pull))
         linear = axes @ rotation * self.scales(size)
-        return affine(linear, points.mean(axis=0) - linear @ mean.mean(axis=0))
+        return affine(linear, centre - linear @ mean_centre)
+
+    def upright(self, pose: Array) -> Array:
+        """Where scans lie alike, the pose without its usual tilt.
+
+        People define points by the patient's axes ("the highest", "the farthest back").
+        """
+        turn = unit_axes(pose)
+        if not self.lies_alike or (degrees := float(degrees_between(turn, np.eye(3)))) > 90:
+            return pose
+        kept = max(1 - _USUAL_TILT_DEGREES / max(degrees, 1e-9), 0)
+        rotation = nearest_rotation(kept * turn + (1 - kept) * np.eye(3))
+        return affine(rotation * self.size_of(pose), pose[:3, 3])
 
     def true_pose(self, points_lps_mm: Array, scan: Scan) -> Array:
         """The paper's rotation and size, from known landmarks.
@@ -126,7 +145,8 @@ class Anatomy:
 
     def scales(self, size: float) -> Array:
         """Along each axis, for an anatomy of this size."""
-        return np.where(np.arange(3) < self.free_axes, np.clip(size, *_SIZE_RANGE), 1.0)
+        size = min(max(size, _SIZE_RANGE[0]), _SIZE_RANGE[1])
+        return np.array([size, size, size if self.free_axes == 3 else 1.0])
 
 
 def fixes_pose(points_lps_mm: Array) -> bool:

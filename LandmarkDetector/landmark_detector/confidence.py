@@ -22,7 +22,7 @@ _BLANK_SIDE = 8
 def measure_clues(candidate: Candidate, scan: Scan, step_mm: float) -> Array:
     """(landmarks, clues) Each grows as a point becomes less trustworthy."""
     points = candidate.points_lps_mm
-    earlier = points if candidate.earlier_points_lps_mm is None else candidate.earlier_points_lps_mm
+    earlier = candidate.history[0] if candidate.history else points
     steps = np.maximum(np.round(step_mm / scan.grid.spacing_mm), 1)
     here, before = (_blanks(scan, places, steps) for places in (points, earlier))
     return np.column_stack(

@@ -1,6 +1,7 @@
 """Affine maps and grids. Points are rows; indices are (i, j, k) and arrays [k, j, i]."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from stratified_forest.arrays import Array
 
 UNIT_CORNERS = np.array(list(product((0, 1), repeat=3)))
+_IDENTITY = np.eye(4)
 
 
 def affine(linear: Array, translation: Array | float = 0.0) -> Array:
-    matrix = np.eye(4)
+    matrix = _IDENTITY.copy()
     matrix[:3, :3] = linear
     matrix[:3, 3] = translation
     return matrix
@@ -26,7 +28,7 @@ def untransform(matrix: Array, points: Array) -> Array:
 
 
 def axis_lengths(matrix: Array) -> Array:
-    return np.linalg.norm(matrix[:3, :3], axis=0)
+    return np.sqrt(np.ones(3) @ matrix[:3, :3] ** 2)
 
 
 def unit_axes(matrix: Array) -> Array:
@@ -77,7 +79,11 @@ class Grid:
     size: tuple[int, ...]
     index_to_lps: Array
 
-    @property
+    @cached_property
+    def lps_to_index(self) -> Array:
+        return np.linalg.inv(self.index_to_lps)
+
+    @cached_property
     def spacing_mm(self) -> Array:
         return axis_lengths(self.index_to_lps)
 
@@ -86,7 +92,7 @@ class Grid:
         return transform(self.index_to_lps, UNIT_CORNERS * self.size - 0.5)
 
     def to_index(self, points_lps_mm: Array) -> Array:
-        return untransform(self.index_to_lps, points_lps_mm)
+        return transform(self.lps_to_index, points_lps_mm)
 
     def holds(self, points_lps_mm: Array) -> Array:
         """Whether points lie in the volume or within half a voxel of it. False for NaN."""
@@ -94,4 +100,4 @@ class Grid:
         return np.all((indices >= -1) & (indices <= self.size), axis=-1)
 
     def index_map_to(self, other: "Grid") -> Array:
-        return np.linalg.solve(other.index_to_lps, self.index_to_lps)
+        return other.lps_to_index @ self.index_to_lps

@@ -69,6 +69,10 @@ class Model:
         return evidence.landmark_kinds + evidence.shared_kinds
 
     @property
+    def segment_names(self) -> dict[int, str]:
+        return {segment.value: segment.name for segment in self.segments}
+
+    @property
     def edges(self) -> list[tuple[str, str]]:
         """The landmark graph. A forest has none, so it gets the shortest tree of its mean shape."""
         shape = self.anatomy.mean_shape_mm

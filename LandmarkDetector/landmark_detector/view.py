@@ -93,7 +93,7 @@ class View:
         anchor = np.zeros(3)
         if anatomy.frame_kind == "stack":
             # Putting planes of the grid on the scan's slices saves blurring them together.
-            on_slice = np.round(untransform(scan.grid.index_to_lps, region.pose[:3, 3]))
+            on_slice = np.round(scan.grid.to_index(region.pose[:3, 3]))
             anchor[2] = untransform(region.pose, transform(scan.grid.index_to_lps, on_slice))[2]
         spacing = lens.spacing_mm
         low = np.floor((region.low_mm - anchor) / spacing)
@@ -125,9 +125,10 @@ class View:
     def voters_near(self, point_lps_mm: Array, offsets: Array) -> Array:
         """The voxels at these offsets from a point that lie in the region and the scan."""
         voters = (np.round(self.to_index(point_lps_mm)) + offsets).astype(np.int32)
-        within = voters - self.lens.margin
-        voters = voters[np.all((within >= 0) & (within <= self._extent), axis=1)]
-        return voters[~self._outside[tuple(voters.T[::-1])]]
+        # As unsigned numbers, the negative ones are too large as well.
+        fits = (voters - self.lens.margin).astype(np.uint32) <= self._extent
+        voters = voters[fits[:, 0] & fits[:, 1] & fits[:, 2]]
+        return voters[~self._outside[voters[:, 2], voters[:, 1], voters[:, 0]]]
 
     def nearest_voters(self, indices: Array) -> Array:
         """The voxels of the region that are nearest to these positions."""

@@ -82,19 +82,19 @@ class SliceFilter {
 
 }  // namespace
 
-void box_mean(const std::uint8_t* source, const Index3& size, const Index3& radius,
-              std::uint8_t* target) {
+void box_mean(const std::uint8_t* source, const Index3& size, const Index3& radius, int first,
+              int end, std::uint8_t* target) {
+  const std::size_t area = flat_index(size, 0, 0, 1);
   if (radius == Index3{}) {
-    std::memmove(target, source, voxel_count(size));
+    std::memcpy(target + first * area, source + first * area, (end - first) * area);
     return;
   }
   // Only the slices under the box are kept, in a ring, so the work stays in the cache.
-  const std::size_t area = flat_index(size, 0, 0, 1);
   const int depth = 2 * radius[2] + 1;
   std::vector<std::uint8_t> ring(depth * area);
   const auto slot = [&](int k) { return &ring[std::clamp(k, 0, size[2] - 1) % depth * area]; };
   SliceFilter filter(size, radius);
-  for (int k = 0, ahead = 0; k < size[2]; ++k) {
+  for (int k = first, ahead = std::max(first - radius[2], 0); k < end; ++k) {
     for (; ahead <= std::min(k + radius[2], size[2] - 1); ++ahead) {
       filter.apply(source + ahead * area, slot(ahead));
     }

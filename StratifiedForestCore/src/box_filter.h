@@ -9,8 +9,8 @@ namespace forest {
 constexpr int kMaxBoxRadius = 15;
 
 // Mean over a box of 2 * radius + 1 voxels per axis, with the border voxels repeated outwards.
-// The mean is rounded after each axis. `target` may be `source`.
-void box_mean(const std::uint8_t* source, const Index3& size, const Index3& radius,
-              std::uint8_t* target);
+// The mean is rounded after each axis. Only the slices from `first` to before `end` are written.
+void box_mean(const std::uint8_t* source, const Index3& size, const Index3& radius, int first,
+              int end, std::uint8_t* target);
 
 }  // namespace forest

@@ -87,25 +87,38 @@ void compute_planes(const float* values, const Index3& size, float low, float hi
                     const ChannelSettings& settings, std::uint8_t* planes, int threads) {
   const std::size_t count = voxel_count(size);
   const std::size_t channel_count = kFirstOrientation + settings.directions.size();
-  const std::unique_ptr<std::uint8_t[]> storage(new std::uint8_t[channel_count * count]);
+  const std::unique_ptr<std::uint8_t[]> storage(new std::uint8_t[(channel_count + 1) * count]);
   const auto channel = [&](int index) { return storage.get() + index * count; };
 
   // Thick axes are blurred enough already.
   Index3 smoothing;
   for (int axis = 0; axis < 3; ++axis) smoothing[axis] = settings.spacing[axis] < 1.5f ? 1 : 0;
 
-  quantise(values, count, low, high, settings.compress, channel(kIntensity));
-  box_mean(channel(kIntensity), size, smoothing, channel(kCoarseIntensity));
-  parallel_for(size[2], threads, [&](std::size_t k) {
-    gradient_slice(channel(kCoarseIntensity), size, static_cast<int>(k), settings,
-                   channel(kGradientMagnitude));
+  const int slabs = std::clamp(threads, 1, size[2]);
+  const auto for_slabs = [&](const auto& work) {
+    parallel_for(slabs, threads, [&](std::size_t n) {
+      work(static_cast<int>(size[2] * n / slabs), static_cast<int>(size[2] * (n + 1) / slabs));
+    });
+  };
+  const std::size_t area = flat_index(size, 0, 0, 1);
+  std::uint8_t* smooth = channel(static_cast<int>(channel_count));
+  for_slabs([&](int first, int end) {
+    quantise(values + first * area, (end - first) * area, low, high, settings.compress,
+             channel(kIntensity) + first * area);
   });
-  // A second box makes the kernel bell-shaped, as wide as a Gaussian pyramid's next level.
-  box_mean(channel(kCoarseIntensity), size, smoothing, channel(kCoarseIntensity));
-
+  for_slabs([&](int first, int end) {
+    box_mean(channel(kIntensity), size, smoothing, first, end, smooth);
+  });
+  for_slabs([&](int first, int end) {
+    for (int k = first; k < end; ++k) {
+      gradient_slice(smooth, size, k, settings, channel(kGradientMagnitude));
+    }
+    // A second box makes the kernel bell-shaped, as wide as a Gaussian pyramid's next level.
+    box_mean(smooth, size, smoothing, first, end, channel(kCoarseIntensity));
+  });
   parallel_for(settings.planes.size(), threads, [&](std::size_t index) {
     const Plane& plane = settings.planes[index];
-    box_mean(channel(plane.channel), size, plane.radius, planes + index * count);
+    box_mean(channel(plane.channel), size, plane.radius, 0, size[2], planes + index * count);
   });
 }
 

@@ -4,11 +4,14 @@
 #include <atomic>
 #include <cstddef>
 #include <exception>
+#include <functional>
 #include <mutex>
-#include <thread>
 #include <vector>
 
 namespace forest {
+
+// Calls `work`, which must not throw, on the caller's thread and on up to `threads - 1` others.
+void run_together(std::size_t threads, const std::function<void()>& work);
 
 // Calls task(0) ... task(count - 1). Tasks must not depend on their order, so that the number of
 // threads never changes a result. The first exception is thrown again in the caller.
@@ -26,11 +29,7 @@ void parallel_for(std::size_t count, int threads, const Task& task) {
       if (!failure) failure = std::current_exception();
     }
   };
-  std::vector<std::thread> helpers;
-  const std::size_t workers = std::min<std::size_t>(std::max(threads, 1), count);
-  for (std::size_t i = 1; i < workers; ++i) helpers.emplace_back(work);
-  work();
-  for (std::thread& helper : helpers) helper.join();
+  run_together(std::min<std::size_t>(std::max(threads, 1), count), work);
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -57,6 +58,16 @@ class BoostedForest:
     def output_count(self) -> int:
         return int(self.starts.shape[1])
 
+    @cached_property
+    def members(self) -> dict[int | None, tuple[Array, Array, float]]:
+        """For each fold that can be left out: the trees to ask, their mean start and step."""
+        trees = np.arange(len(self.trees), dtype=np.int32).reshape(FOLDS, -1)
+        chosen = {fold: members_without(fold, FOLDS) for fold in (None, *range(FOLDS))}
+        return {
+            fold: (trees[own].ravel(), self.starts[own].mean(axis=0), self.step / len(own))
+            for fold, own in chosen.items()
+        }
+
 
 def train_boosted(samples: Samples, plan: Plan, boosting: Boosting) -> BoostedForest:
     def train_member(bag: Array, seed: int) -> dict[str, Array]:
@@ -71,13 +82,11 @@ def predict(
     planes: Array, queries: Sequence[tuple[BoostedForest, Question]], threads: int = 1
 ) -> list[Array]:
     """(voters, outputs) for each query."""
-    members = [members_without(question.fold, FOLDS) for _, question in queries]
-    asked = []
-    for (forest, question), chosen in zip(queries, members, strict=True):
-        trees = np.arange(len(forest.trees), dtype=np.int32).reshape(FOLDS, -1)[chosen].ravel()
-        asked.append((forest.trees.native, forest.values, question.of(trees)))
-    sums = _core.sum_leaves(planes, asked, threads)
-    return [
-        (forest.starts[chosen].sum(axis=0) + total * forest.step) / len(chosen)
-        for (forest, _), chosen, total in zip(queries, members, sums, strict=True)
-    ]
+    asked = [(f.trees.native, f.values, q.of(f.members[q.fold][0])) for f, q in queries]
+    answers = []
+    for (forest, question), total in zip(
+        queries, _core.sum_leaves(planes, asked, threads), strict=True
+    ):
+        _, start, step = forest.members[question.fold]
+        answers.append(start + total * step)
+    return answers

@@ -86,7 +86,7 @@ def test_a_spacing_in_micrometres_is_named_as_the_cause(cardiac_model, demo_imag
 def test_mean_error_on_the_test_set(cardiac_model, real_data):
     summary = evaluate(cardiac_model, load_dataset(real_data / "cardiac_mr" / "test")).summary()
     assert summary["cases"] == 40
-    assert summary["mean_mm"] <= 7.0
+    assert summary["mean_mm"] <= 5.0
 
 
 @pytest.mark.real_scans

@@ -186,10 +186,12 @@ def test_the_command_takes_markups_alone_and_refuses_what_would_mislead(command,
     write_points(tmp_path / "b.mrk.json", {label: at + 5 for label, at in HEART.items()})
     assert command("register", "a.mrk.json", "b.mrk.json", "--output", "a.tfm").returncode == 0
     np.testing.assert_allclose(mapped_by(tmp_path / "a.tfm", PLACES), PLACES + 5)
+    write_points(tmp_path / "far.mrk.json", {label: at + 500 for label, at in HEART.items()})
     neck = resource("Demo", "neck-ct.nii.gz")
     for arguments, complaint in (
         ((DEMO, neck, "--model", "cardiac-sax", "--output", "b.h5"), "did not recognise"),
         ((DEMO, DEMO, "--output", "b.h5"), "or a --model"),
+        ((DEMO, DEMO, "--fixed-points", "far.mrk.json", "--output", "b.h5"), "outside the scan"),
         ((DEMO, "b.nrrd", "--output", "b.nrrd"), "overwrite an input"),
         ((DEMO, DEMO, "--output", "b.xyz"), "must end in"),
         (("a.mrk.json", "b.mrk.json", "--refine", "affine", "--output", "b.h5"), "need both scans"),

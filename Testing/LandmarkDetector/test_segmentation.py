@@ -118,3 +118,18 @@ def test_the_command_keeps_values_names_and_edits(stack_model_file, command, tmp
     sitk.WriteImage(written, path)
     assert "has been edited" in command("segment", "a.nii.gz", *options).stderr
     assert sitk.ReadImage(path)[0, 0, 0] == 100
+
+
+def test_names_in_the_atlases_own_files_count_and_must_agree(stack_model, tmp_path):
+    def name(number, names):
+        path = folder / "labels" / f"subject{number}.nii.gz"
+        labels = ld.read_scan(path)
+        path.unlink()
+        found = ld.Segmentation(labels.voxels.astype(np.uint8), labels.grid, names)
+        found.save(path.with_name(f"subject{number}.seg.nrrd"))
+        return ld.Atlases(ld.load_dataset(folder), stack_model).names
+
+    folder = write_dataset(tmp_path, range(2))
+    assert list(name(0, {1: "left", 2: "right"}).values())[:3] == ["left", "right", "Segment 3"]
+    with pytest.raises(ld.LandmarkError, match="number the segments alike"):
+        name(1, {1: "Right", 2: "Left"})

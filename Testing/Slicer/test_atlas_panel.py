@@ -276,3 +276,27 @@ def test_segmenting_can_be_cancelled_and_gives_named_segments_to_divide(app, atl
     ]
     assert all(part.any() for part in parts[:16])
     np.testing.assert_array_equal(np.sum(parts, axis=0), wall)
+
+
+def test_fits_hold_through_a_warp_a_mean_pose_and_swapped_roles(atlas, pair, by_own_points):
+    ui = atlas.ui
+    for kind in ("Thin plate", "Rigid"):
+        choose(ui.kindBox, kind)
+        click(ui.registerButton)
+    assert pair[1].GetParentTransformNode().IsLinear()
+    click(ui.measureButton)
+    click(ui.meanPoseButton)
+    [line] = slicer.util.getNodesByClass("vtkMRMLMarkupsLineNode")
+    assert {node.GetTransformNodeID() for node in (line, by_own_points[0])} == {
+        pair[0].GetTransformNodeID()
+    }
+    assert gap_mm(*pair) < 1e-3
+    for fixed, moving in (pair[::-1], pair):
+        ui.scanSelector.setCurrentNode(fixed)
+        ui.movingSelector.setCurrentNode(moving)
+        assert ui.movingPointsSelector.currentNode() is None
+        click(ui.registerButton)
+        assert gap_mm(*pair) < 3
+    pair[1].HardenTransform()
+    click(ui.generalButton)
+    assert "has left its transform" in ui.messageLabel.text

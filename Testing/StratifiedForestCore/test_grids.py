@@ -1,3 +1,6 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -59,3 +62,19 @@ def test_warping_equals_scipys_interpolation(seed):
             warp(source, matrix, shifts, [not order] * 3), expected, atol=1e-4
         )
     assert np.isfinite(warp(source, matrix, shifts * np.nan)).all()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_threads_serve_several_callers_and_a_forked_process():
+    source = np.random.default_rng(0).random((40, 30, 20))
+    expected = shrink(source, (2, 2, 2))
+
+    def is_right(threads):
+        return np.array_equal(shrink(source, (2, 2, 2), threads=threads), expected)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(is_right, [2, 3, 5] * 200))
+    if not (child := os.fork()):
+        os._exit(not is_right(3))
+    assert os.waitpid(child, 0)[1] == 0

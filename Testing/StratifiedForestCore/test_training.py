@@ -107,3 +107,11 @@ def test_boosting_learns_log_odds(samples):
     log_odds = member_answers(forest, few).mean(axis=0)[:, 0]
     assert log_odds[few.values[:, 1] > 160].min() > 2
     assert log_odds[few.values[:, 1] < 40].max() < -2
+
+
+def test_a_tree_owes_nothing_to_the_subjects_that_it_leaves_out(samples):
+    left_out = SUBJECT_FOLDS[samples.images] == 0
+    changed = replace(samples, offsets=samples.offsets + 9 * left_out[:, None, None])
+    first, second = (train_forest(own, plan(), 1) for own in (samples, changed))
+    np.testing.assert_array_equal(first.offsets, second.offsets)
+    np.testing.assert_array_equal(first.spreads, second.spreads)

@@ -15,7 +15,12 @@ from landmark_detector.errors import LandmarkError, naming
 from landmark_detector.files.atomic import staged_files
 from landmark_detector.files.model_file import load_model
 from landmark_detector.files.scans import case_name, check_image_name, read_label_map, save_image
-from landmark_detector.files.tables import MEASUREMENT_COLUMNS, measurement_rows, write_table
+from landmark_detector.files.tables import (
+    MEASUREMENT_COLUMNS,
+    measurement_rows,
+    require_columns,
+    write_table,
+)
 from landmark_detector.heart.aha import aha_segments, myocardium_value
 from landmark_detector.heart.planes import is_heart
 from landmark_detector.landmark import as_landmarks, doubts_of
@@ -33,7 +38,12 @@ from landmark_detector.registration.transforms import (
 )
 from landmark_detector.result import require_anatomy
 from landmark_detector.segmentation.fusion import FUSIONS
-from landmark_detector.segmentation.label_maps import SUFFIX, Segmentation
+from landmark_detector.segmentation.label_maps import (
+    AHA_SUFFIX,
+    Segmentation,
+    read_names,
+    require_replaceable,
+)
 from landmark_detector.segmentation.run import segment_scans
 from landmark_detector.segmentation.segment import ATLAS_COUNT
 from landmark_detector.standard_views import heart_views, in_mean_pose, mean_pose_to_lps
@@ -158,11 +168,14 @@ def views(
         if is_heart(model.labels):
             images |= heart_views(result.scan, result.landmarks)
     if labels:
-        label_map = read_label_map(labels)
+        label_map, path = read_label_map(labels), Path(f"{stem}{AHA_SUFFIX}")
+        require_replaceable(path, result.scan)
         with naming(labels):
-            value = myocardium or myocardium_value(label_map, model.segments)
-            aha_segments(label_map, result.landmarks, value).save(f"{stem}_aha{SUFFIX}")
-        terminal.say(f"{stem}_aha{SUFFIX}")
+            value = myocardium or myocardium_value(
+                label_map, read_names(labels) or model.segment_names
+            )
+            aha_segments(label_map, result.landmarks, value).save(path, result.scan)
+        terminal.say(str(path))
     for name, image in images.items():
         save_image(image, Path(f"{stem}_{name}.nrrd"))
         terminal.say(f"{stem}_{name}.nrrd")
@@ -181,6 +194,7 @@ def measure_command(
     terminal: Terminal, dataset: Path, output: Path, description: str | None
 ) -> None:
     """Take a data set's measurements from its own points. `detect` takes a model's."""
+    require_columns(output, MEASUREMENT_COLUMNS)
     cases = load_dataset(dataset, description)
     measurements = spelt_as(cases.about.measurements, cases.labels, terminal.warn)
     if not measurements:

@@ -5,12 +5,13 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
-from typing import Any, NoReturn, Self
-
-from tqdm import tqdm
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from landmark_detector.landmark import Landmark
 from landmark_detector.progress import Progress
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 _QUIET_SECONDS = 0.7
 _LOG_SECONDS = 10
@@ -32,6 +33,8 @@ class Terminal(Progress):
     def start(self, task: str, steps: int) -> None:
         self._close_bar()
         if steps > 1:
+            from tqdm import tqdm  # which one scan need not wait for
+
             self._bar = tqdm(
                 desc=task,
                 total=steps,

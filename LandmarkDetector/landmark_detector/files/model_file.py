@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from os import PathLike
 from pathlib import Path
 
@@ -55,17 +56,9 @@ def model_from_bytes(data: bytes) -> Model:
 
 
 def _read(archive: zipfile.ZipFile) -> Model:
-    budget = MAX_UNPACKED_BYTES
-
-    def unpack(name: str) -> bytes:
-        nonlocal budget
-        entry = archive.getinfo(name)
-        budget -= entry.file_size
-        if budget < 0:
-            raise LandmarkError(f"the model unpacks to more than {MAX_UNPACKED_BYTES:,} bytes")
-        return archive.read(entry)
-
-    document = json.loads(unpack(_DOCUMENT))
+    if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
+        raise LandmarkError(f"the model unpacks to more than {MAX_UNPACKED_BYTES:,} bytes")
+    document = json.loads(archive.read(_DOCUMENT))
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise LandmarkError("not a LandmarkDetector model")
     if document["version"] != FORMAT_VERSION:
@@ -73,7 +66,13 @@ def _read(archive: zipfile.ZipFile) -> Model:
             f"the model has format version {document['version']!r} and this release reads "
             f"version {FORMAT_VERSION}; upgrade LandmarkDetector"
         )
-    model: Model = from_record(Model, document["model"], lambda name: _array(unpack(f"{name}.npy")))
+    # Unpacking goes on beside the checks. Each array is handed out once, which bounds the memory.
+    with ThreadPoolExecutor(1) as pool:
+        names = dict.fromkeys(name for name in archive.namelist() if name != _DOCUMENT)
+        unpacked = {name: pool.submit(archive.read, name) for name in names}
+        model: Model = from_record(
+            Model, document["model"], lambda name: _array(unpacked.pop(f"{name}.npy").result())
+        )
     return model
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 
+from landmark_detector.errors import LandmarkError
 from landmark_detector.landmark import Landmark
 from landmark_detector.measurements import Reading
 
@@ -45,6 +46,12 @@ def measurement_rows(case: str, readings: Iterable[Reading], frame: int = 0) -> 
         ]
         for own in readings
     ]
+
+
+def require_columns(path: Path, columns: Sequence[str]) -> None:
+    """Only a table of the same kind may be overwritten."""
+    if path.exists() and path.read_bytes().splitlines()[:1] != [",".join(columns).encode()]:
+        raise LandmarkError(f"{path} holds something else; move it, or write elsewhere")
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -1,6 +1,6 @@
 """The 17 segments of the left ventricle's wall, as the American Heart Association numbers them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import scipy
@@ -11,7 +11,6 @@ from landmark_detector.heart.planes import Heart
 from landmark_detector.landmark import Landmark
 from landmark_detector.scan import Scan
 from landmark_detector.segmentation.label_maps import Segmentation
-from landmark_detector.templates import Segment
 from stratified_forest.arrays import Array
 
 _SIX = ("anterior", "anteroseptal", "inferoseptal", "inferior", "inferolateral", "anterolateral")
@@ -58,11 +57,11 @@ def aha_segments(label_map: Scan, landmarks: Iterable[Landmark], myocardium: int
     return Segmentation(stored.astype(np.uint8), label_map.stored_grid, names)
 
 
-def myocardium_value(label_map: Scan, segments: Iterable[Segment]) -> int:
+def myocardium_value(label_map: Scan, names: Mapping[int, str]) -> int:
     """The only value in the label map, or else that of the segment with this name."""
     values = np.unique(label_map.voxels[label_map.voxels > 0]).astype(int).tolist()
     if len(values) != 1:
-        values = [segment.value for segment in segments if "myocard" in segment.name.casefold()]
+        values = [value for value, name in names.items() if "myocard" in name.casefold()]
     if len(values) != 1:
         raise LandmarkError("it is not clear which segment is the myocardium")
     return int(values[0])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import scipy
@@ -17,6 +18,7 @@ from landmark_detector.registration.linear import LinearKind
 from landmark_detector.registration.points import pair_up
 from landmark_detector.result import require_anatomy
 from landmark_detector.scan import Scan
+from landmark_detector.segmentation.label_maps import read_names
 from stratified_forest.arrays import Array
 
 MAX_TISSUES = 255
@@ -71,6 +73,8 @@ class Atlas:
     case: Case
     posed: Posed
     values: tuple[int, ...]
+    names: dict[int, str]
+    """What its file calls them, if anything."""
     corners_lps_mm: Array
     """Of the box around its labels."""
 
@@ -102,8 +106,9 @@ class Atlases:
         self.values = sorted({value for atlas in self.members for value in atlas.values})
         if len(self.values) > MAX_TISSUES:
             raise LandmarkError(f"the label maps have more than {MAX_TISSUES} values")
-        segments = dataset.about.segments or model.segments
-        names = {segment.value: segment.name for segment in segments}
+        names = {own.value: own.name for own in dataset.about.segments}
+        in_files = _agreed_names(self.members)
+        names = in_files | names or model.segment_names
         self.names = {value: names.get(value, f"Segment {value}") for value in self.values}
 
     def _survey(self, case: Case) -> Atlas | str:
@@ -123,7 +128,9 @@ class Atlases:
         low, high = np.array([(side.start, side.stop) for side in box[::-1]]).T
         corners = transform(label_map.grid.index_to_lps, low - 0.5 + UNIT_CORNERS * (high - low))
         values = np.unique(label_map.voxels[marked]).astype(int)
-        return Atlas(case, posed, tuple(values.tolist()), corners)
+        return Atlas(
+            case, posed, tuple(values.tolist()), read_names(Path(str(case.label_map_path))), corners
+        )
 
     def most_like(self, target: Posed, count: int) -> list[Atlas]:
         """By the correlation of their pictures, less how much they must be stretched."""
@@ -137,3 +144,18 @@ class Atlases:
             return float(correlation - _SHAPE_WEIGHT * np.abs(np.log(stretches)).mean())
 
         return sorted(self.members, key=likeness, reverse=True)[:count]
+
+
+def _agreed_names(atlases: Sequence[Atlas]) -> dict[int, str]:
+    """Slicer numbers segments in the order of their drawing, which may differ between files."""
+    names: dict[int, str] = {}
+    values: dict[str, int] = {}
+    for atlas in atlases:
+        for value, name in atlas.names.items():
+            names.setdefault(value, name)
+            if values.setdefault(name.casefold(), value) != value:
+                raise LandmarkError(
+                    f"case {atlas.case.name} gives {name!r} the value {value}, and another atlas "
+                    f"{values[name.casefold()]}; number the segments alike"
+                )
+    return names

@@ -2,6 +2,7 @@
 
 import colorsys
 import re
+import zlib
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -12,10 +13,11 @@ import SimpleITK as sitk
 from landmark_detector.errors import LandmarkError
 from landmark_detector.files.scans import itk_path, read_label_map, save_image
 from landmark_detector.geometry import Grid
-from landmark_detector.scan import to_image
+from landmark_detector.scan import Frames, Scan, to_image
 from stratified_forest.arrays import Array
 
 SUFFIX = ".seg.nrrd"
+AHA_SUFFIX = f"_aha{SUFFIX}"
 _MARK = "LandmarkDetector_Mark"
 _GOLDEN_TURN = 0.382
 
@@ -39,8 +41,8 @@ class Segmentation:
     def image(self) -> sitk.Image:
         return to_image(self.labels, self.grid)
 
-    def save(self, path: str | PathLike[str], mark: str = "") -> None:
-        """Slicer does not keep the `mark` when it saves the file again."""
+    def save(self, path: str | PathLike[str], of: Scan | None = None) -> None:
+        """With the scan that it is `of`, the file is marked for `require_replaceable`."""
         if not str(path).endswith(SUFFIX):
             raise LandmarkError(f"{path}: the name must end in {SUFFIX}")
         image, extent = self.image, " ".join(f"0 {length - 1}" for length in self.grid.size)
@@ -60,24 +62,44 @@ class Segmentation:
         image.SetMetaData("Segmentation_MasterRepresentation", "Binary labelmap")
         image.SetMetaData("Segmentation_ContainedRepresentationNames", "Binary labelmap|")
         image.SetMetaData("Segmentation_ReferenceImageExtentOffset", "0 0 0")
-        if mark:
-            image.SetMetaData(_MARK, mark)
+        if of:
+            image.SetMetaData(_MARK, _mark(of, self))
         save_image(image, Path(path))
 
 
-def read_segmentation(path: Path) -> tuple[Segmentation, str]:
-    """A file of one layer, and its mark."""
-    label_map, reader = read_label_map(path), sitk.ImageFileReader()
+def read_segmentation(path: Path) -> Segmentation:
+    """A file of one layer."""
+    label_map = read_label_map(path)
+    return Segmentation(label_map.voxels.astype(np.uint16), label_map.grid, read_names(path))
+
+
+def read_names(path: Path) -> dict[int, str]:
+    """By value. Only Slicer's own files have any."""
+    header = _header(path) if path.name.endswith(SUFFIX) else {}
+    values = {
+        int(v): key for key, v in header.items() if key.endswith("_LabelValue") and v.isdecimal()
+    }
+    return {
+        v: header.get(key.replace("LabelValue", "Name"), "") for v, key in sorted(values.items())
+    }
+
+
+def require_replaceable(path: Path, scan: Scan) -> None:
+    """Only our own, unedited segmentation of this scan may be overwritten."""
+    if path.exists() and _mark(scan, read_segmentation(path)) != _header(path).get(_MARK):
+        raise LandmarkError(f"{path} has been edited, or is another scan's; choose another folder")
+
+
+def _mark(scan: Scan, segmentation: Segmentation) -> str:
+    labels = Scan.from_slices(segmentation.labels, segmentation.grid)
+    return f"{Frames((scan,)).digest} {zlib.crc32(labels.voxels.data)}"
+
+
+def _header(path: Path) -> dict[str, str]:
+    reader = sitk.ImageFileReader()
     reader.SetFileName(itk_path(path))
     reader.ReadImageInformation()
-    header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
-    names = {
-        int(value): header.get(key.replace("LabelValue", "Name"), "")
-        for key, value in sorted(header.items())
-        if key.endswith("_LabelValue") and value.isdecimal()
-    }
-    labels = label_map.voxels.astype(np.uint16)
-    return Segmentation(labels, label_map.grid, dict(sorted(names.items()))), header.get(_MARK, "")
+    return {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
 
 
 def colour_of(value: int) -> tuple[float, float, float]:

@@ -9,14 +9,19 @@ from landmark_detector.cohort.sources import find_sources, name_cases
 from landmark_detector.dataset import load_dataset
 from landmark_detector.errors import LandmarkError, naming
 from landmark_detector.files.atomic import check_writable, staged_files
-from landmark_detector.files.tables import as_number, as_text, write_table
+from landmark_detector.files.tables import as_number, as_text, require_columns, write_table
 from landmark_detector.model import Model
 from landmark_detector.progress import Progress
 from landmark_detector.result import Result
-from landmark_detector.scan import Frames, Scan
 from landmark_detector.segmentation.atlases import Atlases
 from landmark_detector.segmentation.fusion import Fusion
-from landmark_detector.segmentation.label_maps import SUFFIX, Segmentation, read_segmentation
+from landmark_detector.segmentation.label_maps import (
+    AHA_SUFFIX,
+    SUFFIX,
+    Segmentation,
+    read_segmentation,
+    require_replaceable,
+)
 from landmark_detector.segmentation.segment import ATLAS_COUNT, segment
 
 TABLE = "volumes.csv"
@@ -41,17 +46,17 @@ def segment_scans(
     cases = name_cases(find_sources(scans, output))
     if pins and len(cases) > 1:
         raise LandmarkError("--pins holds one scan's points, so give one scan")
-    _require_our_table(output / TABLE)
+    require_columns(output / TABLE, _COLUMNS)
     check_writable(output)
     dataset = load_dataset(atlases, needs_points=False)
     library = Atlases(dataset, model, threads=threads, progress=progress)
 
     def segment_frame(result: Result, path: Path) -> None:
-        _require_replaceable(path, result.scan)
+        require_replaceable(path, result.scan)
         found = segment(
             result, library, count=count, fusion=fusion, threads=threads, progress=progress
         )
-        found.save(path, _mark(result.scan, found))
+        found.save(path, result.scan)
         on_case(path, found)
 
     failures = 0
@@ -70,29 +75,11 @@ def segment_scans(
     return failures
 
 
-def _mark(scan: Scan, segmentation: Segmentation) -> str:
-    labels = Scan.from_slices(segmentation.labels, segmentation.grid)
-    return " ".join(str(Frames((own,)).digest) for own in (scan, labels))
-
-
-def _require_replaceable(path: Path, scan: Scan) -> None:
-    if not path.exists():
-        return
-    there, mark = read_segmentation(path)
-    if mark != _mark(scan, there):
-        raise LandmarkError(f"{path} has been edited, or is another scan's; choose another folder")
-
-
-def _require_our_table(path: Path) -> None:
-    if path.exists() and path.read_bytes().splitlines()[:1] != [",".join(_COLUMNS).encode()]:
-        raise LandmarkError(f"{path} is not from segment; move it or choose another folder")
-
-
 def _rows(output: Path, progress: Progress) -> Iterator[tuple[str, ...]]:
     """From the files, which people may have corrected."""
-    for path in sorted(output.glob(f"*{SUFFIX}")):
+    for path in sorted({*output.glob(f"*{SUFFIX}")} - {*output.glob(f"*{AHA_SUFFIX}")}):
         try:
-            there, case = read_segmentation(path)[0], as_text(path.name.removesuffix(SUFFIX))
+            there, case = read_segmentation(path), as_text(path.name.removesuffix(SUFFIX))
         except LandmarkError as error:
             progress.warn(f"left out of {TABLE}: {error}")
             continue

@@ -26,8 +26,8 @@ class Candidate:
     """(landmarks,) The share of the last stage's votes that landed near each point."""
     score: float = 0.0
     """Log evidence from the search and the pictorial structure."""
-    earlier_points_lps_mm: Array | None = None
-    """The points before the last local refinement."""
+    history: tuple[Array, ...] = ()
+    """The points before each round of local forests, the latest first."""
     evidence: Evidence | None = None
     view: View | None = None
     """The view that gave the evidence, for a second forest to use again."""

@@ -119,9 +119,11 @@ class PoseSearch:
         axes = view.pose[:3, :3] @ self.proposer.turns[turns]
         scores = log_odds.reshape(len(turns), -1).mean(axis=1)
         scores[np.linalg.det(axes) < 0] += _MIRRORED_LOG_ODDS
+        least = scores.max() - max(self.beam.score_gap, 0)
         return [
             Candidate.at(affine(turn, centre), job.anatomy, score)
             for turn, centre, score in zip(axes, view.to_lps(centres), scores.tolist(), strict=True)
+            if score >= least
         ]
 
     def _through_pins(self, job: Job, view: View) -> tuple[Array, Array]:

@@ -27,7 +27,7 @@ class LocalLayout:
         require(0.5 <= self.bandwidth <= 20, "the bandwidth is out of range")
 
     def view(self, job: Job, candidate: Candidate) -> View:
-        pose = job.anatomy.fit_pose(candidate.points_lps_mm, candidate.pose)
+        pose = job.anatomy.upright(job.anatomy.fit_pose(candidate.points_lps_mm, candidate.pose))
         border_mm = np.abs(self.voter_offsets).max(axis=0) * self.lens.spacing_mm
         return job.view(Region.around(pose, candidate.points_lps_mm, border_mm), self.lens)
 
@@ -39,9 +39,12 @@ class Refinement:
     layout: LocalLayout
     forests: tuple[Forest, ...]
     beam: Beam
+    passes: int
+    """Each draws its voters around the points of the one before."""
 
     def check(self, anatomy: Anatomy) -> None:
         require(len(self.forests) == len(anatomy.mean_shape_mm), "landmark counts differ")
+        require(1 <= self.passes <= 10, "the number of passes is out of range")
         require(all(f.landmark_count == 1 for f in self.forests), "a local forest has one landmark")
         for forest in self.forests:
             self.layout.lens.check_fits(forest.trees, patch_size=forest.patch_size)
@@ -52,24 +55,23 @@ class Refinement:
     def _refine(self, job: Job, candidate: Candidate) -> Candidate:
         layout, channels = self.layout, self.layout.lens.channels
         view = layout.view(job, candidate)
-        queries = [
-            (
-                forest,
-                Question(view.voters_near(point, layout.voter_offsets), channels.frame, job.fold),
-            )
-            for forest, point in zip(self.forests, candidate.points_lps_mm, strict=True)
-        ]
-        answers = detect(
-            view.planes, queries, Voting(layout.bandwidth / channels.spacing), job.threads
-        )
-        peaks = view.to_lps(np.concatenate([answer.peaks for answer in answers]))
-        points = or_else(peaks, candidate.points_lps_mm)
+        points, voting = candidate.points_lps_mm, Voting(layout.bandwidth / channels.spacing)
+        for _ in range(self.passes):
+            queries = [
+                (
+                    forest,
+                    Question(view.voters_near(at, layout.voter_offsets), channels.frame, job.fold),
+                )
+                for forest, at in zip(self.forests, points, strict=True)
+            ]
+            answers = detect(view.planes, queries, voting, job.threads)
+            points = or_else(view.to_lps(np.concatenate([own.peaks for own in answers])), points)
         support = np.concatenate([answer.support for answer in answers])
         return replace(
             candidate,
             pose=job.anatomy.fit_pose(points, view.pose),
             points_lps_mm=points,
-            earlier_points_lps_mm=candidate.points_lps_mm,
+            history=(candidate.points_lps_mm, *candidate.history),
             support=support,
             view=None,
         )

@@ -36,9 +36,12 @@ def slight_turn(anatomy: Anatomy, most_degrees: float, rng: np.random.Generator)
 
 def _random_warp(scan: Scan, anatomy: Anatomy, rng: np.random.Generator) -> Array:
     """Stretch, shear and turn. Moving the grid does it without resampling."""
-    linear = (np.eye(3) + rng.normal(0, 0.05, (3, 3))) * np.exp(rng.normal(0, 0.11))
+    # Points that are defined by the patient's axes would not follow much of a turn or a shear.
+    share = 0.4 if anatomy.lies_alike else 1.0
+    strain = rng.normal(0, 0.05, (3, 3)) * np.where(np.eye(3), 1, share)
+    linear = (np.eye(3) + strain) * np.exp(rng.normal(0, 0.11))
     if anatomy.frame_kind == "patient":
-        return affine(turn_by(rng.normal(0, 0.08, 3)) @ linear)
+        return affine(turn_by(rng.normal(0, 0.08 * share, 3)) @ linear)
     linear[2] = 0, 0, np.exp(rng.normal(-0.04, 0.08)) if rng.random() < 0.5 else 1
     frame = anatomy.scan_pose(scan)
     return frame @ affine(turn_about_z(rng.normal(0, 0.2)) @ linear) @ np.linalg.inv(frame)

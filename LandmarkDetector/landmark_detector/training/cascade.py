@@ -1,5 +1,6 @@
 """Training stage after stage, each on the errors of those before it."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -105,8 +106,9 @@ class Cascade:
 
         return map_with_progress(task, visit_one, range(count), self.threads, self.progress)
 
-    def table(self, samples: int, probes: int) -> SampleTable:
-        return SampleTable(self.episode_count, round(samples * self._sample_share), probes)
+    def table(self, samples: int, probes: int, most: float = math.inf) -> SampleTable:
+        count = round(min(samples * self._sample_share, most))
+        return SampleTable(self.episode_count, count, probes)
 
     def plan(self, probes: Probes, optics: Optics, growth: Growth) -> Plan:
         """For a forest whose trees or members are steps of the task that the caller has started."""

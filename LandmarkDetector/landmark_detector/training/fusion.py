@@ -1,14 +1,16 @@
-"""Fitting the last, linear correction."""
+"""Fitting the linear correction that follows a round of local forests."""
 
 import numpy as np
 
+from landmark_detector.anatomy import Anatomy
 from landmark_detector.geometry import untransform
-from landmark_detector.stages.fusion import Fusion, discrepancies
+from landmark_detector.stages.fusion import Fusion, discrepancies, joint_inputs
 from landmark_detector.training.cascade import Cascade, Episode
 from stratified_forest.arrays import Array
 
-_RIDGES = 10.0 ** np.arange(-1.5, 3.1, 0.5)
+_RIDGES = 10.0 ** np.arange(-1.5, 3.1, 0.75)
 _ROUNDS = 10
+_SHARING = 0.15
 
 
 def train_fusion(cascade: Cascade) -> Fusion:
@@ -20,42 +22,50 @@ def train_fusion(cascade: Cascade) -> Fusion:
         return discrepancies(candidate, cascade.anatomy), truth - found, episode.job.fold
 
     lessons = cascade.visit("Fusion", teach)
-    inputs, misses, folds = map(np.array, zip(*lessons, strict=True))
+    gaps, misses, folds = map(np.array, zip(*lessons, strict=True))
+    anatomy = cascade.anatomy
 
     def error_with(ridge: float) -> float:
         total = 0.0
         for left_out in np.unique(folds)[:, None] == folds:
-            moves = inputs[left_out] @ _fit(inputs[~left_out], misses[~left_out], ridge)
-            total += np.nansum(
-                np.linalg.norm(misses[left_out] - moves.reshape(len(moves), -1, 3), axis=2)
-            )
+            fusion = _fit(gaps[~left_out], misses[~left_out], anatomy, ridge)
+            moves = [fusion.moves(own, anatomy) for own in gaps[left_out]]
+            total += np.nansum(np.linalg.norm(misses[left_out] - moves, axis=2))
         return total
 
-    weights = _fit(inputs, misses, min(_RIDGES, key=error_with))
-    # Rounding hides the last digits, which the linear algebra library's threads may change.
-    stage = Fusion(np.round(weights, 4).astype(np.float32) + 0)
+    stage = _fit(gaps, misses, anatomy, min(_RIDGES, key=error_with))
     cascade.then_run(stage)
     return stage
 
 
-def _fit(inputs: Array, misses: Array, ridge: float) -> Array:
-    """Ridge regression in which no miss pulls harder than a median one (Huber's loss)."""
+def _fit(gaps: Array, misses: Array, anatomy: Anatomy, ridge: float) -> Fusion:
+    """Ridge regression in which no miss counts for more than a median one (Huber's loss)."""
     typical = max(float(np.nanmedian(np.linalg.norm(misses, axis=2))), 1e-9)
+    inputs = np.array([joint_inputs(own, anatomy) for own in gaps])
     penalty = ridge * typical**2 * len(inputs) * np.eye(inputs.shape[1])
     solver = np.linalg.solve(inputs.T @ inputs + penalty, inputs.T)
-    # All landmarks share how far each is drawn to the mean shape and to its earlier place. Those
-    # two numbers can be learnt from a few subjects, so they are not shrunk.
-    outputs = misses[0].size
-    own = inputs[:, :-1].reshape(len(inputs), 2, outputs).transpose(0, 2, 1).reshape(-1, 2)
-    # Two landmarks always fit the mean shape exactly, and then that number means nothing.
-    shared_solver = np.linalg.pinv(own, 1e-3)
-    shared, weights = np.zeros(2), np.zeros((inputs.shape[1], outputs))
+    own = np.ascontiguousarray(gaps.transpose(2, 0, 3, 1))  # [landmark, episode, axis, kind]
+    by_own, by_all = np.zeros_like(misses), np.zeros_like(misses)
     for _ in range(_ROUNDS):
-        by_own, by_all = (own @ shared).reshape(-1, outputs), inputs @ weights
-        rest = np.nan_to_num(misses - (by_own + by_all).reshape(misses.shape))
-        rest *= typical / np.maximum(np.linalg.norm(rest, axis=2, keepdims=True), typical)
-        targets = by_own + by_all + rest.reshape(by_all.shape)
-        shared = shared_solver @ (targets - by_all).ravel()
-        weights = solver @ (targets - (own @ shared).reshape(-1, outputs))
-    weights[:-1] += np.kron(shared[:, None], np.eye(outputs))
-    return weights
+        rest = np.nan_to_num(misses - by_own - by_all)
+        trust = typical / np.maximum(np.linalg.norm(rest, axis=2, keepdims=True), typical)
+        trust[np.isnan(misses[..., 0])] = 0
+        pulls = _fit_pulls(own, (by_own + rest).swapaxes(0, 1), trust.swapaxes(0, 1), typical)
+        by_own = (own @ pulls[:, None, :, None])[..., 0].swapaxes(0, 1)
+        targets = by_all + trust * np.nan_to_num(misses - by_own - by_all)
+        weights = solver @ targets.reshape(len(inputs), -1)
+        by_all = (inputs @ weights).reshape(misses.shape)
+    # Rounding hides the last digits, which the linear algebra library's threads may change.
+    return Fusion(*(np.round(values, 4).astype(np.float32) + 0 for values in (pulls.T, weights)))
+
+
+def _fit_pulls(gaps: Array, misses: Array, trust: Array, typical: float) -> Array:
+    """(landmarks, kinds) So few numbers can be learnt from a few subjects, given what all share."""
+    count, episodes, _, kinds = gaps.shape
+    weighted = (gaps * trust[..., None]).reshape(count, -1, kinds).swapaxes(1, 2)
+    squares = weighted @ gaps.reshape(count, -1, kinds)
+    products = weighted @ misses.reshape(count, -1, 1)
+    # Two landmarks always fit the mean shape exactly, and a first round has one earlier place.
+    shared = np.linalg.pinv(squares.sum(axis=0), 1e-6) @ products.sum(axis=0)
+    prior = _SHARING * typical**2 * episodes
+    return np.linalg.solve(squares + prior * np.eye(kinds), products + prior * shared)[..., 0]

@@ -1,6 +1,6 @@
 """From a data set to examples in memory, and what they say about the anatomy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ _LEAST_SUBJECTS = 3
 _LEAST_PARTS = 4
 _ALIKE_DEGREES = 20
 _STACK_RATIO = 2.5
+_OVERSAMPLING = 0.72  # probes and voters lie on whole voxels
 # Landmarks that lie close together still need their surroundings to be found by.
 _LEAST_RADIUS_OF_DIAGONAL = 1 / 16
 
@@ -33,8 +34,6 @@ class Prepared:
     anatomy: Anatomy
     finest_mm: Array
     """(3,) The least spacing that is worth using along each of the anatomy's axes."""
-    lie_alike: bool
-    """Whether the anatomy is turned about the same way in all scans."""
     method: Method
     measurements: tuple[Measurement, ...]
 
@@ -51,9 +50,9 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
     spacings = np.median([np.roll(s.grid.spacing_mm, 2 - s.slice_axis) for s in surveys], axis=0)
     is_stack = window is None and spacings[2] >= _STACK_RATIO * spacings[:2].max()
     frame_kind: FrameKind = settings.frame_kind or ("stack" if is_stack else "patient")
-    finest_mm = np.full(3, spacings.min())
+    finest_mm = np.full(3, _OVERSAMPLING * spacings.min())
     if frame_kind == "stack":
-        finest_mm[2] = max(spacings[2] / 2, spacings.min())
+        finest_mm = np.maximum((0, 0, spacings[2] / 2), spacings.min())
 
     shapes = [np.array(list(case.points_lps_mm.values())) for case in cases]
     radii = [np.sqrt(shape.var(axis=0).sum()) for shape in shapes]
@@ -83,7 +82,8 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
         # It takes a few parts for a graph to rule out look-alikes.
         suits_graph = window is not None and lie_alike and len(labels) >= _LEAST_PARTS
         method = "pictorial" if suits_graph else "forest"
-    return Prepared(labels, cases, examples, anatomy, finest_mm, lie_alike, method, measurements)
+    anatomy = replace(anatomy, lies_alike=lie_alike)
+    return Prepared(labels, cases, examples, anatomy, finest_mm, method, measurements)
 
 
 def _survey(cases: tuple[Case, ...], threads: int, progress: Progress) -> list[Survey]:

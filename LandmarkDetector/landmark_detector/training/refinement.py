@@ -10,7 +10,7 @@ from landmark_detector.training.cascade import Cascade, Episode
 from landmark_detector.training.lenses import Optics
 from landmark_detector.training.sample_table import ImageSamples, draw
 from landmark_detector.view import ball
-from stratified_forest import train_forest
+from stratified_forest import Samples, train_forest
 
 # Over all landmarks; they bound the memory and the model's size.
 _MAX_SAMPLES, _MAX_LEAVES = 2_700_000, 400_000
@@ -26,11 +26,12 @@ def train_refinement(cascade: Cascade, optics: Optics, name: str) -> Refinement:
     offsets = ball(settings.voter_radius / spacing, np.maximum(np.round(stride / spacing), 1))
     layout = LocalLayout(lens, offsets, settings.bandwidth)
     landmarks = len(cascade.anatomy.mean_shape_mm)
-    samples = min(settings.samples, _MAX_SAMPLES // landmarks)
     leaves = min(settings.growth.max_leaves, _MAX_LEAVES // (landmarks * settings.trees))
     growth = replace(settings.growth, max_leaves=max(leaves, 1))
     probes = [optics.draw_probes(cascade.rng) for _ in range(landmarks)]
-    tables = [cascade.table(samples, settings.probes) for _ in probes]
+    tables = [
+        cascade.table(settings.samples, settings.probes, _MAX_SAMPLES // landmarks) for _ in probes
+    ]
 
     def teach(episode: Episode) -> list[ImageSamples]:
         view = layout.view(episode.job, episode.candidate)
@@ -49,9 +50,24 @@ def train_refinement(cascade: Cascade, optics: Optics, name: str) -> Refinement:
             table.add(part)
     cascade.progress.start(f"{name}: growing trees", settings.trees * landmarks)
     forests = [
-        train_forest(t.samples(), cascade.plan(p, optics, growth), settings.trees)
+        train_forest(
+            _within(settings.most_miss, t.samples()),
+            cascade.plan(p, optics, growth),
+            settings.trees,
+        )
         for t, p in zip(tables, probes, strict=True)
     ]
-    stage = Refinement(layout, tuple(forests), _BEAM)
+    stage = Refinement(layout, tuple(forests), _BEAM, settings.passes)
     cascade.then_run(stage)
     return stage
+
+
+def _within(most_miss: float | None, samples: Samples) -> Samples:
+    """A point that is far from where the earlier stages put it is often a mistake in the data."""
+    if most_miss is None:
+        return samples
+    sums = [np.bincount(samples.images, along) for along in samples.offsets[:, 0].T]
+    counts = np.bincount(samples.images)
+    misses = np.linalg.norm(sums, axis=0) / np.maximum(counts, 1)
+    is_near = misses <= most_miss * np.median(misses[counts > 0])
+    return replace(samples, on_surface=is_near[samples.images].astype(np.uint8))

@@ -34,6 +34,10 @@ class ForestSettings:
     """Of the voting kernel, in voxels."""
     voter_radius: float = 8.0
     """In voxels. Voters lie this near the point (or, for a Hough stage, any of the points)."""
+    most_miss: float | None = None
+    """A local forest ignores episodes that start over this many median misses from the truth."""
+    passes: int = 1
+    """How often local forests vote, each time around their last answer."""
 
     def scaled(self, effort: float) -> "ForestSettings":
         trees = max(round(self.boosting.trees * effort**0.5), 1)
@@ -113,8 +117,8 @@ _LOCAL = ForestSettings(
     trees=12,
     voter_radius=8,
 )
-_FINE = replace(_LOCAL, detail=35, reach=12, voter_radius=5, bandwidth=2)
-_FINEST = replace(_LOCAL, detail=55, reach=7, voter_radius=3)
+_FINE = replace(_LOCAL, detail=35, reach=11, voter_radius=4.5, bandwidth=2, most_miss=3)
+_FINEST = replace(_LOCAL, detail=70, reach=8, voter_radius=4.5, passes=2)
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ def _choices(prepared: Prepared) -> list[str]:
     frames = {
         "stack": "stacks of thick slices; the anatomy may lie at any angle within them",
         "patient": "3D volumes, all lying alike"
-        if prepared.lie_alike
+        if anatomy.lies_alike
         else "3D volumes in varied poses",
     }
     intensities = "scaled in each scan, near the anatomy"
@@ -138,7 +138,7 @@ def _train_stages(
     anatomy, finest_mm = prepared.anatomy, prepared.finest_mm
     stages: list[Stage] = []
     record: dict[str, Any] = {"method": prepared.method}
-    if settings.search and (prepared.method == "forest" or not prepared.lie_alike):
+    if settings.search and (prepared.method == "forest" or not anatomy.lies_alike):
         optics = design_optics(settings.search, anatomy, finest_mm, turning=True)
         stages.append(train_pose_search(cascade, optics, settings.judge))
     if prepared.method == "forest":
@@ -157,7 +157,9 @@ def _train_stages(
             # Turned and stretched, a very large scan could exceed what the stage will match.
             is_large = any(e.scan.voxels.size > _LARGE_SCAN_VOXELS for e in prepared.examples)
             cascade.keep_copies(1 if is_large else _DENSE_COPIES)
-    for number, forest in enumerate(settings.shape_regressions, 1):
+    # A pictorial structure has placed the points together already.
+    shapes = settings.shape_regressions[: None if prepared.method == "forest" else 1]
+    for number, forest in enumerate(shapes, 1):
         optics = design_optics(forest, anatomy, finest_mm)
         stages.append(train_shape_regression(cascade, optics, f"Shape regression {number}"))
     unit_mm = math.inf
