@@ -225,7 +225,9 @@ class DetectorPanel(Panel):
             self.say(str(error), is_error=True)
 
         def cells(point: Landmark) -> tuple[str, ...]:
-            radius = f"{float(f'{point.radius90_mm:.2g}'):g} mm" if point.radius90_mm else ""
+            # From the three digits that a saved scene keeps, so that it reopens the same.
+            stored = float(f"{point.radius90_mm or 0:.3g}")
+            radius = f"{float(f'{stored:.2g}'):g} mm" if stored else ""
             return (
                 point.label,
                 status_name(point.status),

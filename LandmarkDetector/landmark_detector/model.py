@@ -35,6 +35,7 @@ _MIRRORED = (
 # A pin this many radii of the anatomy from its point suggests that the whole answer was wrong.
 _RESCUE_RADII = 0.6
 _RESCUE_TOLERANCE = 1.0  # of merit
+_OTHER_MODALITY = 10.0  # of merit: among enough tries, something in a CT looks like MR anatomy
 _FOREIGN_MERIT = 3.0  # below the least that is recognised
 
 
@@ -146,6 +147,8 @@ class Model:
             best = run_stages(() if obstacle else self.stages, job)
         except TooLargeError as error:
             best, obstacle = run_stages((), job), str(error)
+        if self.anatomy.window is None and self.anatomy.frame_kind == "stack" and job.scan.is_ct:
+            best = replace(best, score=best.score - _OTHER_MODALITY)
         clues = measure_clues(best, job.scan, self.confidence.step_mm)
         return Solution(best, self.confidence.judge(best, clues), obstacle)
 

@@ -113,7 +113,7 @@ def test_a_persons_corrections_are_never_overwritten(few, stack_model_file, tmp_
     assert ",corrected," in (tmp_path / "out" / "landmarks.csv").read_text()
     assert not run(maps=True)
     sitk.WriteImage(phantom(5)[0], few[0])
-    assert "moved by someone" in run()["scan 0"]
+    assert "someone has placed" in run()["scan 0"]
     assert path.read_bytes() == corrected
 
 

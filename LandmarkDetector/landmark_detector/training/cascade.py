@@ -24,6 +24,7 @@ from stratified_forest.arrays import Array
 
 Lesson = TypeVar("Lesson")
 _FOLD_DRAWS = 1000
+_MANY_EPISODES = 600
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +108,7 @@ class Cascade:
         return map_with_progress(task, visit_one, range(count), self.threads, self.progress)
 
     def table(self, samples: int, probes: int, most: float = math.inf) -> SampleTable:
+        most *= min(self.episode_count / _MANY_EPISODES, 1)
         count = round(min(samples * self._sample_share, most))
         return SampleTable(self.episode_count, count, probes)
 

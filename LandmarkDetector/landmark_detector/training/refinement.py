@@ -24,7 +24,7 @@ def train_refinement(cascade: Cascade, optics: Optics, name: str) -> Refinement:
     spacing = lens.channels.spacing
     stride = 1 if settings.voter_radius <= _DENSE_RADIUS else 2
     offsets = ball(settings.voter_radius / spacing, np.maximum(np.round(stride / spacing), 1))
-    layout = LocalLayout(lens, offsets, settings.bandwidth)
+    layout = LocalLayout(lens, offsets, float(settings.bandwidth))
     landmarks = len(cascade.anatomy.mean_shape_mm)
     leaves = min(settings.growth.max_leaves, _MAX_LEAVES // (landmarks * settings.trees))
     growth = replace(settings.growth, max_leaves=max(leaves, 1))

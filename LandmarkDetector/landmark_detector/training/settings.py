@@ -13,6 +13,7 @@ from stratified_forest import Boosting, Growth
 Method = Literal["auto", "forest", "pictorial"]
 _CLASSIFY_OR_REGRESS = (0.5, 0.5, 0.0)
 _REGRESS = (0.0, 1.0, 0.0)
+_FEW_COPIES = 16
 
 
 @dataclass(frozen=True)
@@ -143,13 +144,13 @@ class Settings:
     episodes: int = 3000
     """How many augmented scans to train on, at least one of each case."""
     most_copies: int = 32
-    """Of any one case: with few cases, more copies teach little more."""
+    """Of any one case. Few cases get fewer still, since more would teach little more."""
     frame_kind: FrameKind | None = None
     """None chooses from the scans."""
     seed: int = 0
 
     def copies_for(self, cases: int) -> int:
-        return max(1, min(round(self.episodes / cases), self.most_copies))
+        return max(1, min(round(self.episodes / cases), self.most_copies, max(cases, _FEW_COPIES)))
 
     def scaled(self, effort: float) -> "Settings":
         """With this share of the augmented scans and samples, and boosting to match."""
