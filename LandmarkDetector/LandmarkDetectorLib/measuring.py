@@ -39,6 +39,7 @@ def show_readings(volume: Any, readings: Sequence[Reading]) -> None:
             node.GetDisplayNode().SetSelectedColor(colour_of(number + 1))
             node.GetDisplayNode().SetGlyphScale(1.0)
             node.GetDisplayNode().SetSliceProjection(True)
+            node.GetDisplayNode().SetPropertiesLabelVisibility(False)  # They would overlap.
             node.SetLocked(True)
         if node is not None:
             node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())

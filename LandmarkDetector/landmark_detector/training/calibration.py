@@ -60,6 +60,7 @@ def calibrate(
     originals: Sequence[Trial],
     anatomy: Anatomy,
     step_mm: float,
+    subjects: int,
 ) -> Confidence:
     """The many augmented scans show how clues relate to errors. The real ones set the levels."""
     floor_mm = 0.005 * anatomy.radius_mm
@@ -80,7 +81,7 @@ def calibrate(
     verdicts = [confidence.judge(trial.candidate, trial.clues) for trial in originals]
     radii = np.array([verdict.radii_mm for verdict in verdicts])
     distances = np.array([trial.distances_mm for trial in originals])
-    factor = max(float(np.nanquantile(distances / radii, _COVERAGE)), 0.5)
+    factor = max(float(np.nanquantile(distances / radii, _coverage_for(subjects))), 0.5)
     widening = (radii / typical_mm)[~np.isnan(distances)]
     is_right = np.nanmean(distances, axis=1) < _MISSED * anatomy.radius_mm
     merits = np.array([verdict.merit for verdict in verdicts])
@@ -91,6 +92,11 @@ def calibrate(
         most_widening=round(float(np.quantile(widening, 1 - _DOUBTED_POINTS)), 3),
         correlation=_fit_correlation(augmented, confidence, anatomy),
     )
+
+
+def _coverage_for(subjects: int) -> float:
+    """A few subjects show less of the variety that new ones will."""
+    return float(np.interp(subjects, (10, 50), (0.95, _COVERAGE)))
 
 
 def calibrate_measurements(

@@ -94,7 +94,7 @@ def train_and_validate(
         stages=tuple(
             replace(s, without_fold=()) if isinstance(s, PictorialStage) else s for s in stages
         ),
-        confidence=calibrate(augmented, originals, anatomy, step_mm),
+        confidence=calibrate(augmented, originals, anatomy, step_mm, subjects),
         measurements=(),
         segments=dataset.about.segments,
         training={},
