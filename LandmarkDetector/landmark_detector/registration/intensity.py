@@ -6,7 +6,14 @@ import numpy as np
 import SimpleITK as sitk
 
 from landmark_detector.errors import LandmarkError
-from landmark_detector.geometry import Grid, affine, nearest_rotation, unit_axes, untransform
+from landmark_detector.geometry import (
+    Grid,
+    affine,
+    nearest_rotation,
+    transform,
+    unit_axes,
+    untransform,
+)
 from landmark_detector.progress import thread_count
 from landmark_detector.registration.points import Registration
 from landmark_detector.registration.transforms import itk_affine, to_itk
@@ -15,7 +22,7 @@ from stratified_forest.arrays import Array
 
 Refinement = Literal["affine", "b-spline"]
 REFINEMENTS: tuple[Refinement, ...] = get_args(Refinement)
-_BORDER = 0.6  # of the landmarks' RMS distance from their centre
+_BORDER, _MOST_MOVE = 0.6, 0.18  # of the landmarks' RMS distance from their centre
 _VOXELS = 60_000
 _CELLS = 5
 
@@ -41,10 +48,11 @@ def refine(
     method.SetOptimizerAsRegularStepGradientDescent(1.0, 1e-3, 100, 0.6, 1e-8)
     method.SetOptimizerScalesFromPhysicalShift()
     _run(method, images, steps[0], correction)
+    matrix = _reined_in(matrix_of(correction), registration.knots[0])
     if registration.kind == "thin-plate":
-        steps.append(correction)
+        steps.append(itk_affine(matrix))
     else:
-        steps = [itk_affine(registration.matrix @ matrix_of(correction))]
+        steps = [itk_affine(registration.matrix @ matrix)]
     if until == "b-spline":
         extent = np.multiply(region.GetSize(), region.GetSpacing())
         cells = np.maximum(np.round(_CELLS * extent / extent.max()), 1).astype(int)
@@ -60,6 +68,13 @@ def matrix_of(linear: sitk.AffineTransform) -> Array:
     return affine(
         np.reshape(linear.GetMatrix(), (3, 3)), np.array(linear.TransformPoint((0, 0, 0)))
     )
+
+
+def _reined_in(matrix: Array, points: Array) -> Array:
+    """Between two people, the best match of intensities can lie far from that of the anatomy."""
+    moved = np.sqrt(np.sum((transform(matrix, points) - points) ** 2, axis=1).mean())
+    most = _MOST_MOVE * np.sqrt(points.var(axis=0).sum())
+    return np.eye(4) + (matrix - np.eye(4)) * most / max(moved, most)
 
 
 def _region(scan: Scan, points: Array) -> sitk.Image:
