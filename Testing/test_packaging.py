@@ -26,5 +26,6 @@ def test_demo_runs_when_installed_outside_the_checkout(source, tmp_path):
     )
 
     assert str(tmp_path / "env") in output
-    assert (tmp_path / "landmark-demo" / "landmarks.csv").read_text().count(",found,") == 6
-    assert (tmp_path / "landmark-demo" / "cardiac-sax.png").exists()
+    results = tmp_path / "landmark-demo" / "cardiac-sax"
+    assert (results / "landmarks.csv").read_text().count(",found,") == 6
+    assert (results / "cardiac-sax.png").exists()
