@@ -9,6 +9,7 @@ from slicer.i18n import tr as _
 
 from landmark_detector import LandmarkError, Model, jobs
 from landmark_detector.errors import naming
+from landmark_detector.heart.aha import is_myocardium
 from landmark_detector.heart.planes import Heart
 from landmark_detector.landmark import doubts_of
 from landmark_detector.result import require_anatomy
@@ -124,7 +125,7 @@ class AtlasPanel(Panel):
 
     def _offer_segments(self) -> None:
         names = segments.segment_names(self.ui.segmentationSelector.currentNode())
-        wall = next((key for key, name in names.items() if "myocard" in name.casefold()), "")
+        wall = next((key for key, name in names.items() if is_myocardium(name)), "")
         selected = chosen(self.ui.segmentBox)
         fill_choices(
             self.ui.segmentBox, [(name, key) for key, name in names.items()], wall or selected

@@ -9,8 +9,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from landmark_detector import LandmarkError, measure
-from landmark_detector.files.atomic import write_files
-from landmark_detector.files.tables import MEASUREMENT_COLUMNS, measurement_rows, table_text
+from landmark_detector.files.tables import MEASUREMENT_COLUMNS, measurement_rows, save_table
 from landmark_detector.measurements import Reading
 from LandmarkDetectorLib import markups, measuring
 from LandmarkDetectorLib.correction import Correction
@@ -101,9 +100,7 @@ class MeasureSection:
         )
         if name:
             rows = (row for n, own in enumerate(frames) for row in measurement_rows(case, own, n))
-            write_files(
-                Path(name).parent, {Path(name).name: table_text(MEASUREMENT_COLUMNS, rows).encode()}
-            )
+            save_table(Path(name), MEASUREMENT_COLUMNS, rows)
             self.panel.say(_("Exported to {path}.").format(path=name))
 
 

@@ -35,6 +35,11 @@ def unit_axes(matrix: Array) -> Array:
     return matrix[:3, :3] / axis_lengths(matrix)
 
 
+def spread_of(points: Array) -> float:
+    """The RMS distance of points from their centre."""
+    return float(np.sqrt(points.var(axis=0).sum()))
+
+
 def turn_about_z(radians: float) -> Array:
     cos, sin = np.cos(radians), np.sin(radians)
     return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])

@@ -12,14 +12,13 @@ from landmark_detector.cli.terminal import Terminal, aligned
 from landmark_detector.cohort.cases import detect_in_file
 from landmark_detector.dataset import load_dataset
 from landmark_detector.errors import LandmarkError, naming
-from landmark_detector.files.atomic import staged_files
 from landmark_detector.files.model_file import load_model
 from landmark_detector.files.scans import case_name, check_image_name, read_label_map, save_image
 from landmark_detector.files.tables import (
     MEASUREMENT_COLUMNS,
     measurement_rows,
     require_columns,
-    write_table,
+    save_table,
 )
 from landmark_detector.heart.aha import aha_segments, myocardium_value
 from landmark_detector.heart.planes import is_heart
@@ -206,8 +205,7 @@ def measure_command(
             case.name, measure(measurements, as_landmarks(case.points_lps_mm))
         )
     ]
-    with staged_files(output.parent) as stage:
-        write_table(stage / output.name, MEASUREMENT_COLUMNS, rows)
+    save_table(output, MEASUREMENT_COLUMNS, rows)
     terminal.say(f"{len(measurements)} measurements of {len(cases.cases)} cases: {output}")
 
 

@@ -66,13 +66,7 @@ def _look_in(folder: Path, avoided: set[Path]) -> _Contents:
         *(p.study for p in planes if len(planes) == 1),
         *(s for part in parts for s in part.lone),
     )
-    study: object = None
-    if len(planes) > 1:
-        [(study, _)] = Counter(plane.study for plane in planes).most_common(1)
-    elif headers.count(None) > 1:
-        study = folder  # Files that are all damaged are a case, which must be reported.
-    elif len(lone) > 1 and len(set(lone)) == 1:
-        study = lone[0]  # A folder for each slice.
+    study = _study_of(folder, planes, headers.count(None), lone)
     sample = (
         len(others) * bool(planes),
         *((p.series, p.instance_number, *p.origin_lps_mm) for p in planes),
@@ -91,6 +85,20 @@ def _look_in(folder: Path, avoided: set[Path]) -> _Contents:
     return _Contents(
         cases, studies, (sample, *(part.files for part in with_dicom)), () if studies else lone
     )
+
+
+def _study_of(
+    folder: Path, planes: Sequence["Plane"], damaged: int, lone: Sequence[object]
+) -> object:
+    """Of the folder's own images; None if they make no case."""
+    if len(planes) > 1:
+        [(study, _)] = Counter(plane.study for plane in planes).most_common(1)
+        return study
+    if damaged > 1:
+        return folder  # Files that are all damaged are a case, which must be reported.
+    if len(lone) > 1 and len(set(lone)) == 1:
+        return lone[0]  # A folder for each slice.
+    return None
 
 
 def _some_headers(files: Sequence[Path]) -> list["list[Plane] | None"]:

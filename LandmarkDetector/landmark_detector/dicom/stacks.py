@@ -131,11 +131,11 @@ def _parallel(planes: Iterable[Plane]) -> Iterable[list[Plane]]:
 
 def _passes(planes: list[Plane]) -> Iterable[list[Plane]]:
     """A CT series may pass over one region twice. In MR, such passes interleave into one stack."""
+    if planes[0].modality != "CT" or planes[0].time is not None:
+        return [planes]
     passes: dict[tuple[str, str], list[Plane]] = defaultdict(list)
     for plane in planes:
         passes[plane.series, plane.acquisition].append(plane)
-    if planes[0].modality != "CT" or planes[0].time is not None:
-        return [planes]
     normal = planes[0].normal
     spans = [np.ptp([p.origin_lps_mm @ normal for p in own]) for own in (planes, *passes.values())]
     return passes.values() if sum(spans[1:]) > 1.3 * spans[0] else [planes]
@@ -166,11 +166,15 @@ def _stacks_among(planes: list[Plane]) -> Iterable[Stack]:
         yield from _joined(alike)
 
 
+def _age(plane: Plane) -> tuple[int, int]:
+    return plane.instance_number, plane.frame
+
+
 def _in_time(slices: list[Slice]) -> Stack:
     """Order each place's images in time, and keep only the latest of those that repeat."""
 
     def distinct(own: Slice, key: Callable[[Plane], tuple[float, ...]]) -> Slice:
-        by_age = sorted(own.planes, key=lambda plane: (plane.instance_number, plane.frame))
+        by_age = sorted(own.planes, key=_age)
         latest = {key(plane): plane for plane in by_age}
         had_repeats = own.had_repeats or len(latest) < len(by_age)
         return Slice(own.height_mm, [latest[k] for k in sorted(latest)], had_repeats)
@@ -181,13 +185,13 @@ def _in_time(slices: list[Slice]) -> Stack:
     if timed.frame_count > 1:
         return timed
     # With no clock in the headers, a series that passes over every place again is still a cine.
-    counted = Stack([distinct(own, lambda p: (p.instance_number, p.frame)) for own in slices])
+    counted = Stack([distinct(own, _age) for own in slices])
     return counted if counted.is_cine else Stack([distinct(own, lambda _: (0,)) for own in slices])
 
 
 def _last_take(own: Slice) -> Slice:
     """Where a breath-hold was repeated, the clock starts again."""
-    by_age = sorted(own.planes, key=lambda plane: (plane.instance_number, plane.frame))
+    by_age = sorted(own.planes, key=_age)
     times = np.array([plane.time or 0 for plane in by_age])
     takes = np.split(np.arange(len(times)), 1 + np.flatnonzero(np.diff(times) < 0))
     if len(takes) == 1 or any(np.ptp(times[take]) < 0.6 * np.ptp(times) for take in takes):
@@ -199,19 +203,16 @@ def count_stragglers(stack: Stack, planes: Iterable[Plane]) -> int:
     """Slices that would lengthen the stack, but are of another size."""
     first, heights = stack.first, [own.height_mm for own in stack.slices]
     gap, normal = np.median(np.diff(heights)), first.normal
-    return len(
-        {
-            round(height / gap)
-            for plane in planes
-            if (plane.study, plane.contrast, plane.image_type)
-            == (first.study, first.contrast, first.image_type)
-            and (plane.time is None) == (first.time is None)
-            and abs(plane.normal @ normal) > 0.999
-            and 0.7
-            < max(heights[0] - (height := plane.origin_lps_mm @ normal), height - heights[-1]) / gap
-            < 1.3
-        }
-    )
+    kind = first.study, first.contrast, first.image_type
+    alike = [
+        plane.origin_lps_mm @ normal
+        for plane in planes
+        if (plane.study, plane.contrast, plane.image_type) == kind
+        and (plane.time is None) == (first.time is None)
+        and abs(plane.normal @ normal) > 0.999
+    ]
+    next_to_an_end = [h for h in alike if 0.7 < max(heights[0] - h, h - heights[-1]) / gap < 1.3]
+    return len({round(height / gap) for height in next_to_an_end})
 
 
 def _overlap(first: Stack, second: Stack) -> bool:

@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from landmark_detector.errors import LandmarkError
+from landmark_detector.files.atomic import staged_files
 from landmark_detector.landmark import Landmark
 from landmark_detector.measurements import Reading
 
@@ -57,6 +58,12 @@ def require_columns(path: Path, columns: Sequence[str]) -> None:
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(chain([columns], rows))
+
+
+def save_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A failure leaves the older table as it was."""
+    with staged_files(path.parent) as stage:
+        write_table(stage / path.name, columns, rows)
 
 
 def table_text(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -57,11 +57,15 @@ def aha_segments(label_map: Scan, landmarks: Iterable[Landmark], myocardium: int
     return Segmentation(stored.astype(np.uint8), label_map.stored_grid, names)
 
 
+def is_myocardium(segment_name: str) -> bool:
+    return "myocard" in segment_name.casefold()
+
+
 def myocardium_value(label_map: Scan, names: Mapping[int, str]) -> int:
     """The only value in the label map, or else that of the segment with this name."""
     values = np.unique(label_map.voxels[label_map.voxels > 0]).astype(int).tolist()
     if len(values) != 1:
-        values = [value for value, name in names.items() if "myocard" in name.casefold()]
+        values = [value for value, name in names.items() if is_myocardium(name)]
     if len(values) != 1:
         raise LandmarkError("it is not clear which segment is the myocardium")
     return int(values[0])

@@ -10,6 +10,7 @@ from landmark_detector.geometry import (
     Grid,
     affine,
     nearest_rotation,
+    spread_of,
     transform,
     unit_axes,
     untransform,
@@ -73,7 +74,7 @@ def matrix_of(linear: sitk.AffineTransform) -> Array:
 def _reined_in(matrix: Array, points: Array) -> Array:
     """Between two people, the best match of intensities can lie far from that of the anatomy."""
     moved = np.sqrt(np.sum((transform(matrix, points) - points) ** 2, axis=1).mean())
-    most = _MOST_MOVE * np.sqrt(points.var(axis=0).sum())
+    most = _MOST_MOVE * spread_of(points)
     return np.eye(4) + (matrix - np.eye(4)) * most / max(moved, most)
 
 
@@ -81,7 +82,7 @@ def _region(scan: Scan, points: Array) -> sitk.Image:
     axes = unit_axes(scan.grid.index_to_lps)
     sign = np.sign(np.linalg.det(axes))
     frame = affine(sign * nearest_rotation(sign * axes))
-    border = _BORDER * np.sqrt(points.var(axis=0).sum())
+    border = _BORDER * spread_of(points)
     around, corners = untransform(frame, points), untransform(frame, scan.grid.corners_lps_mm)
     low = np.maximum(around.min(axis=0) - border, corners.min(axis=0))
     extent = np.minimum(around.max(axis=0) + border, corners.max(axis=0)) - low

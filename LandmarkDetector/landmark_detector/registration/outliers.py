@@ -5,6 +5,7 @@ import math
 import numpy as np
 import scipy
 
+from landmark_detector.geometry import spread_of
 from landmark_detector.registration.linear import PARAMETERS, LinearKind, Pairs
 from stratified_forest.arrays import Array
 
@@ -17,7 +18,7 @@ def find_outliers(pairs: Pairs, kind: LinearKind) -> Array:
     """(pairs,) At most a third are outliers, and the rest still determine the fit."""
     # With few points, a flexible map bends to take in an outlier, or cannot tell which one it is.
     judges: list[LinearKind] = ["similarity", kind] if PARAMETERS[kind] > 7 else [kind]
-    spread = np.sqrt(pairs.moving.var(axis=0).sum())
+    spread = spread_of(pairs.moving)
     for judge in judges:
         outliers = _contradicted(pairs, judge)
         if outliers.any() and not pairs.only(~outliers).obstacle(kind):

@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from landmark_detector.errors import LandmarkError
-from landmark_detector.geometry import nearest_rotation, transform
+from landmark_detector.geometry import nearest_rotation, spread_of, transform
 from landmark_detector.labels import pair_labels
 from landmark_detector.landmark import (
     SIGMAS_PER_RADIUS,
@@ -135,7 +135,7 @@ def _is_placed(point: Landmark | None) -> bool:
 
 
 def _spread(points: Array) -> float:
-    return max(float(np.sqrt(points.var(axis=0).sum())), 1e-6) if len(points) else 1.0
+    return max(spread_of(points), 1e-6) if len(points) else 1.0
 
 
 def _is_mirrored(pairs: Pairs) -> bool:

@@ -28,25 +28,27 @@ _SHAPE_WEIGHT = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Posed:
-    """A scan's landmarks, in the model's order, and a small picture of it in the mean pose."""
+    """A scan's landmarks, in the model's order, and the anatomy's pose that they give."""
 
     landmarks: tuple[Landmark, ...]
     pose: Array
-    thumbnail: Array
 
     @classmethod
     def of(cls, scan: Scan, landmarks: Sequence[Landmark], anatomy: Anatomy) -> "Posed":
         points = positions_of(landmarks)
         if not fixes_pose(points):
             raise LandmarkError("it has too few landmarks to be aligned: three, not on one line")
-        pose, voxel_mm = anatomy.true_pose(points, scan), _THUMBNAIL_VOXEL * anatomy.radius_mm
-        mean = tuple(pin_at("", point) for point in anatomy.mean_shape_mm)
+        return cls(tuple(landmarks), anatomy.true_pose(points, scan))
+
+    def thumbnail(self, scan: Scan, anatomy: Anatomy) -> Array:
+        """A small picture of the scan in the mean pose."""
+        mean = Posed(tuple(pin_at("", point) for point in anatomy.mean_shape_mm), np.eye(4))
+        voxel_mm = _THUMBNAIL_VOXEL * anatomy.radius_mm
         border_mm = _THUMBNAIL_BORDER * anatomy.radius_mm
         low = anatomy.mean_shape_mm.min(axis=0) - border_mm
         size = (np.ptp(anatomy.mean_shape_mm, axis=0) + 2 * border_mm) // voxel_mm + 1
-        to_scan = alignment(cls(mean, np.eye(4), low), cls(tuple(landmarks), pose, low))
-        grid = Grid(tuple(size.astype(int).tolist()), to_scan @ affine(voxel_mm * np.eye(3), low))
-        return cls(tuple(landmarks), pose, scan.shrunk(voxel_mm).sample(grid).ravel())
+        to_scan = alignment(mean, self) @ affine(voxel_mm * np.eye(3), low)
+        return scan.shrunk(voxel_mm).sample(Grid(tuple(size.astype(int).tolist()), to_scan)).ravel()
 
 
 def alignment(target: Posed, atlas: Posed) -> Array:
@@ -72,6 +74,7 @@ class Atlas:
 
     case: Case
     posed: Posed
+    thumbnail: Array
     values: tuple[int, ...]
     names: dict[int, str]
     """What its file calls them, if anything."""
@@ -121,6 +124,7 @@ class Atlases:
                 else:
                     landmarks = require_anatomy(self.model.detect(scan, threads=1)).landmarks
                 posed = Posed.of(scan, landmarks, self.model.anatomy)
+                thumbnail = posed.thumbnail(scan, self.model.anatomy)
         except LandmarkError as error:
             return f"an atlas is left out: {error}"
         marked = label_map.voxels != 0
@@ -128,15 +132,15 @@ class Atlases:
         low, high = np.array([(side.start, side.stop) for side in box[::-1]]).T
         corners = transform(label_map.grid.index_to_lps, low - 0.5 + UNIT_CORNERS * (high - low))
         values = np.unique(label_map.voxels[marked]).astype(int)
-        return Atlas(
-            case, posed, tuple(values.tolist()), read_names(Path(str(case.label_map_path))), corners
-        )
+        names = read_names(Path(str(case.label_map_path)))
+        return Atlas(case, posed, thumbnail, tuple(values.tolist()), names, corners)
 
-    def most_like(self, target: Posed, count: int) -> list[Atlas]:
+    def most_like(self, scan: Scan, target: Posed, count: int) -> list[Atlas]:
         """By the correlation of their pictures, less how much they must be stretched."""
+        thumbnail = target.thumbnail(scan, self.model.anatomy)
 
         def likeness(atlas: Atlas) -> float:
-            both = np.array([target.thumbnail, atlas.posed.thumbnail], float)
+            both = np.array([thumbnail, atlas.thumbnail], float)
             both = np.sqrt(both - np.nanmin(both, axis=1, keepdims=True))
             ours, theirs = np.nan_to_num(both - np.nanmean(both, axis=1, keepdims=True))
             correlation = ours @ theirs / np.sqrt(ours @ ours * (theirs @ theirs) + 1e-30)

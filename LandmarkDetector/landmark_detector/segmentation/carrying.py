@@ -1,6 +1,6 @@
 """Carrying atlases onto the part of a target that their labels will cover."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -20,16 +20,11 @@ class Workspace:
     """`starts` map the target's LPS to each atlas's."""
 
     def __init__(
-        self,
-        scan: Scan,
-        atlases: Sequence[Atlas],
-        starts: Sequence[Array],
-        values: Sequence[int],
-        radius_mm: float,
+        self, scan: Scan, starts: Mapping[Atlas, Array], values: Sequence[int], radius_mm: float
     ) -> None:
         self._values = np.array(values)
         most_voxels = min(_MOST_VOXELS, _MOST_VOTES // (len(values) + 1))
-        grid = _working_grid(scan.grid, atlases, starts, radius_mm, most_voxels)
+        grid = _working_grid(scan.grid, starts, radius_mm, most_voxels)
         voxels = scan.shrunk(float(grid.spacing_mm.min())).sample(grid)
         self.target = Scan(_windowed(voxels, voxels), grid.index_to_lps)
         self._deformer = Deformer(self.target, radius_mm)
@@ -52,16 +47,9 @@ class Workspace:
         return intensities, (np.searchsorted(self._values, values) + 1) * (values != 0)
 
 
-def _working_grid(
-    grid: Grid, atlases: Sequence[Atlas], starts: Sequence[Array], radius_mm: float, most: int
-) -> Grid:
+def _working_grid(grid: Grid, starts: Mapping[Atlas, Array], radius_mm: float, most: int) -> Grid:
     """A box of the scan's own voxels; coarser, if they are too many."""
-    boxes = np.array(
-        [
-            grid.to_index(untransform(s, a.corners_lps_mm))
-            for a, s in zip(atlases, starts, strict=True)
-        ]
-    )
+    boxes = np.array([grid.to_index(untransform(s, a.corners_lps_mm)) for a, s in starts.items()])
     border = _BORDER * radius_mm / grid.spacing_mm
     low = np.clip(np.floor(np.median(boxes.min(axis=1), axis=0) - border), 0, grid.size)
     high = np.clip(np.ceil(np.median(boxes.max(axis=1), axis=0) + border) + 1, 0, grid.size)

@@ -8,8 +8,8 @@ from landmark_detector.cohort.cases import detect_in_file
 from landmark_detector.cohort.sources import find_sources, name_cases
 from landmark_detector.dataset import load_dataset
 from landmark_detector.errors import LandmarkError, naming
-from landmark_detector.files.atomic import check_writable, staged_files
-from landmark_detector.files.tables import as_number, as_text, require_columns, write_table
+from landmark_detector.files.atomic import check_writable
+from landmark_detector.files.tables import as_number, as_text, require_columns, save_table
 from landmark_detector.model import Model
 from landmark_detector.progress import Progress
 from landmark_detector.result import Result
@@ -70,8 +70,7 @@ def segment_scans(
             failures += 1
             progress.fail(str(error))
     if failures < len(cases):
-        with staged_files(output) as stage:
-            write_table(stage / TABLE, _COLUMNS, _rows(output, progress))
+        save_table(output / TABLE, _COLUMNS, _rows(output, progress))
     return failures
 
 

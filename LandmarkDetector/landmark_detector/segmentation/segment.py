@@ -47,9 +47,8 @@ def choose_starts(
     if tuple(point.label for point in landmarks) != atlases.model.labels:
         raise LandmarkError("the points are from another model than the atlases'")
     posed = Posed.of(scan, landmarks, atlases.model.anatomy)
-    return {
-        atlas: alignment(posed, atlas.posed) for atlas in atlases.most_like(posed, max(count, 0))
-    }
+    chosen = atlases.most_like(scan, posed, max(count, 0))
+    return {atlas: alignment(posed, atlas.posed) for atlas in chosen}
 
 
 def fuse_atlases(
@@ -63,7 +62,7 @@ def fuse_atlases(
     if fusion not in FUSIONS or not starts:
         raise LandmarkError(f"it takes at least one atlas, fused by {', '.join(FUSIONS)}")
     radius_mm = atlases.model.anatomy.radius_mm
-    workspace = Workspace(scan, list(starts), list(starts.values()), atlases.values, radius_mm)
+    workspace = Workspace(scan, starts, atlases.values, radius_mm)
     ballot = Ballot(workspace.target, radius_mm, len(atlases.values) + 1, fusion)
 
     def votes_of(atlas: Atlas) -> Array:

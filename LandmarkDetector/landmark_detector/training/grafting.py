@@ -88,6 +88,8 @@ class Grafter:
         return example
 
     def _grafted(self, host: _End, donor: _End, rng: np.random.Generator) -> Example:
+        if host.spare:
+            return host.example
         example, grid, source = host.example, host.slice_grid(), donor.example.scan
         scan, axis = example.scan, 2 - example.scan.slice_axis
         to_frame = np.linalg.solve(host.frame, grid.index_to_lps)[:2] / self._anatomy.radius_mm
@@ -96,7 +98,7 @@ class Grafter:
         share = np.interp(radii, (_FULL_WITHIN, _NONE_BEYOND), (1, 0)).astype(np.float32)
         own, theirs = np.take(scan.voxels, [host.last], axis), donor.seen_from(host, 0, source)
         near = (share == 1) & ~np.isnan(theirs)
-        if host.spare or not near.any() or not theirs[near].mean() > 0:
+        if not near.any() or not theirs[near].mean() > 0:
             return example
         gain = own[near].mean() / theirs[near].mean()
         # Sometimes the last slice is the donor's too, so that a seam does not give the end away.

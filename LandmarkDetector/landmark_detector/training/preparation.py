@@ -7,7 +7,7 @@ import numpy as np
 from landmark_detector.anatomy import Anatomy, FrameKind, fixes_pose
 from landmark_detector.dataset import Case, Dataset
 from landmark_detector.errors import LandmarkError, some_of
-from landmark_detector.geometry import degrees_between, unit_axes
+from landmark_detector.geometry import degrees_between, spread_of, unit_axes
 from landmark_detector.measurements import Measurement, spelt_as
 from landmark_detector.progress import Progress, map_with_progress
 from landmark_detector.training.examples import Example, Survey, load_example, survey_case
@@ -55,7 +55,7 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
         finest_mm = np.maximum((0, 0, spacings[2] / 2), spacings.min())
 
     shapes = [np.array(list(case.points_lps_mm.values())) for case in cases]
-    radii = [np.sqrt(shape.var(axis=0).sum()) for shape in shapes]
+    radii = [spread_of(shape) for shape in shapes]
     diagonal = np.median([np.linalg.norm(s.grid.spacing_mm * s.grid.size) for s in surveys])
     radius_mm = float(max(np.median(radii), _LEAST_RADIUS_OF_DIAGONAL * diagonal))
     detail = max(
