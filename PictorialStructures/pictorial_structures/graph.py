@@ -9,6 +9,7 @@ from pictorial_structures import _core
 from pictorial_structures.appearance import Array
 
 _MOST_OFFSET = 1 << 20
+_MOST_VIOLATION = 1e4  # single-precision costs would lose their digits beside more
 _LEAST_CASES = 2
 _EXCLUDED_CASES = 0.05  # by any side of any box
 _MOST_DEVIATIONS = 12
@@ -38,7 +39,7 @@ class Graph:
             and np.all(
                 (self.low > -_MOST_OFFSET) & (self.low <= self.high) & (self.high < _MOST_OFFSET)
             )
-            and 0 <= self.violation < 1e9
+            and 0 <= self.violation < _MOST_VIOLATION
         ):
             raise ValueError("the graph's boxes are out of range")
         reached = {int(self.edges[0, 0]) if len(self.edges) else 0}

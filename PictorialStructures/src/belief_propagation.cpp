@@ -1,132 +1,159 @@
 #include "belief_propagation.h"
 
 #include <algorithm>
-#include <limits>
-#include <memory>
+#include <functional>
 
+#include "lowest_costs.h"
 #include "range_minimum.h"
 
 namespace pictorial {
 namespace {
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
+// For each state of an edge's receiver, the sender's least cost with the edge's. That is `base`
+// wherever the box holds no good place for the sender, which is most of a scan.
+struct Message {
+  float base;
+  float absent;  // relative to the base, as are the values
+  Box region;
+  Box storage;  // of the values; it starts where the region does
+  std::vector<float> values;
 
-float minimum_of(const float* values, std::size_t count) {
-  constexpr std::size_t kLanes = 32;
-  std::array<float, kLanes> lanes;
-  lanes.fill(kInfinity);
-  const std::size_t whole = count / kLanes * kLanes;
-  for (std::size_t start = 0; start < whole; start += kLanes) {
-    for (std::size_t n = 0; n < kLanes; ++n) lanes[n] = std::min(lanes[n], values[start + n]);
+  template <typename Combine>
+  void apply(float* placed, const Box& whole, const Combine& combine) const {
+    for (int k = 0; k < region.size[2]; ++k) {
+      for (int j = 0; j < region.size[1]; ++j) {
+        float* to = placed + whole.row(region.start[1] + j, region.start[2] + k) + region.start[0];
+        const float* from = &values[storage.row(j, k)];
+        for (int i = 0; i < region.size[0]; ++i) to[i] = combine(to[i], std::min(from[i], 0.0f));
+      }
+    }
   }
-  for (std::size_t n = whole; n < count; ++n) lanes[0] = std::min(lanes[0], values[n]);
-  return *std::min_element(lanes.begin(), lanes.end());
+};
+
+// The voxels of `whole` that lie from `low` to `high` beyond some voxel of `box`.
+Box reached(const Box& box, const Index3& low, const Index3& high, const Box& whole) {
+  Box result;
+  for (int axis = 0; axis < 3; ++axis) {
+    result.start[axis] = std::max(box.start[axis] + low[axis], 0);
+    const int end = std::min(box.start[axis] + box.size[axis] + high[axis], whole.size[axis]);
+    result.size[axis] = end - result.start[axis];
+    if (box.size[axis] <= 0 || result.size[axis] <= 0) return {};
+  }
+  return result;
 }
 
-// One part's costs, or a message to it.
-struct States {
-  float* placed;
-  float* absent;
-};
+Index3 negated(const Index3& v) { return {-v[0], -v[1], -v[2]}; }
 
 class Messenger {
  public:
   Messenger(const Tree& tree, const Costs& costs)
       : violation_(tree.violation), costs_(costs), whole_{{}, costs.size} {}
 
-  std::size_t count() const { return whole_.count(); }
+  const Box& whole() const { return whole_; }
 
-  States of(int part) const { return {costs_.placed + part * count(), costs_.absent + part}; }
+  float* placed(int part) const { return costs_.placed + part * whole_.count(); }
 
-  // For each state of the receiver, the sender's least cost with the edge's. `to` may be `from`.
-  void send(const States& from, const Index3& low, const Index3& high, const States& to) const {
-    const float anywhere = minimum_of(from.placed, count());
-    const float outside_box = std::min(anywhere + violation_, *from.absent);
-    *to.absent = std::min(anywhere, *from.absent);
-    range_minimum(from.placed, costs_.size, low, high, to.placed);
-    for (std::size_t n = 0; n < count(); ++n) to.placed[n] = std::min(to.placed[n], outside_box);
+  // `low` and `high` bound the sender's offset from the receiver.
+  Message send(const LowestCosts& from, float absent, Index3 low, Index3 high) const {
+    Message message;
+    message.base = std::min(from.best().cost + violation_, absent);
+    message.absent = std::min(from.best().cost, absent) - message.base;
+    const Box good = from.box_below(message.base);
+    message.region = message.storage = reached(good, negated(high), negated(low), whole_);
+    if (message.region.count() == 0) return message;
+
+    for (int axis = 0; axis < 3; ++axis) {
+      message.storage.size[axis] = std::max(good.size[axis], message.region.size[axis]);
+      low[axis] += message.region.start[axis] - good.start[axis];
+      high[axis] += message.region.start[axis] - good.start[axis];
+    }
+    message.values.resize(message.storage.count());
+    for (int k = 0; k < good.size[2]; ++k) {
+      for (int j = 0; j < good.size[1]; ++j) {
+        const float* row = from.row(good.start[1] + j, good.start[2] + k) + good.start[0];
+        std::transform(row, row + good.size[0], &message.values[message.storage.row(j, k)],
+                       [base = message.base](float cost) { return cost - base; });
+      }
+    }
+    range_minimum(message.values.data(), message.storage.size, low, high, message.values.data());
+    return message;
   }
 
-  void add(const States& message, const States& to) const {
-    for (std::size_t n = 0; n < count(); ++n) to.placed[n] += message.placed[n];
-    *to.absent += *message.absent;
+  // Without its base, which is the same for all of the part's states and so changes no choice.
+  void add(const Message& message, int part) const {
+    message.apply(placed(part), whole_, std::plus());
+    costs_.absent[part] += message.absent;
+  }
+
+  void raise(int part, float amount) const {
+    std::for_each(placed(part), placed(part + 1), [amount](float& cost) { cost += amount; });
+    costs_.absent[part] += amount;
   }
 
   // The best state of a part whose parent is at `parent`, or is absent, or does not exist.
-  std::optional<Index3> choose(int part, const std::optional<Index3>& parent,
+  std::optional<Index3> choose(int part, Best anywhere, const std::optional<Index3>& parent,
                                const Edge& edge) const {
-    const States states = of(part);
-    Index3 low{}, end = costs_.size;
-    for (int axis = 0; parent && axis < 3; ++axis) {
-      low[axis] = std::clamp((*parent)[axis] + edge.low[axis], 0, end[axis]);
-      end[axis] = std::clamp((*parent)[axis] + edge.high[axis] + 1, 0, end[axis]);
+    Best best = anywhere;
+    if (parent) {
+      const Box box = reached({*parent, {1, 1, 1}}, edge.low, edge.high, whole_);
+      anywhere.cost += violation_;
+      best = best_in(placed(part), whole_, box);
+      if (anywhere.cost < best.cost) best = anywhere;
     }
-    const Best inside = best_between(states.placed, low, end);
-    const float violating = parent ? minimum_of(states.placed, count()) + violation_ : kInfinity;
-    if (*states.absent < std::min(inside.cost, violating)) return {};
-    return inside.cost <= violating ? inside.at : best_between(states.placed, {}, costs_.size).at;
+    if (costs_.absent[part] < best.cost) return {};
+    return best.at;
   }
 
  private:
-  struct Best {
-    float cost = kInfinity;
-    Index3 at{};
-  };
-
-  Best best_between(const float* values, const Index3& low, const Index3& end) const {
-    Best best;
-    for (int k = low[2]; k < end[2]; ++k) {
-      for (int j = low[1]; j < end[1]; ++j) {
-        const float* row = values + whole_.row(j, k);
-        for (int i = low[0]; i < end[0]; ++i) {
-          if (row[i] < best.cost) best = {row[i], {i, j, k}};
-        }
-      }
-    }
-    return best;
-  }
-
   float violation_;
   Costs costs_;
   Box whole_;
 };
 
-}  // namespace
-
-Placement collect(const Tree& tree, const Costs& costs) {
+// Turns the least costs of subtrees, less `left_out` in all, into min-marginals.
+void distribute(const Tree& tree, const Costs& costs, int root, float left_out) {
   const Messenger messenger(tree, costs);
-  const std::unique_ptr<float[]> scratch(new float[messenger.count() + 1]);
-  const States message{scratch.get(), scratch.get() + messenger.count()};
-  for (auto edge = tree.edges.rbegin(); edge != tree.edges.rend(); ++edge) {
-    messenger.send(messenger.of(edge->child), edge->low, edge->high, message);
-    messenger.add(message, messenger.of(edge->parent));
-  }
-  Placement placement(costs.parts);
-  const int root = tree.edges.empty() ? 0 : tree.edges[0].parent;
-  placement[root] = messenger.choose(root, {}, {});
-  for (const Edge& edge : tree.edges) {
-    placement[edge.child] = messenger.choose(edge.child, placement[edge.parent], edge);
-  }
-  return placement;
-}
-
-void distribute(const Tree& tree, const Costs& costs) {
-  const Messenger messenger(tree, costs);
-  const std::unique_ptr<float[]> scratch(new float[messenger.count() + 1]);
-  const States message{scratch.get(), scratch.get() + messenger.count()};
-  const auto negated = [](const Index3& v) { return Index3{-v[0], -v[1], -v[2]}; };
+  const Box& whole = messenger.whole();
+  messenger.raise(root, left_out);
+  std::vector<float> rest;
   for (const Edge& edge : tree.edges) {
     // The parent's min-marginal, without what this child told it. Computing that message again
     // is cheaper than the memory to keep it.
-    const States parent = messenger.of(edge.parent), child = messenger.of(edge.child);
-    messenger.send(child, edge.low, edge.high, message);
-    for (std::size_t n = 0; n < messenger.count(); ++n) {
-      message.placed[n] = parent.placed[n] - message.placed[n];
-    }
-    *message.absent = *parent.absent - *message.absent;
-    messenger.send(message, negated(edge.high), negated(edge.low), message);
-    messenger.add(message, child);
+    const Message told = messenger.send({messenger.placed(edge.child), whole},
+                                        costs.absent[edge.child], edge.low, edge.high);
+    rest.assign(messenger.placed(edge.parent), messenger.placed(edge.parent + 1));
+    told.apply(rest.data(), whole, std::minus());
+    const Message answer =
+        messenger.send({rest.data(), whole}, costs.absent[edge.parent] - told.absent,
+                       negated(edge.high), negated(edge.low));
+    messenger.add(answer, edge.child);
+    messenger.raise(edge.child, answer.base - told.base);
   }
+}
+
+}  // namespace
+
+Placement propagate(const Tree& tree, const Costs& costs, bool marginals) {
+  const Messenger messenger(tree, costs);
+  std::vector<Best> anywhere(costs.parts);
+  float left_out = 0;
+  for (auto edge = tree.edges.rbegin(); edge != tree.edges.rend(); ++edge) {
+    const LowestCosts child(messenger.placed(edge->child), messenger.whole());
+    const Message message = messenger.send(child, costs.absent[edge->child], edge->low, edge->high);
+    messenger.add(message, edge->parent);
+    anywhere[edge->child] = child.best();
+    left_out += message.base;
+  }
+  Placement placement(costs.parts);
+  const int root = tree.edges.empty() ? 0 : tree.edges[0].parent;
+  anywhere[root] = LowestCosts(messenger.placed(root), messenger.whole()).best();
+  placement[root] = messenger.choose(root, anywhere[root], {}, {});
+  for (const Edge& edge : tree.edges) {
+    placement[edge.child] =
+        messenger.choose(edge.child, anywhere[edge.child], placement[edge.parent], edge);
+  }
+  if (marginals) distribute(tree, costs, root, left_out);
+  return placement;
 }
 
 }  // namespace pictorial

@@ -16,7 +16,7 @@ struct Edge {
   Index3 low, high;  // the box of offsets, both ends included
 };
 
-// The arrays belong to the caller. Each pass overwrites them.
+// The arrays belong to the caller. They are overwritten.
 struct Costs {
   float* placed;  // [part][k][j][i]
   float* absent;  // [part]
@@ -31,10 +31,8 @@ struct Tree {
 
 using Placement = std::vector<std::optional<Index3>>;  // [part]; nothing if absent
 
-// Turns each part's own costs into the least cost of its subtree, and returns the best placement.
-Placement collect(const Tree& tree, const Costs& costs);
-
-// After `collect`: turns those into min-marginals, the least cost of the whole tree.
-void distribute(const Tree& tree, const Costs& costs);
+// The placement of least total cost. With `marginals`, the costs become min-marginals: the least
+// total cost with each part in each state.
+Placement propagate(const Tree& tree, const Costs& costs, bool marginals);
 
 }  // namespace pictorial

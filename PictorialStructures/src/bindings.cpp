@@ -64,9 +64,7 @@ Placement py_propagate(Output placed, Output absent, const std::vector<std::arra
   for (const auto& e : edges)
     tree.edges.push_back({e[0], e[1], {e[2], e[3], e[4]}, {e[5], e[6], e[7]}});
   const py::gil_scoped_release release;
-  const Placement placement = collect(tree, costs);
-  if (marginals) distribute(tree, costs);
-  return placement;
+  return propagate(tree, costs, marginals);
 }
 
 }  // namespace

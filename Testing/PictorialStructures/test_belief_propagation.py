@@ -65,7 +65,25 @@ def test_placement_and_min_marginals_equal_brute_force(seed):
         for part in range(parts)
         if rng.random() < 0.25
     }
-    total = brute_force(graph, costs, absent_costs, pins)
+    assert_equals_brute_force(graph, costs, absent_costs, pins)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_costs_that_are_low_in_one_box_only_equal_brute_force(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.permutation([3, 4, 7])
+    low = rng.integers(-5, 4, (2, 3))
+    edges = np.array([(0, 1), (seed % 2, 2)])
+    graph = Graph(edges, low, low + rng.integers(0, 7, low.shape), 4.0)
+    costs = rng.uniform(20, 30, (3, *shape)).astype(np.float32)
+    for own in costs:
+        start = rng.integers(shape)
+        own[tuple(map(slice, start, start + rng.integers(1, 4, 3)))] -= 25
+    assert_equals_brute_force(graph, costs, rng.choice([0.0, 10.0], 3), {})
+
+
+def assert_equals_brute_force(graph, costs, absent_costs, pins):
+    parts, total = len(costs), brute_force(graph, costs, absent_costs, pins)
 
     solution = solve(graph, costs, absent_costs, pins, marginals=True)
 
