@@ -15,6 +15,7 @@ from landmark_detector.geometry import (
     turn_by,
 )
 from landmark_detector.scan import Scan, to_image
+from landmark_detector.training.mean_shape import along_own_axes
 from landmark_detector.training.symmetry import find_symmetry
 
 
@@ -119,3 +120,16 @@ def test_turning_by_a_vector_matches_scipy():
         np.testing.assert_allclose(
             turn_by(vector), Rotation.from_rotvec(vector).as_matrix(), atol=1e-12
         )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_shape_is_turned_onto_its_own_axes_the_short_way(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.normal(size=(9, 3)) @ rng.normal(size=(3, 3))
+    turned = along_own_axes(Anatomy("patient", shape, 1.0, None)).mean_shape_mm
+
+    turn = np.linalg.lstsq(shape, turned, rcond=None)[0]
+    np.testing.assert_allclose(turn @ turn.T, np.eye(3), atol=1e-9)
+    assert np.linalg.det(turn) > 0
+    assert np.degrees(Rotation.from_matrix(turn).magnitude()) < 63
+    np.testing.assert_allclose(np.triu(turned.T @ turned, 1), 0, atol=1e-9)

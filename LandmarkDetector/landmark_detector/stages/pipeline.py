@@ -7,13 +7,22 @@ from landmark_detector.anatomy import Anatomy
 from landmark_detector.stages.candidate import Candidate, Job, or_else
 from landmark_detector.stages.fusion import Fusion
 from landmark_detector.stages.hough import HoughStage
+from landmark_detector.stages.matched_filters import MatchedFilters
 from landmark_detector.stages.pictorial import PictorialStage
 from landmark_detector.stages.pose_search import PoseSearch
 from landmark_detector.stages.refinement import Refinement
 from landmark_detector.stages.shape_regression import ShapeRegression
 from stratified_forest.arrays import require
 
-Stage = PoseSearch | HoughStage | PictorialStage | ShapeRegression | Refinement | Fusion
+Stage = (
+    PoseSearch
+    | HoughStage
+    | PictorialStage
+    | ShapeRegression
+    | Refinement
+    | Fusion
+    | MatchedFilters
+)
 
 
 def check_stages(stages: Sequence[Stage], anatomy: Anatomy) -> None:

@@ -87,9 +87,12 @@ class Cascade:
         self._pending = []
         return lessons
 
-    def visit_originals(self, task: str, teach: Callable[[Episode], Lesson]) -> Iterable[Lesson]:
-        """As `visit`, for the scans without augmentation only."""
-        return self._visit(task, teach, len(self.examples), keep=False)
+    def visit_some(
+        self, task: str, teach: Callable[[Episode], Lesson], copies: int = 1
+    ) -> Iterable[Lesson]:
+        """As `visit`, for so many episodes of each case. The first is without augmentation."""
+        count = min(self.episode_count, copies * len(self.examples))
+        return self._visit(task, teach, count, keep=False)
 
     def _visit(
         self, task: str, teach: Callable[[Episode], Lesson], count: int, keep: bool

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 
@@ -29,3 +30,13 @@ def learn_mean_shape(anatomy: Anatomy, examples: Sequence[Example]) -> Anatomy:
         mean_pose = anatomy.described_pose(np.mean(typical, axis=0), np.eye(4), np.zeros(3))
         anatomy = replace(anatomy, mean_shape_mm=(shape - shape.mean(axis=0)) @ mean_pose[:3, :3].T)
     return anatomy
+
+
+def along_own_axes(anatomy: Anatomy) -> Anatomy:
+    """Turned the short way onto its principal axes, where the box around it is about least."""
+    shape = anatomy.mean_shape_mm
+    principal = np.linalg.eigh(shape.T @ shape)[1]
+    turns = [principal[:, order] for order in permutations(range(3))]
+    # The greatest trace is never a mirroring's.
+    turns = [turn * np.copysign(1, turn.diagonal()) for turn in turns]
+    return replace(anatomy, mean_shape_mm=shape @ max(turns, key=np.trace))

@@ -51,7 +51,7 @@ def collect_volumes(
         levels, to_lps = layout.levels(episode.job, episode.candidate)
         return levels, untransform(to_lps, episode.example.points_lps_mm), episode.job.fold
 
-    levels, points, folds = zip(*cascade.visit_originals("Resampling", look), strict=True)
+    levels, points, folds = zip(*cascade.visit_some("Resampling", look), strict=True)
     return TrainingVolumes(layout, list(levels), np.array(points), np.array(folds))
 
 
@@ -114,7 +114,7 @@ def imitate(cascade: Cascade, stage: PictorialStage) -> None:
         [found] = stage.run(episode.job, [episode.candidate])
         return (found.points_lps_mm - episode.example.points_lps_mm) @ unit_axes(episode.true_pose)
 
-    errors = np.nan_to_num(list(cascade.visit_originals("Matching", errors_in)))
+    errors = np.nan_to_num(list(cascade.visit_some("Matching", errors_in)))
     typical_mm = np.median(np.linalg.norm(errors, axis=2))
 
     def as_if_matched(episode: Episode) -> Candidate:

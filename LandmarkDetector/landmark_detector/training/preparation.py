@@ -11,7 +11,7 @@ from landmark_detector.geometry import degrees_between, spread_of, unit_axes
 from landmark_detector.measurements import Measurement, spelt_as
 from landmark_detector.progress import Progress, map_with_progress
 from landmark_detector.training.examples import Example, Survey, load_example, survey_case
-from landmark_detector.training.mean_shape import learn_mean_shape
+from landmark_detector.training.mean_shape import along_own_axes, learn_mean_shape
 from landmark_detector.training.settings import Method, Settings
 from landmark_detector.training.shape_checks import find_mistakes
 from stratified_forest.arrays import Array
@@ -83,6 +83,8 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
         suits_graph = window is not None and lie_alike and len(labels) >= _LEAST_PARTS
         method = "pictorial" if suits_graph else "forest"
     anatomy = replace(anatomy, lies_alike=lie_alike)
+    if frame_kind == "patient" and not lie_alike:
+        anatomy = along_own_axes(anatomy)
     return Prepared(labels, cases, examples, anatomy, finest_mm, method, measurements)
 
 

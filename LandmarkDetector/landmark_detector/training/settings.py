@@ -140,7 +140,8 @@ class Settings:
     pictorial: PictorialSettings = field(default_factory=PictorialSettings)
     shape_regressions: tuple[ForestSettings, ...] = (_SHAPE, _SHAPE)
     refinements: tuple[ForestSettings, ...] = (_LOCAL, _FINE, _FINEST)
-    """Each is followed by a fusion. From the third on, the scans must show finer detail."""
+    """Each is followed by a fusion. From the third on, the scans must show finer detail; such
+    scans get matched filters too."""
     episodes: int = 3000
     """How many augmented scans to train on, at least one of each case."""
     most_copies: int = 32

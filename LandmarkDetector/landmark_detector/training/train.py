@@ -21,16 +21,19 @@ from landmark_detector.training.examples import Example
 from landmark_detector.training.fusion import train_fusion
 from landmark_detector.training.hough import train_hough_stages
 from landmark_detector.training.lenses import design_optics
+from landmark_detector.training.matched_filters import train_matched_filters
 from landmark_detector.training.pose_search import train_pose_search
 from landmark_detector.training.preparation import Prepared, prepare
 from landmark_detector.training.refinement import train_refinement
 from landmark_detector.training.settings import Settings
 from landmark_detector.training.shape_regression import train_shape_regression
+from stratified_forest.arrays import Array
 
 _CALIBRATION_EPISODES = 1200
 _DENSE_COPIES = 2  # of each case, where every episode must be matched densely
 _LARGE_SCAN_VOXELS = 15_000_000
-_FINER = 0.8
+_USUAL_ROUNDS, _FINER = 2, 0.8
+_FILTER_STEP = 0.7  # of the last local forests' voxels
 _BLANK_DETAIL = 30  # steps per radius of the anatomy, when looking for blanks
 
 
@@ -162,14 +165,22 @@ def _train_stages(
     for number, forest in enumerate(shapes, 1):
         optics = design_optics(forest, anatomy, finest_mm)
         stages.append(train_shape_regression(cascade, optics, f"Shape regression {number}"))
-    unit_mm = math.inf
+    return stages + _train_local_stages(cascade, finest_mm, settings), record
+
+
+def _train_local_stages(cascade: Cascade, finest_mm: Array, settings: Settings) -> list[Stage]:
+    stages: list[Stage] = []
+    unit_mm, shows_fine_detail = math.inf, False
     for number, forest in enumerate(settings.refinements, 1):
-        optics = design_optics(forest, anatomy, finest_mm)
-        if number <= 2 or optics.lens.unit_mm < _FINER * unit_mm:
+        optics = design_optics(forest, cascade.anatomy, finest_mm)
+        if number <= _USUAL_ROUNDS or optics.lens.unit_mm < _FINER * unit_mm:
             stages.append(train_refinement(cascade, optics, f"Local forests {number}"))
             stages.append(train_fusion(cascade))
-            unit_mm = optics.lens.unit_mm
-    return stages, record
+            unit_mm, shows_fine_detail = optics.lens.unit_mm, number > _USUAL_ROUNDS
+    if shows_fine_detail:
+        stages.append(train_matched_filters(cascade, _FILTER_STEP * unit_mm))
+        stages.append(train_fusion(cascade))
+    return stages
 
 
 def _validation(
