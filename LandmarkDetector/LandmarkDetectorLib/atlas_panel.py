@@ -54,12 +54,12 @@ class AtlasPanel(Panel):
     def close(self) -> None:
         self.job.cancel()
         self.registering.close()
-        self.attempt(self.measuring.close)
+        self.measuring.close()
         super().close()
 
     def on_model_added(self, name: str) -> None:
         self.offer_models(name)
-        self.measuring.close()
+        self.measuring.forget_model()
 
     def on_enter(self) -> None:
         self._offer_segments()

@@ -25,23 +25,25 @@ class MeasureSection:
         self.panel, self.ui = panel, panel.ui
         self._measured: Correction | None = None
         self._follower: Follower | None = None
+        self._names: list[str] = []
         panel.on(self.ui.measureButton, "clicked()", self._measure)
         panel.on(self.ui.plotFramesButton, "clicked()", self._plot_frames)
         panel.on(self.ui.plotCohortButton, "clicked()", self._plot_cohort)
         panel.on(self.ui.exportButton, "clicked()", self._export)
         panel.on(self.ui.scanSelector, "currentNodeChanged(vtkMRMLNode*)", self.close)
-        panel.on(self.ui.modelBox, "currentIndexChanged(int)", self.close)
+        panel.on(self.ui.modelBox, "currentIndexChanged(int)", self.forget_model)
         panel.on_scene(slicer.mrmlScene.NodeRemovedEvent, self._drop_if_gone)
-        panel.attempt(self.close)
 
     def close(self) -> None:
         """The table then only names the model's measurements."""
         if self._follower:
             self._follower.close()
         self._measured = self._follower = None
-        fill_table(
-            self.ui.measurementTable, [(own.name, "", "") for own in self.panel.model.measurements]
-        )
+        fill_table(self.ui.measurementTable, [(name, "", "") for name in self._names])
+
+    def forget_model(self) -> None:
+        self._names = []
+        self.close()
 
     def _drop_if_gone(self) -> None:
         if self._measured and not self._measured.is_in_scene:
@@ -64,9 +66,14 @@ class MeasureSection:
             fill_table(self.ui.measurementTable, rows)
 
     def _selected_name(self) -> str:
-        if not (measurements := self.panel.model.measurements):
+        """The names are listed only now, since a model is slow to load."""
+        names = [own.name for own in self.panel.model.measurements]
+        if names != self._names:
+            self._names = names
+            self.close()
+        if not names:
             raise LandmarkError(_("This model defines no measurements."))
-        return measurements[max(int(self.ui.measurementTable.currentRow()), 0)].name
+        return names[max(int(self.ui.measurementTable.currentRow()), 0)]
 
     def _by_frame(self) -> list[tuple[Reading, ...]]:
         correction = self._measure()

@@ -13,7 +13,7 @@ from landmark_detector.geometry import affine, transform
 from landmark_detector.registration.points import KINDS
 from landmark_detector.resources import resource
 from landmark_detector.scan import Scan
-from LandmarkDetectorLib import volumes
+from LandmarkDetectorLib import model_shelf, volumes
 from LandmarkDetectorLib.correction import point_lists_of
 from phantoms import beating, dice, write_cine, write_heart_atlases
 
@@ -210,6 +210,36 @@ def test_the_views_take_the_hearts_planes_and_then_its_mean_pose(atlas, views):
     click(atlas.ui.meanPoseButton)
     turned = slicer.util.arrayFromMarkupsControlPoints(node, world=True) * RAS
     assert np.linalg.norm(turned - atlas.model.anatomy.mean_shape_mm, axis=1).mean() < 7
+
+
+def test_a_model_is_loaded_only_when_it_is_needed(app, monkeypatch):
+    asked, model_named = [], model_shelf.model_named
+    monkeypatch.setattr(
+        model_shelf, "model_named", lambda name: asked.append(name) or model_named(name)
+    )
+    widget = app.open_module("LandmarkAtlas")
+    ui = widget.panel.ui
+    widget.enter()
+    add_demo()
+    choose(ui.modelBox, "neck-ct")
+    assert (asked, rows(ui.measurementTable)) == ([], [])
+
+    app.dialogs.answer = ""
+    click(ui.plotCohortButton)
+    assert rows(ui.measurementTable)[0] == ["Width between the condyles", "", ""]
+    choose(ui.modelBox, "cardiac-sax")
+    assert rows(ui.measurementTable) == []
+    widget.cleanup()
+    assert asked == ["neck-ct"]
+
+
+def test_the_chosen_measurement_stays_so_for_the_next_scan(app, atlas, pair):
+    click(atlas.ui.measureButton)
+    atlas.ui.measurementTable.setCurrentCell(1, 0)
+    atlas.ui.scanSelector.setCurrentNode(pair[1])
+    assert rows(atlas.ui.measurementTable)[1] == ["RV insertion angle", "", ""]
+    click(atlas.ui.plotFramesButton)
+    assert app.handed.chart.GetYAxisTitle().startswith("RV insertion angle")
 
 
 def test_measurements_follow_the_points_and_the_frames(app, atlas, tmp_path):
