@@ -7,6 +7,7 @@ import unittest
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pybind11
 import pytest
 
@@ -53,12 +54,16 @@ def test_a_missing_or_mismatched_library_gets_advice(fault, app, monkeypatch):
 
 def test_the_adapter_refuses_what_pythonqt_does(app):
     button = app.qt.QPushButton("Detect")
-    assert button.text == "Detect"
+    button.minimumWidth = np.int64(70)
+    assert (button.text, button.minimumWidth) == ("Detect", 70)
     for mistake in (
         lambda: button.text(),
         lambda: button.connect("clickd()", print),
         lambda: setattr(button, "mine", 1),
         lambda: app.qt.QSizePolicy.Policy,
+        lambda: setattr(button, "text", None),
+        lambda: setattr(button, "minimumWidth", "3"),
+        lambda: setattr(button, "minimumWidth", np.float32(3)),
     ):
         with pytest.raises((TypeError, AttributeError)):
             mistake()

@@ -1,6 +1,5 @@
 """Starts a scene and puts in place the parts of `slicer` that only the application has."""
 
-import contextlib
 import importlib
 import os
 import sys
@@ -62,9 +61,9 @@ class Application:
             widgets.load_ui,
             widgets.child_widget_variables,
         )
-        slicer.util.WaitCursor = contextlib.nullcontext
         slicer.app = SimpleNamespace(
-            connect=lambda signal, slot: self.startup_slots.append((signal, slot))
+            connect=lambda signal, slot: self.startup_slots.append((signal, slot)),
+            processEvents=self.qt.QApplication.processEvents,
         )
         _module("slicer.i18n", tr=str, translate=lambda _context, text: text)
         _module(

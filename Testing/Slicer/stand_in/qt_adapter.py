@@ -1,10 +1,11 @@
 """Slicer's `qt` module, over PySide6, and as strict as PythonQt is.
 
 Properties are attributes and hide their getters. Signals are named by their C++ signature. Enums
-are flat. Wrapped objects take no new attributes.
+are flat. Wrapped objects take no new attributes, and numbers must be numbers.
 """
 
 import enum
+import operator
 
 from PySide6 import QtCore, QtGui, QtUiTools, QtWidgets
 
@@ -41,6 +42,11 @@ class Wrapped:
         return _call(getattr(self._target, name))
 
     def __setattr__(self, name, value):
+        # PySide6 ignores None, where PythonQt raises or shows the word "None".
+        if value is None:
+            raise TypeError(f"{name} cannot be None")
+        if self._has_property(name) and type(self._target.property(name)) is int:
+            value = operator.index(value)
         if not self._has_property(name) or not self._target.setProperty(name, _unwrap(value)):
             raise AttributeError(f"{type(self._target).__name__} has no writable property {name}")
 
