@@ -27,9 +27,8 @@ class CohortSection:
         panel.on(ui.cohortButton, "clicked()", self._choose_cohort)
         panel.on(ui.resultsEdit, "editingFinished()", self._take_up_results)
         panel.on(ui.detectAllButton, "clicked()", self._detect_all)
-        panel.on(
-            ui.caseTable, "cellClicked(int,int)", lambda: self._open(ui.caseTable.currentRow())
-        )
+        for signal in ("itemSelectionChanged()", "cellClicked(int,int)"):
+            panel.on(ui.caseTable, signal, self._open_selected)
         panel.on(ui.acceptCaseButton, "clicked()", self._accept_and_go_on)
         panel.on(ui.nextCaseButton, "clicked()", self._go_on)
         panel.on(ui.addReviewedButton, "clicked()", self._add_reviewed)
@@ -37,6 +36,11 @@ class CohortSection:
             getattr(ui, name).text = qt.QSettings().value(f"LandmarkDetector/{name}", "")
         ui.failuresText.visible = False
         panel.attempt(self._take_up_results)
+
+    @property
+    def _is_case_shown(self) -> bool:
+        correction = self.review.correction if self.review else None
+        return correction is not None and correction.volume is self.ui.scanSelector.currentNode()
 
     def on_points_changed(self) -> None:
         if self.review:
@@ -51,6 +55,8 @@ class CohortSection:
             self.ui.cohortEdit.text = "" if holds_results else name
             self.ui.resultsEdit.text = str(folder if holds_results else folder / f"{model} results")
             self._take_up_results()
+            if self.review and self.review.records and not self._is_case_shown:
+                self._go_on()
 
     def _take_up_results(self, *, again: bool = False) -> None:
         results = Path(self.ui.resultsEdit.text.strip()).expanduser()
@@ -115,6 +121,12 @@ class CohortSection:
         else:
             self._open(number)
 
+    def _open_selected(self) -> None:
+        """Also for the arrow keys, so that the marked row is the case that would be accepted."""
+        row = self.ui.caseTable.currentRow()
+        if self.review and row >= 0 and not (row == self.review.number and self._is_case_shown):
+            self._open(row)
+
     def _open(self, number: int) -> None:
         if self.review:
             markups.stop_placing()
@@ -126,12 +138,10 @@ class CohortSection:
     def _refresh(self, with_table: bool = True) -> None:
         ui, review, is_idle = self.ui, self.review, not self.job.is_running
         records, reviewed = (review.records, review.reviewed) if review else ([], [])
-        correction = review.correction if review else None
         ui.detectAllButton.enabled = ui.cohortButton.enabled = is_idle
         ui.reviewFrame.visible = bool(records)
         # The key must never accept a case while another scan is on show.
-        is_shown = correction is not None and correction.volume is ui.scanSelector.currentNode()
-        ui.acceptCaseButton.enabled = is_shown
+        ui.acceptCaseButton.enabled = self._is_case_shown
         ui.addReviewedButton.enabled = is_idle and any(reviewed)
         ui.reviewLabel.text = _("{done} of {total} reviewed. The least sure come first.").format(
             done=sum(reviewed), total=len(records)
@@ -141,5 +151,7 @@ class CohortSection:
                 (record.case, _("yes") if done else "", record.summary())
                 for record, done in zip(records, reviewed, strict=True)
             ]
+            was_blocked = ui.caseTable.blockSignals(True)
             fill_table(ui.caseTable, rows)
             ui.caseTable.setCurrentCell(review.number if review else -1, 0)
+            ui.caseTable.blockSignals(was_blocked)

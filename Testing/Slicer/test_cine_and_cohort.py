@@ -7,7 +7,7 @@ from PySide6.QtTest import QTest
 
 from clicks import click, drag, point, points, rows, statuses
 from dicom_files import write_series
-from landmark_detector import load_dataset, read_pins, read_scan
+from landmark_detector import detect_cohort, load_dataset, read_pins, read_scan
 from landmark_detector.files.markups import read_markups
 from landmark_detector.resources import resource
 from landmark_detector.scan import to_image
@@ -100,6 +100,30 @@ def test_the_user_chooses_where_several_series_fit(app, detector, beat, tmp_path
     assert slicer.util.arrayFromVolume(detector.ui.scanSelector.currentNode()).sum(
         dtype=float
     ) == beat[0][7].sum(dtype=float)
+
+
+@pytest.fixture
+def review(app, detector, beat, tmp_path):
+    """A folder of two results has been chosen."""
+    scans = [tmp_path / "first.nrrd", tmp_path / "second.nrrd"]
+    for path, voxels in zip(scans, beat[0], strict=False):
+        sitk.WriteImage(to_image(voxels, beat[2]), path)
+    detect_cohort("cardiac-sax", scans, tmp_path / "results", pictures=False)
+    detector.ui.cohortSection.collapsed = False
+    app.dialogs.answer = tmp_path / "results"
+    click(detector.ui.cohortButton)
+    return detector
+
+
+def test_the_marked_case_is_the_one_that_is_shown_and_accepted(review):
+    table = review.ui.caseTable
+    names = [row[0] for row in rows(table)]
+    assert review.correction.volume.GetName() == names[0]
+    QTest.keyClick(table._target, Qt.Key_Down, Qt.NoModifier)
+    assert review.correction.volume.GetName() == names[1]
+    click(review.ui.acceptCaseButton)
+    assert [row[1] for row in rows(table)] == ["", "yes"]
+    assert table.currentRow() == 0
 
 
 def test_a_cohort_is_detected_reviewed_by_key_resumed_and_added(app, beat, views, tmp_path):
