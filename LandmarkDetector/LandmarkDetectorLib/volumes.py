@@ -81,7 +81,10 @@ def load_volume(path: Path, name: str = "", series: str | None = None) -> Any:
 def add_frames(frames: Frames, name: str) -> Any:
     """A volume node. For a cine, it shows one frame of a sequence."""
     scene, scans = slicer.mrmlScene, frames.scans
-    node = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", scene.GenerateUniqueName(name))
+    # Slicer would also number a name that is free again, and exports name the case by it.
+    if scene.GetFirstNodeByName(name):
+        name = scene.GenerateUniqueName(name)
+    node = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
     node.SetAttribute(_NOTES, json.dumps(scans[0].notes))
 
     def fill(number: int) -> None:

@@ -126,6 +126,15 @@ def test_the_marked_case_is_the_one_that_is_shown_and_accepted(review):
     assert table.currentRow() == 0
 
 
+def test_a_case_that_is_opened_again_is_exported_under_its_own_name(app, review, tmp_path):
+    for _ in range(2):
+        click(review.ui.nextCaseButton)
+    app.dialogs.answer = tmp_path / "points.csv"
+    click(review.ui.exportButton)
+    lines = (tmp_path / "points.csv").read_text().splitlines()[1:]
+    assert {line.split(",")[0] for line in lines} == {rows(review.ui.caseTable)[0][0]}
+
+
 def test_a_cohort_is_detected_reviewed_by_key_resumed_and_added(app, beat, views, tmp_path):
     (scans := tmp_path / "scans").mkdir()
     sitk.WriteImage(to_image(beat[0][0], beat[2]), scans / "plain.nrrd")
