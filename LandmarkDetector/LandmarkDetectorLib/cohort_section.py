@@ -79,11 +79,13 @@ class CohortSection:
         scans = folder_in(self.ui.cohortEdit, _("Choose the cohort's folder first."))
         output = folder_in(self.ui.resultsEdit, _("Name a folder for the results first."))
         self._end_review()
+        self.panel.say("")
         self.job.start(jobs.detect_all, model=chosen(self.ui.modelBox), scans=scans, output=output)
 
     def _add_reviewed(self) -> None:
         name = qt.QFileDialog.getExistingDirectory(self.panel.widget, _("The data set's folder"))
         if name and self.review:
+            self.panel.say("")
             self.job.start(jobs.add_to_dataset, output=self.review.folder.folder, dataset=name)
 
     def _on_job(self, state: WorkerState) -> None:

@@ -105,6 +105,7 @@ class RegisterSection:
             alignment.take_refined(output)
             self.panel.say(_("Refined by intensity. The residuals are those before it."))
 
+        self._refresh()
         self.panel.run(
             jobs.refine_registration,
             finish,

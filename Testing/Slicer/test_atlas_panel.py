@@ -182,6 +182,10 @@ def test_refining_by_intensity_mends_poor_points(app, atlas, pair):
     click(atlas.ui.registerButton)
     assert gap_mm(*pair) > 4.9
     click(atlas.ui.refineButton)
+    click(atlas.ui.cancelButton)
+    assert atlas.ui.messageLabel.text == "Cancelled."
+    click(atlas.ui.refineButton)
+    assert atlas.ui.messageLabel.text.startswith("The points lie")
     app.run_until(lambda: atlas.ui.refineButton.enabled)
     assert gap_mm(*pair) < 1.5
 

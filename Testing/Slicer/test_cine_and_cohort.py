@@ -146,6 +146,10 @@ def test_a_cohort_is_detected_reviewed_by_key_resumed_and_added(app, beat, views
     app.dialogs.answer = scans
     click(ui.cohortButton)
     click(ui.detectAllButton)
+    click(ui.cancelButton)
+    assert ui.messageLabel.text.startswith("Cancelled")
+    click(ui.detectAllButton)
+    assert ui.messageLabel.text == ""
     app.run_until(lambda: ui.detectAllButton.enabled)
     assert "broken.nii" in ui.failuresText.plainText
     assert rows(ui.caseTable)[0][0] == panel.correction.volume.GetName() == "scrambled"
