@@ -117,7 +117,9 @@ def put_under(volume: Any, transform: Any, *lists: Any) -> None:
         if node.GetNodeReference(VOLUME) is volume and _is_alongside(node, volume)
     ]
     for node in (volume, *own, *lists):
-        node.SetAndObserveTransformNodeID(transform.GetID())
+        # An earlier fit the other way round may be what the transform lies under.
+        if not (node.IsA("vtkMRMLTransformNode") and node.IsTransformNodeMyChild(transform)):
+            node.SetAndObserveTransformNodeID(transform.GetID())
 
 
 def _is_alongside(node: Any, volume: Any) -> bool:

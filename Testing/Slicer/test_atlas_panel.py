@@ -312,7 +312,7 @@ def test_segmenting_can_be_cancelled_and_gives_named_segments_to_divide(app, atl
     np.testing.assert_array_equal(np.sum(parts, axis=0), wall)
 
 
-def test_fits_hold_through_a_warp_a_mean_pose_and_swapped_roles(atlas, pair, by_own_points):
+def test_fits_hold_through_a_warp_a_mean_pose_and_swapped_roles(atlas, pair, by_own_points, capfd):
     ui = atlas.ui
     for kind in ("Thin plate", "Rigid"):
         choose(ui.kindBox, kind)
@@ -331,6 +331,7 @@ def test_fits_hold_through_a_warp_a_mean_pose_and_swapped_roles(atlas, pair, by_
         assert ui.movingPointsSelector.currentNode() is None
         click(ui.registerButton)
         assert gap_mm(*pair) < 3
+    assert "SetAndObserveTransformNodeID failed" not in capfd.readouterr().err
     pair[1].HardenTransform()
     click(ui.generalButton)
     assert "has left its transform" in ui.messageLabel.text
