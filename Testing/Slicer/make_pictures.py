@@ -39,6 +39,11 @@ def main(folder):
             page.paste(Image.fromarray(view.pixels()), corner)
         page.save(ROOT / "docs" / "images" / f"{name}.jpg", quality=88)
 
+    def look_from_above():
+        for camera in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
+            camera.SetPosition(*np.add(camera.GetFocalPoint(), (220, 520, 380)))
+            camera.ResetClippingRange()
+
     def show(model):
         app.scene.Clear()
         load_demo(model)
@@ -47,9 +52,7 @@ def main(folder):
         ).save(ICONS / f"{model}.png")
         choose(ui.modelBox, model)
         click(ui.detectButton)
-        for camera in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
-            camera.SetPosition(*np.add(camera.GetFocalPoint(), (220, 520, 380)))
-            camera.ResetClippingRange()
+        look_from_above()
 
     panel, ui = detector.panel, detector.panel.ui
     app.qt.QIcon(str(ICONS / "LandmarkDetector.svg")).pixmap(128, 128).save(
@@ -76,6 +79,7 @@ def main(folder):
     choose(ui.kindBox, "Similarity")
     click(ui.registerButton)
     click(ui.planesButton)
+    look_from_above()
     save(atlas, "atlas")
 
     app.scene.Clear()
