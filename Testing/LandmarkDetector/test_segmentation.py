@@ -133,3 +133,21 @@ def test_names_in_the_atlases_own_files_count_and_must_agree(stack_model, tmp_pa
     assert list(name(0, {1: "left", 2: "right"}).values())[:3] == ["left", "right", "Segment 3"]
     with pytest.raises(ld.LandmarkError, match="number the segments alike"):
         name(1, {1: "Right", 2: "Left"})
+
+
+def test_an_atlas_whose_labels_lie_beside_its_scan_is_left_out(stack_model, tmp_path):
+    folder, progress = write_dataset(tmp_path, range(2)), Recorder()
+    labels = sitk.ReadImage(folder / "labels" / "subject0.nii.gz")
+    labels.SetOrigin((5000, 0, 0))
+    sitk.WriteImage(labels, folder / "labels" / "subject0.nii.gz")
+    library = ld.Atlases(ld.load_dataset(folder), stack_model, progress=progress)
+    assert [atlas.case.name for atlas in library.members] == ["subject1"]
+    assert "marks nothing inside the scan" in progress.warnings[0]
+
+
+@pytest.mark.parametrize("words", [["detect"], ["segment", "--atlases", "atlases"]])
+def test_pins_go_with_one_scan(words, command):
+    options = ("--model", "cardiac-sax", "--output", "out", "--pins", "a.fcsv")
+    done = command(*words, "a.nrrd", "b.nrrd", *options)
+    assert done.returncode == 1
+    assert "--pins holds one scan's points" in done.stderr

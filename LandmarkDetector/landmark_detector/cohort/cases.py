@@ -3,9 +3,10 @@
 import io
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass, field
 from itertools import product
+from os import PathLike
 from pathlib import Path
 from urllib.parse import quote
 
@@ -112,6 +113,11 @@ def process(model: Model, order: Order, threads: int) -> Outcome:
         files=sorted(files),
     )
     return Outcome(order, record, files, [frame.landmarks for frame in cine.frames])
+
+
+def require_one_scan_for(pins: str | PathLike[str] | None, cases: Sized) -> None:
+    if pins and len(cases) > 1:
+        raise LandmarkError("--pins holds one scan's points, so give one scan")
 
 
 def detect_in_file(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
-from landmark_detector.cohort.cases import Order, Outcome, Record, process
+from landmark_detector.cohort.cases import Order, Outcome, Record, process, require_one_scan_for
 from landmark_detector.cohort.folder import OutputFolder
 from landmark_detector.cohort.sources import find_sources, name_cases, stamp_of
 from landmark_detector.errors import LandmarkError, naming
@@ -55,8 +55,7 @@ def detect_cohort(
     new = name_cases([s for s in stamps if s not in known], lambda name: not folder.record(name))
     names = {s: record.case for s, record in known.items()} | {s: name for name, s in new.items()}
     cases = {names[source]: source for source in stamps}
-    if pins and len(cases) > 1:
-        raise LandmarkError("--pins holds one scan's points, so give one scan")
+    require_one_scan_for(pins, cases)
     orders = [
         Order(
             case,

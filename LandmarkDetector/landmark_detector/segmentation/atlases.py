@@ -10,6 +10,7 @@ import scipy
 from landmark_detector.anatomy import Anatomy, fixes_pose
 from landmark_detector.dataset import Case, Dataset
 from landmark_detector.errors import LandmarkError, naming
+from landmark_detector.files.scans import read_label_map
 from landmark_detector.geometry import UNIT_CORNERS, Grid, affine, transform, unit_axes
 from landmark_detector.landmark import Landmark, pin_at, positions_of
 from landmark_detector.model import Model
@@ -80,6 +81,11 @@ class Atlas:
     """What its file calls them, if anything."""
     corners_lps_mm: Array
     """Of the box around its labels."""
+
+    def read_label_map(self) -> Scan:
+        """`Atlases` has made sure already that it marks something in the scan."""
+        assert self.case.label_map_path is not None
+        return read_label_map(self.case.label_map_path)
 
 
 class Atlases:

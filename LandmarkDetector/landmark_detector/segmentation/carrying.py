@@ -31,8 +31,8 @@ class Workspace:
 
     def carry(self, atlas: Atlas, start: Array) -> tuple[Array, Array]:
         """Its intensities and its tissues' numbers, on the target's grid."""
-        grid, scan = self.target.grid, atlas.case.read_scan()
-        label_map, scan = atlas.case.read_label_map(scan), scan.shrunk(float(grid.spacing_mm.min()))
+        grid, label_map = self.target.grid, atlas.read_label_map()
+        scan = atlas.case.read_scan().shrunk(float(grid.spacing_mm.min()))
         nearby = scan.sample(Grid(grid.size, start @ grid.index_to_lps))
         scan = Scan(_windowed(scan.voxels, nearby), scan.grid.index_to_lps)
         shifts = self._deformer.shifts_mm(scan, label_map, start)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 
-from landmark_detector.cohort.cases import detect_in_file
+from landmark_detector.cohort.cases import detect_in_file, require_one_scan_for
 from landmark_detector.cohort.sources import find_sources, name_cases
 from landmark_detector.dataset import load_dataset
 from landmark_detector.errors import LandmarkError, naming
@@ -44,8 +44,7 @@ def segment_scans(
 ) -> int:
     """Counts the failures. They go to `progress.fail`, and stop nothing."""
     cases = name_cases(find_sources(scans, output))
-    if pins and len(cases) > 1:
-        raise LandmarkError("--pins holds one scan's points, so give one scan")
+    require_one_scan_for(pins, cases)
     require_columns(output / TABLE, _COLUMNS)
     check_writable(output)
     dataset = load_dataset(atlases, needs_points=False)
