@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from landmark_detector.errors import LandmarkError
 
 _NUMBERED = re.compile(r"(.+)-(\d+)")
+_LOOK_ALIKES = str.maketrans("\u2010\u2013\u2212\u2019", "---'", "\u00ad\u200b\ufeff")
 
 
 def pair_labels(lists: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
@@ -53,13 +54,20 @@ def known_labels(known: Sequence[str], lists: Mapping[str, Sequence[str]]) -> di
     }
 
 
+def folded(text: str) -> str:
+    """Without what only typing or pasting changes: letter case, spacing, the form of accents."""
+    plain = unicodedata.normalize("NFKC", text).translate(_LOOK_ALIKES)
+    return " ".join(plain.casefold().split())
+
+
 def _alike(first: str, second: str) -> str:
     return f"the labels {first!r} and {second!r} name the same landmark; rename one"
 
 
 def _plain(label: str) -> str:
-    folded = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
-    return re.sub(r"(?<![\d.])0+(?=\d)", "", folded)
+    # A column of numbers with a gap comes back from pandas or R as 1.0, 2.0.
+    whole = re.sub(r"^(\d+)\.0+$", r"\1", folded(label))
+    return re.sub(r"(?<![\d.])0+(?=\d)", "", whole)
 
 
 def _telling_prefixes(lists: Sequence[Sequence[str]]) -> set[str]:

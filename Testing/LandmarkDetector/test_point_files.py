@@ -6,6 +6,7 @@ import pytest
 from landmark_detector import Landmark, LandmarkError, read_pins
 from landmark_detector.files.export import export_points
 from landmark_detector.files.markups import read_markups, write_markups
+from landmark_detector.geometry import Grid
 from landmark_detector.labels import known_labels, pair_labels
 from phantoms import write_points
 
@@ -156,3 +157,83 @@ def test_published_markups(real_data):
     old, new = (points[f"Gorilla_template_LM1.{suffix}"] for suffix in ("fcsv", "json"))
     assert list(old) == list(new)
     np.testing.assert_allclose(list(old.values()), list(new.values()), atol=1e-3)
+
+
+def saved(folder, name, text):
+    (folder / name).write_bytes(text.encode())
+    return folder / name
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "label,l,p,s,defined\na,1.5,-20,3,1.0\nb,0,0,0,0.0\nc,0,0,0,No"),
+        ("a.csv", "label;l_um;p_um;s_um\na;1\xa0500;-20 000;3'000"),
+        ("a.csv", "label,l\uff08µm\uff09,p (µm),s (µm)\na,1500,-20000,3000"),
+        ("a.csv", "label,l,p,s,Unit\na,1500,-20000,3000,µm"),
+        ("a.csv", "label;l;p;s\na;1,500;-20,000;3,000"),
+        ("a.csv", "label,l,p,s\na,1.500,-20,3"),
+        ("a.csv", "case,label,l,p,s\nx,a,1.5,-20,3\nTotal,4,1.5,-20,3\nMean:,,1,2,3\nA note"),
+        ("a.csv", "case,label,l,p,s\naverage,a,1.5,-20,3"),
+        ("a.fcsv", f'{HEAD}LPS\n1, 1.5, -20, 3, 0, 0, 0, 1, 1, 1, 0, "a", "b, c", , 2, 0'),
+    ],
+)
+def test_numbers_flags_and_extra_rows_as_spreadsheets_leave_them(name, text, tmp_path):
+    points = read_markups(saved(tmp_path, name, text))
+    assert {label: at.tolist() for label, at in points.items()} == {"a": [1.5, -20, 3]}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "complaint"),
+    [
+        ("a.tsv", "label\tl_um\tp_um\ts_um\na\t1,500\t-20,250\t300", "1,500 may mark decimals or"),
+        ("a.csv", "label;l_um;p_um;s_um\na;1.500;-20.250;300", "1.500 may mark decimals or"),
+        ("a.csv", 'label,l,p,s\na,12,40,"1,006"', "1,006 may mark decimals or"),
+        ("a.csv", 'label,l,p,s,desc\na,1,2,3,"tip\nb,4,5,6,', "row 2 opens a quotation mark"),
+        ("a.csv", "label,l,p,s,defined\na,0,0,0,FALSCH", "row 2: 'defined' must be 1 or 0"),
+        ("a.csv", "label,l,p,s,unit\na,1,2,3,voxel", "row 2: the unit 'voxel'"),
+        ("a.csv", "label,l_mm,p_mm,s_mm,unit\na,1,2,3,cm", "row 2: the unit 'cm'"),
+        ("a.csv", "label,l,p,s\na,1,2,3\n,4,5,6", "row 3: the point has no label"),
+        ("a.csv", "case,label,l,p,s\nx,a,1,2,3\n,b,4,5,6", "row 3: the point has no case"),
+        ("a.csv", "case,label,l,p,s\nx,a,1,2,3\ny,a,4,5,6", r"several cases \(x, y\)"),
+        ("a.fcsv", "\r\n", "the file is empty"),
+        ("a.fcsv", "a,1,5,2,25,3", "line 1 has its fields out of place"),
+        ("a.fcsv", f"{HEAD}LPS\n1;1,5;2;3;0;0;0;1;1;1;0;a", "save it with commas"),
+        ("a.xlsx", "PK", "save the points as"),
+        ("a.json", '{"markups": [{"type": "Curve"}]}', "holds a 'Curve'"),
+        ("a.json", '{"markups": [],}', r"line 1.* near .*\[\],}"),
+        ("a.json", '{"markups": [{"controlPoints": [{"label": 0, "position": ["?"]}]}]}', "of '0'"),
+    ],
+)
+def test_what_would_be_misread_or_lost_is_refused(name, text, complaint, tmp_path):
+    with pytest.raises(LandmarkError, match=complaint):
+        read_markups(saved(tmp_path, name, text))
+
+
+def test_pins_come_from_all_spellings_of_their_case_and_status(tmp_path):
+    text = (
+        "case,label,status,l,p,s,description\n"
+        "Zoë,a,Found,1,2,3\n"
+        "zoë,b,corrected,1,2,3\n"
+        "ZOË,c,Accepted,1,2,3\n"
+        "Zoë,d,,1,2,3,found\xa0at LPS  1 2 3\n"
+        "C:\\scans\\other.nii.gz,e,,1,2,3\n"
+    )
+    path = saved(tmp_path, "a.csv", text)
+    pins = read_pins(path, "Zoe\u0308")
+    assert [(pin.label, pin.status) for pin in pins] == [("b", "corrected"), ("c", "accepted")]
+    assert [pin.label for pin in read_pins(path, "other")] == ["e"]
+    with pytest.raises(LandmarkError, match="no points for third, only for Zoë"):
+        read_pins(path, "third")
+
+
+def test_x_y_z_outside_the_scan_are_not_taken_for_lps(tmp_path):
+    path = saved(tmp_path, "a.csv", "label,x,y,z\na,1,2,30")
+    with pytest.raises(LandmarkError, match="outside the scan either way"):
+        read_pins(path, grid=Grid((4, 4, 4), np.eye(4)))
+
+
+def test_pasted_labels_pair_with_typed_ones():
+    known = ["1", "C1-tip", "Gerdy's tubercle", "1.5"]
+    pasted = ["1.0", "C1\u2013tip\u200b", "Gerdy\u2019s\xa0tubercle", "1.50"]
+    assert known_labels(known, {"a": pasted}) == {"a": [*known[:3], "1.50"]}

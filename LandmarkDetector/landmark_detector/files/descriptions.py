@@ -29,7 +29,7 @@ def describe(landmark: Landmark) -> str:
 
 def as_landmark(point: Point) -> Landmark:
     """The landmark that was described, or what a person has made of it since."""
-    ours = _OURS.match(point.description)
+    ours = _OURS.match(" ".join(point.description.split()))
     if point.position is None:
         was_marked = ours or point.description.startswith((_MARKED_ABSENT, "corrected at"))
         return Landmark(point.label, "absent", pinned=bool(was_marked))

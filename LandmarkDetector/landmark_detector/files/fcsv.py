@@ -22,7 +22,8 @@ def parse_fcsv(text: str) -> PointList:
         if comment := re.match(r'\s*"?#([^=]*)=?([^,;"]*)', line):
             header[comment[1].strip().lower()] = comment[2].strip()
         elif line.strip(", \t"):
-            rows.append((number, [cell.strip() for cell in next(csv.reader([line]))]))
+            cells = csv.reader([line], skipinitialspace=True)
+            rows.append((number, [cell.strip() for cell in next(cells)]))
 
     # Slicer 3 wrote label,x,y,z,sel,vis in RAS, and no version.
     is_old = "markups fiducial file version" not in header and all(len(r) <= 6 for _, r in rows)
@@ -34,9 +35,11 @@ def parse_fcsv(text: str) -> PointList:
 
 def _point(line: int, row: list[str], is_old: bool, system: str) -> Point:
     if len(row) < (4 if is_old else _LABEL + 1):
-        raise LandmarkError(f"line {line} has too few fields separated by commas")
+        hint = "; save it with commas and decimal points" * bool(re.search("[;\t]", "".join(row)))
+        raise LandmarkError(f"line {line} has too few fields separated by commas{hint}")
     row = row + [""] * (_STATUS + 1 - len(row))
-    if not is_old and not all(flag in ("", "0", "1") for flag in row[_LABEL - 3 : _LABEL]):
+    flags = row[4:6] if is_old else row[_LABEL - 3 : _LABEL]
+    if not all(flag in ("", "0", "1") for flag in flags):
         raise LandmarkError(
             f"line {line} has its fields out of place, as decimal commas would cause"
         )

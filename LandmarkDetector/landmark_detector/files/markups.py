@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from landmark_detector.errors import LandmarkError, naming
+from landmark_detector.errors import LandmarkError, naming, some_of
 from landmark_detector.files.descriptions import as_landmark, describe
 from landmark_detector.files.fcsv import parse_fcsv
+from landmark_detector.files.json_text import parse_json
 from landmark_detector.files.point_lists import TO_LPS, TO_MM, Point, PointList, read_text
 from landmark_detector.files.point_tables import parse_point_table
+from landmark_detector.files.scans import typed_case_key
 from landmark_detector.geometry import Grid
 from landmark_detector.landmark import Landmark
 from stratified_forest.arrays import Array
@@ -30,7 +32,10 @@ _SCHEMA = (
 def read_point_lists(path: Path) -> dict[str, PointList]:
     """By case for a table that names cases; otherwise one list, under ""."""
     try:
-        text, suffix = read_text(path), path.suffix.lower()
+        suffix = path.suffix.lower()
+        if path.is_file() and suffix not in MARKUPS_SUFFIXES:
+            raise LandmarkError("save the points as .mrk.json, .fcsv, .csv or .tsv")
+        text = read_text(path)
         if suffix in TABLE_SUFFIXES:
             return parse_point_table(text)
         return {"": parse_fcsv(text) if suffix == ".fcsv" else _parse_json(text)}
@@ -42,32 +47,38 @@ def read_point_lists(path: Path) -> dict[str, PointList]:
 
 def read_point_list(path: Path, case: str = "") -> PointList:
     lists = read_point_lists(path)
-    if not lists.keys() & {"", case} and (case or len(lists) != 1):
-        raise LandmarkError(f"{path}: the table has no points for {case or 'a single case'}")
-    return lists.get(case) or next(iter(lists.values()))
+    key = typed_case_key(case)
+    fitting = [name for name in lists if not (case and name) or typed_case_key(name) == key]
+    if len(fitting) > 1:
+        raise LandmarkError(f"{path}: the table holds several cases ({some_of(fitting)}); keep one")
+    if not fitting:
+        others = f", only for {some_of(list(lists))}" if lists else ""
+        raise LandmarkError(f"{path}: the table has no points for {case or 'any case'}{others}")
+    return lists[fitting[0]]
 
 
 def read_landmarks(
     path: str | PathLike[str], case: str = "", grid: Grid | None = None
 ) -> tuple[Landmark, ...]:
     """With their statuses and radii. A table of x, y and z needs the grid of its scan."""
-    points = read_point_list(Path(path), case)
-    with naming(path):
-        if not points.is_lps and grid is None:
-            raise LandmarkError(_NAME_THE_FRAME)
-        return tuple(map(as_landmark, (in_frame_of(points, grid) if grid else points).points))
+    return tuple(map(as_landmark, _read_in_lps(Path(path), case, grid).points))
 
 
-def read_markups(path: Path) -> dict[str, Array]:
-    """One file's placed points by label, in LPS millimetres."""
-    points = read_point_list(path)
-    if not points.is_lps:
-        raise LandmarkError(f"{path}: {_NAME_THE_FRAME}")
+def read_markups(path: Path, case: str = "", grid: Grid | None = None) -> dict[str, Array]:
+    """One case's placed points by label, in LPS millimetres."""
     placed: dict[str, Array] = {}
-    for label, position in points.placed:
+    for label, position in _read_in_lps(path, case, grid).placed:
         if placed.setdefault(label, position) is not position:
             raise LandmarkError(f"{path}: two points have the label {label!r}")
     return placed
+
+
+def _read_in_lps(path: Path, case: str, grid: Grid | None) -> PointList:
+    points = read_point_list(path, case)
+    with naming(path):
+        if not points.is_lps and grid is None:
+            raise LandmarkError(_NAME_THE_FRAME)
+        return in_frame_of(points, grid) if grid else points
 
 
 _NAME_THE_FRAME = "x, y and z could be LPS or RAS; name the columns l,p,s or r,a,s"
@@ -81,10 +92,11 @@ def in_frame_of(points: PointList, grid: Grid) -> PointList:
     fitting = [signs for signs in TO_LPS.values() if grid.holds(positions * signs).all()]
     if len(fitting) > 1 and len(positions):
         raise LandmarkError(_NAME_THE_FRAME)
-    signs = fitting[0] if fitting else 1
+    if not fitting:
+        raise LandmarkError(f"some points lie outside the scan either way, so {_NAME_THE_FRAME}")
     return PointList(
         tuple(
-            p if p.position is None else replace(p, position=p.position * signs)
+            p if p.position is None else replace(p, position=p.position * fitting[0])
             for p in points.points
         )
     )
@@ -92,20 +104,12 @@ def in_frame_of(points: PointList, grid: Grid) -> PointList:
 
 def _parse_json(text: str) -> PointList:
     try:
-        markups = [
-            m for m in json.loads(text)["markups"] if m.get("type", "Fiducial") == "Fiducial"
-        ]
-        return PointList(tuple(point for markup in markups for point in _points_of(markup)))
-    except json.JSONDecodeError as error:
-        raise LandmarkError(f"not valid JSON (line {error.lineno}: {error.msg})") from error
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-        OverflowError,
-    ) as error:
+        markups = parse_json(text)["markups"]
+        lists = [m for m in markups if m.get("type", "Fiducial") == "Fiducial"]
+        if markups and not lists:
+            raise LandmarkError(f"it holds a {markups[0]['type']!r}, and no 'Fiducial' point list")
+        return PointList(tuple(point for markup in lists for point in _points_of(markup)))
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise LandmarkError("not a Slicer markups file") from error
 
 
@@ -115,16 +119,18 @@ def _points_of(markup: Any) -> Iterable[Point]:
     if system not in TO_LPS or unit not in TO_MM:
         raise LandmarkError(f"coordinates must be LPS or RAS, in mm or um, not {system} {unit}")
     for point in markup.get("controlPoints", []):
+        label = str(point.get("label") or "").strip()
         position, status = None, point.get("positionStatus", "defined").strip().lower()
         if status not in ("defined", "undefined", "preview", "missing"):
             raise LandmarkError(f"{status!r} is not a position status")
         if status == "defined" and point.get("position", "") != "":
-            position = np.array(point["position"], float)
+            try:
+                position = np.array(point["position"], float)
+            except (ValueError, TypeError):
+                raise LandmarkError(f"the position of {label!r} is not three numbers") from None
             if position.shape == (3,):
                 position *= TO_LPS[system] * TO_MM[unit]
-        yield Point(
-            str(point.get("label") or "").strip(), position, str(point.get("description", ""))
-        )
+        yield Point(label, position, str(point.get("description", "")))
 
 
 def write_markups(path: Path, landmarks: Iterable[Landmark]) -> None:

@@ -51,6 +51,9 @@ def read_text(path: Path) -> str:
     if path.stat().st_size > MAX_BYTES:
         raise LandmarkError(f"the file is larger than {MAX_BYTES:,} bytes")
     try:
-        return path.read_bytes().decode("utf-8-sig")
+        text = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError:
         raise LandmarkError("the text is not UTF-8; save it again as UTF-8") from None
+    if not text.strip():
+        raise LandmarkError("the file is empty")
+    return text

@@ -1,6 +1,7 @@
 """Reading scans from NIfTI, NRRD and MetaImage files and from DICOM, and writing NRRD."""
 
 import struct
+import unicodedata
 import zlib
 from os import PathLike
 from pathlib import Path
@@ -29,6 +30,16 @@ def suffix_among(path: Path, suffixes: tuple[str, ...]) -> str:
 
 def case_name(path: Path, suffixes: tuple[str, ...] = (*SCAN_SUFFIXES, ".dcm")) -> str:
     return path.name[: len(path.name) - len(suffix_among(path, suffixes))]
+
+
+def case_key(name: str) -> str:
+    """Equal for names of one case. macOS stores accents in another form than people type them."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def typed_case_key(text: str) -> str:
+    """Of a case that someone names in a text file, maybe by its scan's file name or path."""
+    return case_key(case_name(Path(text.strip().replace("\\", "/"))))
 
 
 def read_scan(path: str | PathLike[str], *, series: str | None = None) -> Scan:
