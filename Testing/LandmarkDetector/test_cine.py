@@ -6,11 +6,12 @@ import SimpleITK as sitk
 
 from dicom_files import PATIENT, write_series
 from landmark_detector import LandmarkError, detect_cine
+from landmark_detector.cohort.cases import detect_in_file
 from landmark_detector.files.markups import read_markups
 from landmark_detector.heart.beat import smooth_in_time, turns_of
 from landmark_detector.resources import resource
 from landmark_detector.scan import Frames, Scan
-from phantoms import beating, errors_mm, write_cine
+from phantoms import beating, errors_mm, write_cine, write_points
 
 
 @pytest.fixture
@@ -102,3 +103,13 @@ def test_the_published_cine(cardiac_model, real_data):
         assert np.linalg.norm(frame["apex"].position_lps_mm - own[-1]) < 15
     assert 5 <= cine.phases["end-systole"] <= 8
     assert cine.phases["end-diastole"] in (17, 18, 19, 0)
+
+
+def test_pins_that_name_no_frame_are_not_passed_over(beat, cardiac_model, tmp_path):
+    path = write_cine(tmp_path / "cine.nii.gz", beat[0][:2], beat[2])
+    write_points(tmp_path / "frame_001.mrk.json", {"apex": (1, 2, 3)})
+    cine = detect_in_file(cardiac_model, path, "cine", None, tmp_path, 1)
+    assert [bool(frame.pins) for frame in cine.frames] == [False, True]
+    write_points(tmp_path / "frame_0.mrk.json", {"apex": (1, 2, 3)})
+    with pytest.raises(LandmarkError, match=r"rename or remove frame_0\.mrk\.json"):
+        detect_in_file(cardiac_model, path, "cine", None, tmp_path, 1)

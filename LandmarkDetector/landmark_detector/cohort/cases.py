@@ -14,9 +14,10 @@ import numpy as np
 
 from landmark_detector.cine import CineResult, detect_cine
 from landmark_detector.corrections import read_pins
-from landmark_detector.errors import LandmarkError
+from landmark_detector.errors import LandmarkError, some_of
+from landmark_detector.files.folders import listing
 from landmark_detector.files.markups import markups_text
-from landmark_detector.files.scans import read_frames, write_image
+from landmark_detector.files.scans import read_frames, suffix_among, write_image
 from landmark_detector.files.tables import table_text
 from landmark_detector.landmark import Landmark
 from landmark_detector.model import Model
@@ -139,6 +140,12 @@ def _pins(path: Path, case: str, frames: Frames) -> dict[int, list[Landmark]]:
     if not path.is_dir():
         raise LandmarkError(f"{path}: a cine's pins are a folder of files such as {_frame_file(0)}")
     files = {number: path / _frame_file(number) for number in range(len(frames.scans))}
+    markups = [file for file in listing(path)[0] if suffix_among(file, (".json", ".fcsv"))]
+    if strays := [file.name for file in markups if file not in files.values()]:
+        raise LandmarkError(
+            f"{path}: this cine's pins are named {_frame_file(0)} to "
+            f"{_frame_file(len(files) - 1)}; rename or remove {some_of(strays)}"
+        )
     return {number: read_pins(file) for number, file in files.items() if file.exists()}
 
 
