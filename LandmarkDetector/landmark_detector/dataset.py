@@ -1,8 +1,9 @@
 """Folders of scans with their landmarks."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 
@@ -20,13 +21,15 @@ from landmark_detector.files.markups import (
 from landmark_detector.files.point_lists import PointList
 from landmark_detector.files.scans import (
     SCAN_SUFFIXES,
+    case_key,
     case_name,
     read_label_map,
     read_scan,
     suffix_among,
+    typed_case_key,
     write_image,
 )
-from landmark_detector.labels import known_labels
+from landmark_detector.labels import folded, known_labels, pair_labels
 from landmark_detector.landmark import Landmark
 from landmark_detector.scan import Scan, to_image
 from landmark_detector.templates import Description, load_description
@@ -79,7 +82,7 @@ class Dataset:
     cases: tuple[Case, ...]
     about: Description = field(default_factory=Description)
     unpaired: tuple[str, ...] = ()
-    """A message for each kind of file that was left out for want of a partner."""
+    """A message for each kind of file or name that was left out for want of a partner."""
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -109,9 +112,9 @@ def load_dataset(
     folder = Path(folder)
     if not folder.is_dir():
         raise LandmarkError(f"{folder}: no such folder")
-    about = Description()
-    if description or (folder / _DESCRIPTION).exists():
-        about = load_description(description or folder / _DESCRIPTION)
+    own = (path for path in sorted(folder.glob("*"), reverse=True) if _is_description(path))
+    description = description or next(own, None)
+    about = load_description(description) if description else Description()
     scan_folder, points_folder = _folders(folder)
     scans, label_maps = (
         _by_case(place, SCAN_SUFFIXES) for place in (scan_folder, folder / "labels")
@@ -136,17 +139,44 @@ def load_dataset(
     points = {name: _in_lps(lists[key][1], scans[key]) for name, key in paired.items()}
     spelt = {f"case {name}": [label for label, _ in own.placed] for name, own in points.items()}
     labels = dict(zip(points, known_labels(list(about.definitions), spelt).values(), strict=True))
+    subjects = _subjects(paired, about.subjects)
     cases = tuple(
         Case(
             name,
-            about.subjects.get(name, _VISIT_SUFFIX.sub("", name)),
+            subjects[name],
             scans[key],
             {label: at for label, (_, at) in zip(labels[name], points[name].placed, strict=True)},
             label_maps.get(key),
         )
         for name, key in paired.items()
     )
+    known = list(dict.fromkeys(chain(about.definitions, *labels.values())))
+    about = replace(about, pairs=[[_spelt(label, known) for label in p] for p in about.pairs])
+    strays = {
+        "Cases in 'subjects' without a scan": [
+            name for name in about.subjects if typed_case_key(name) not in scans
+        ],
+        "Labels in 'pairs' without a landmark": [
+            label for label in chain(*about.pairs) if label not in known
+        ],
+    }
+    unpaired += [f"{kind}: {some_of(names)}" for kind, names in strays.items() if names]
     return Dataset(cases, about, tuple(unpaired))
+
+
+def _subjects(keys: Mapping[str, str], named: Mapping[str, str]) -> dict[str, str]:
+    """By case name. A subject that is spelt in two ways would be validated against itself."""
+    given: dict[str, str] = {}
+    for case, subject in named.items():
+        if folded(given.setdefault(typed_case_key(case), subject)) != folded(subject):
+            raise LandmarkError(f"'subjects' gives case {case} two subjects")
+    subjects = {name: given.get(key) or _VISIT_SUFFIX.sub("", name) for name, key in keys.items()}
+    spellings: dict[str, str] = {}
+    return {name: spellings.setdefault(folded(own), own) for name, own in subjects.items()}
+
+
+def _spelt(label: str, known: Sequence[str]) -> str:
+    return label if label in known else known_labels(known, {"'pairs'": [label]})["'pairs'"][0]
 
 
 def add_case(
@@ -167,10 +197,11 @@ def add_case(
     positions = [point.position_lps_mm for point in landmarks if point.position_lps_mm is not None]
     if not positions or not scan.grid.holds(np.array(positions)).all():
         raise LandmarkError(f"case {name}: there are no points, or some lie outside the scan")
+    pair_labels({f"case {name}": [p.label for p in landmarks if p.position_lps_mm is not None]})
     scan_folder, points_folder = _folders(folder)
     files = (scan_folder / f"{name}.nrrd", points_folder / f"{name}.mrk.json")
     for file, suffixes in zip(files, (SCAN_SUFFIXES, MARKUPS_SUFFIXES), strict=True):
-        there = _by_case(file.parent, suffixes).get(name.casefold())
+        there = _by_case(file.parent, suffixes).get(case_key(name))
         if there and not (overwrite and there == file):
             raise LandmarkError(f"the data set already has {there}; choose another name")
     with staged_files(folder) as stage:
@@ -189,17 +220,17 @@ def _folders(folder: Path) -> tuple[Path, Path]:
 
 def _files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
     listed = (path for path in sorted(folder.glob("*")) if suffix_among(path, suffixes))
-    return [
-        path
-        for path in listed
-        if not path.name.startswith((".", "~$")) and path.name != _DESCRIPTION
-    ]
+    return [p for p in listed if not p.name.startswith((".", "~$")) and not _is_description(p)]
+
+
+def _is_description(path: Path) -> bool:
+    return path.name.lower() == _DESCRIPTION
 
 
 def _by_case(folder: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for path in _files(folder, suffixes):
-        first = files.setdefault(case_name(path, suffixes).casefold(), path)
+        first = files.setdefault(case_key(case_name(path, suffixes)), path)
         if first != path:
             raise LandmarkError(f"{first} and {path.name} are files of one case; remove one")
     return files
@@ -212,7 +243,7 @@ def _point_lists(
     paths = _files(points_folder, MARKUPS_SUFFIXES)
     paths += [path for path in _files(folder, TABLE_SUFFIXES) if path not in paths]
     own = {
-        case_name(p, MARKUPS_SUFFIXES).casefold()
+        case_key(case_name(p, MARKUPS_SUFFIXES))
         for p in paths
         if p.name.lower().endswith((".mrk.json", ".fcsv"))
     }
@@ -221,17 +252,17 @@ def _point_lists(
     for path in paths:
         stem = case_name(path, MARKUPS_SUFFIXES)
         # A plain .json beside a scan that has markups is the scan's own side file.
-        if suffix_among(path, MARKUPS_SUFFIXES) == ".json" and stem.casefold() in own:
+        if suffix_among(path, MARKUPS_SUFFIXES) == ".json" and case_key(stem) in own:
             continue
         try:
             in_file = read_point_lists(path)
         except LandmarkError as error:
-            if stem.casefold() in scans:
+            if case_key(stem) in scans:
                 raise
             notes.append(f"Left out: {error}")
             continue
         for case, points in in_file.items():
-            key = case_name(Path(case)).casefold() if case else stem.casefold()
+            key = typed_case_key(case) if case else case_key(stem)
             # `detect` writes a table beside the markups, and the markups are what people correct.
             if case and key in own:
                 continue

@@ -132,3 +132,79 @@ def test_points_in_another_frame_stop_training(command, real_data):
     )
     assert outcome.returncode == 1
     assert "case LP.J_: 45 of 45 points lie outside the scan" in outcome.stderr
+
+
+def test_a_typed_description_finds_its_cases_and_labels(tmp_path):
+    flat_folder(tmp_path, ["Zoe\u0308", "b", "c", "d", "P1_ED", "p1_ES"])
+    write_points(tmp_path / "b.mrk.json", {"01": (0, 0, 0), "02": (1, 0, 0)})
+    about = {
+        "Subjects": {"zoë": "Twin ", "b.nii.gz": "twin", "c": 7, "d ": "7", "lost": "8"},
+        "template": "Neck-CT",
+        "definitions": {"Chin ": "Mine."},
+        "description": None,
+        "pairs": [[1, 2], ["A", "nowhere"]],
+        "measurements": {"width": {"distance": [1, 2]}},
+        "labels": {"background": 0},
+    }
+    (tmp_path / "Dataset.JSON").write_text(json.dumps(about), encoding="utf-8-sig")
+
+    dataset = load_dataset(tmp_path)
+
+    subjects = {case.name: case.subject for case in dataset.cases}
+    assert subjects == {
+        "Zoe\u0308": "Twin",
+        "b": "Twin",
+        "c": "7",
+        "d": "7",
+        "P1_ED": "P1",
+        "p1_ES": "P1",
+    }
+    assert dataset.about.definitions["chin"] == "Mine."
+    assert dataset.about.pairs == [["01", "02"], ["a", "nowhere"]]
+    assert dataset.about.measurements[-1].ends == (("1",), ("2",))
+    assert [message.split(": ")[1] for message in dataset.unpaired] == ["lost", "nowhere"]
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("", "the file is empty"),
+        ("[]", "a JSON object"),
+        ('{"description": "sp\xe4t"}', "not UTF-8"),
+        ('{"subject": {"x": "1"}}', "is it 'subjects'"),
+        ('{"subjects": {"x": "1", "x": "2"}}', "'x' is given twice"),
+        ('{"subjects": {"x": "1", "X.nii.gz": "2"}}', "two subjects"),
+        ('{"subjects": {"twins": ["x", "y"]}}', "'subjects' must map"),
+        ('{"pairs": ["12", "13"]}', "'pairs' must list two labels each"),
+        ('{"definitions": {"a": "", "A": ""}}', "'definitions': the labels 'a' and 'A'"),
+        ('{"segments": {"liver": 1}}', "'liver' is not one"),
+        ('{"segments": {"70000": "liver"}}', "up to 65535"),
+        ('{"segments": {"1": "liver", "01": "lung"}}', "value 1 twice"),
+        ('{"template": "heart"}', "the templates are .* not 'heart'"),
+    ],
+)
+def test_a_mistyped_description_names_its_fault(text, complaint, tmp_path):
+    (flat_folder(tmp_path, "xy") / "dataset.json").write_bytes(text.encode("latin-1"))
+    with pytest.raises(LandmarkError, match=complaint):
+        load_dataset(tmp_path)
+
+
+def test_add_takes_a_scans_rows_from_a_table_and_no_clashing_labels(command, tmp_path):
+    grid = Grid((4, 4, 4), affine(np.eye(3), np.array([10, 20, 30])))
+    sitk.WriteImage(to_image(np.arange(64.0).reshape(4, 4, 4), grid), tmp_path / "b.nrrd")
+    rows = "a,tip,11,21,31\nB.nrrd,tip,-12,-22,32\nc,tip,11,21,31\nc,Tip,12,21,31"
+    (tmp_path / "all.csv").write_text(f"case,label,x,y,z\n{rows}")
+
+    assert command("add", "set", "b.nrrd", "all.csv").returncode == 0
+    assert "'tip' and 'Tip'" in command("add", "set", "b.nrrd", "all.csv", "--name", "c").stderr
+
+    [case] = load_dataset(tmp_path / "set").cases
+    assert case.points_lps_mm["tip"].tolist() == [12, 22, 32]
+
+
+def test_measure_names_the_scans_that_it_leaves_out(command, tmp_path):
+    (flat_folder(tmp_path, "xy") / "y.mrk.json").unlink()
+    (tmp_path / "dataset.json").write_text('{"measurements": {"m": {"distance": ["a", "a"]}}}')
+    done = command("measure", ".", "--output", "out/m.csv")
+    assert done.returncode == 0
+    assert "Scans without points: y.nii.gz" in done.stderr

@@ -195,6 +195,8 @@ def measure_command(
     """Take a data set's measurements from its own points. `detect` takes a model's."""
     require_columns(output, MEASUREMENT_COLUMNS)
     cases = load_dataset(dataset, description)
+    for message in cases.unpaired:
+        terminal.warn(message)
     measurements = spelt_as(cases.about.measurements, cases.labels, terminal.warn)
     if not measurements:
         raise LandmarkError("the data set defines no measurements; see dataset.json and --template")

@@ -15,9 +15,9 @@ from landmark_detector.dataset import add_case, load_dataset
 from landmark_detector.errors import LandmarkError
 from landmark_detector.evaluation import Evaluation, evaluate
 from landmark_detector.files.atomic import check_writable
-from landmark_detector.files.markups import read_markups
+from landmark_detector.files.markups import read_markups, read_point_lists
 from landmark_detector.files.model_file import load_model, save_model
-from landmark_detector.files.scans import case_name, read_scan
+from landmark_detector.files.scans import case_name, read_scan, typed_case_key
 from landmark_detector.landmark import Landmark
 from landmark_detector.templates import load_description, template_names
 from landmark_detector.training.settings import PRESETS, Method, PictorialSettings
@@ -46,10 +46,13 @@ def add(
     terminal: Terminal, dataset: Path, scan: Path, markups: Path, name: str | None, overwrite: bool
 ) -> None:
     """Add a scan and its checked points to a data set."""
-    points = [
-        Landmark(label, "accepted", (x, y, z)) for label, (x, y, z) in read_markups(markups).items()
-    ]
-    add_case(dataset, name or case_name(scan), read_scan(scan), points, overwrite=overwrite)
+    volume = read_scan(scan)
+    cases = {typed_case_key(case) for case in read_point_lists(markups)}
+    # A table of one case needs no matching name.
+    own = name if name and typed_case_key(name) in cases else case_name(scan)
+    placed = read_markups(markups, own if len(cases) > 1 else "", volume.grid)
+    points = [Landmark(label, "accepted", (x, y, z)) for label, (x, y, z) in placed.items()]
+    add_case(dataset, name or case_name(scan), volume, points, overwrite=overwrite)
     terminal.say(f"Added {name or case_name(scan)}, with {len(points)} points, to {dataset}.")
 
 
