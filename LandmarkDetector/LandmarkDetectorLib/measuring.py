@@ -52,7 +52,7 @@ def show_readings(volume: Any, readings: Sequence[Reading]) -> None:
 def read_series(path: Path, name: str) -> list[tuple[str, Reading]]:
     """One measurement from a table that `detect` wrote, by case and frame."""
     try:
-        [header, *rows] = csv.reader(read_text(path).splitlines())
+        [header, *rows] = filter(any, csv.reader(read_text(path).splitlines()))
         if tuple(header) != MEASUREMENT_COLUMNS:
             raise ValueError
         return [
@@ -64,7 +64,10 @@ def read_series(path: Path, name: str) -> list[tuple[str, Reading]]:
             if from_text(measurement) == name and value
         ]
     except (ValueError, csv.Error):
-        raise LandmarkError(f"{path} is not a table of measurements from detect.") from None
+        raise LandmarkError(
+            f"{path} is not a table of measurements as detect writes it, with commas between "
+            "its columns."
+        ) from None
 
 
 def plot(title: str, axis: str, series: Sequence[tuple[str, Reading]]) -> Any:

@@ -75,6 +75,15 @@ def test_a_scan_in_the_mean_pose_has_its_points_at_the_mean_shape(name, command,
     assert (tmp_path / f"{name}_four_chamber.nrrd").exists() == (name == "cardiac-sax")
 
 
+@pytest.mark.parametrize("name", ["detect", "views"])
+def test_pins_that_nobody_moved_are_pointed_out(name, command):
+    given = resource("Demo", "cardiac-sax.nii.gz"), "--model", "cardiac-sax", "--output"
+    assert command("detect", *given, "first").returncode == 0
+    run = command(name, *given, "again", "--pins", "first/cardiac-sax.mrk.json")
+    assert run.returncode == 0
+    assert "no point that a person placed or moved" in run.stdout + run.stderr
+
+
 def test_values_statuses_and_absence():
     points = ring_heart()[2]
     length, angle = ld.measure(MEASUREMENTS, as_landmarks(points))

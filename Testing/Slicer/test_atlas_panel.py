@@ -277,9 +277,13 @@ def test_measurements_follow_the_points_and_the_frames(app, atlas, tmp_path):
     np.testing.assert_allclose([float(row["value"]) for row in exported], plotted, atol=1e-3)
 
     detect_cohort("cardiac-sax", [DEMO, tmp_path / "cine.nrrd"], tmp_path / "out", pictures=False)
-    app.dialogs.answer = tmp_path / "out"
+    app.dialogs.answer, saved = tmp_path / "out", tmp_path / "out" / "measurements.csv"
+    saved.write_text(saved.read_text() + ",,,,,,\n\n")
     click(atlas.ui.plotCohortButton)
     assert app.handed.chart.GetNthPlotSeriesNode(0).GetTableNode().GetNumberOfRows() == 9
+    saved.write_text(saved.read_text().replace(",", ";"))
+    click(atlas.ui.plotCohortButton)
+    assert "commas" in atlas.ui.messageLabel.text
 
 
 def test_segmenting_can_be_cancelled_and_gives_named_segments_to_divide(app, atlas, tmp_path):

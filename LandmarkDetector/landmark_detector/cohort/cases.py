@@ -4,7 +4,7 @@ import io
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from os import PathLike
 from pathlib import Path
@@ -95,9 +95,6 @@ def process(model: Model, order: Order, threads: int) -> Outcome:
         return Outcome(order, error=str(error))
     except (MemoryError, OSError) as error:
         return Outcome(order, error=f"{order.source}: {str(error) or 'out of memory'}")
-    messages = list(cine.messages)
-    if order.pins and not any(frame.pins for frame in cine.frames):
-        messages.append(f"{order.pins} has no point that a person placed or moved.")
     record = Record(
         order.case,
         order.source,
@@ -109,7 +106,7 @@ def process(model: Model, order: Order, threads: int) -> Outcome:
         frame_count=len(cine.frames),
         phases=cine.phases,
         statuses=dict(Counter(p.status for frame in cine.frames for p in frame.landmarks)),
-        messages=messages,
+        messages=list(cine.messages),
         doubt=round(float(np.mean([_doubt(frame, model) for frame in cine.frames])), 5),
         files=sorted(files),
     )
@@ -131,7 +128,12 @@ def detect_in_file(
 ) -> CineResult:
     frames = read_frames(source, series=series)
     pinned = _pins(Path(pins), case, frames) if pins else {}
-    return detect_cine(model, frames, pins=pinned, threads=threads)
+    cine = detect_cine(model, frames, pins=pinned, threads=threads)
+    if not pins or any(pinned.values()):
+        return cine
+    unused = f"{pins} has no point that a person placed or moved."
+    told = (replace(frame, messages=(*frame.messages, unused)) for frame in cine.frames)
+    return replace(cine, frames=tuple(told))
 
 
 def _pins(path: Path, case: str, frames: Frames) -> dict[int, list[Landmark]]:
