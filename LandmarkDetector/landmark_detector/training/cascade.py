@@ -16,6 +16,7 @@ from landmark_detector.training.augmentation import augment
 from landmark_detector.training.examples import Example
 from landmark_detector.training.grafting import Grafter
 from landmark_detector.training.lenses import Optics
+from landmark_detector.training.mean_shape import averaged_over
 from landmark_detector.training.sample_table import SampleTable
 from landmark_detector.training.settings import Settings
 from landmark_detector.training.symmetry import find_symmetry
@@ -55,6 +56,11 @@ class Cascade:
         self.episode_count = len(examples) * settings.copies_for(len(examples))
         # All forests share the folds, so that a subject can be left out of every stage at once.
         self._folds = _draw_folds(examples, self.rng)
+        # A mean shape that held the subject would tell later stages how it differs from the rest.
+        self._anatomies = [
+            averaged_over(anatomy, [e for e in examples if self._folds[e.subject] != fold])
+            for fold in range(FOLDS)
+        ]
         self._seed = settings.seed
         self._grafter = Grafter(examples, anatomy, self._folds)
         self._symmetry = find_symmetry(anatomy)
@@ -68,7 +74,8 @@ class Cascade:
         self._pending: list[Callable[[Episode], Candidate]] = []
 
     def job_for(self, example: Example) -> Job:
-        return Job(example.scan, self.anatomy, fold=int(self._folds[example.subject]))
+        fold = int(self._folds[example.subject])
+        return Job(example.scan, self._anatomies[fold], fold=fold)
 
     def keep_copies(self, most: int) -> None:
         """From now on, visit no more than this many episodes of each case."""

@@ -24,12 +24,20 @@ def learn_mean_shape(anatomy: Anatomy, examples: Sequence[Example]) -> Anatomy:
             # The case that we started from is the one whose header mirrors it.
             anatomy = replace(anatomy, mean_shape_mm=anatomy.mean_shape_mm @ SLICES_REVERSED)
             poses = [anatomy.true_pose(e.points_lps_mm, e.scan) for e in examples]
-        pairs = list(zip(poses, examples, strict=True))
-        shape = np.nanmean([untransform(pose, e.points_lps_mm) for pose, e in pairs], axis=0)
+        pairs = zip(poses, examples, strict=True)
+        shape = averaged_over(anatomy, examples).mean_shape_mm
         typical = [anatomy.describe_pose(pose, anatomy.scan_pose(e.scan)) for pose, e in pairs]
         mean_pose = anatomy.described_pose(np.mean(typical, axis=0), np.eye(4), np.zeros(3))
         anatomy = replace(anatomy, mean_shape_mm=(shape - shape.mean(axis=0)) @ mean_pose[:3, :3].T)
     return anatomy
+
+
+def averaged_over(anatomy: Anatomy, examples: Sequence[Example]) -> Anatomy:
+    """In the same frame, with the mean shape of these examples."""
+    shapes = [
+        untransform(anatomy.true_pose(e.points_lps_mm, e.scan), e.points_lps_mm) for e in examples
+    ]
+    return replace(anatomy, mean_shape_mm=np.nanmean(shapes, axis=0))
 
 
 def along_own_axes(anatomy: Anatomy) -> Anatomy:

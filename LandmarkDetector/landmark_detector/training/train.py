@@ -18,7 +18,7 @@ from landmark_detector.stages.pipeline import Stage, run_stages
 from landmark_detector.training.calibration import Trial, calibrate, calibrate_measurements
 from landmark_detector.training.cascade import Cascade, Episode
 from landmark_detector.training.examples import Example
-from landmark_detector.training.fusion import train_fusion
+from landmark_detector.training.fusion import FusionInTraining, train_fusion
 from landmark_detector.training.hough import train_hough_stages
 from landmark_detector.training.lenses import design_optics
 from landmark_detector.training.matched_filters import train_matched_filters
@@ -94,9 +94,7 @@ def train_and_validate(
         definitions=tuple(dataset.about.definitions.get(label, "") for label in prepared.labels),
         description=dataset.about.description,
         anatomy=anatomy,
-        stages=tuple(
-            replace(s, without_fold=()) if isinstance(s, PictorialStage) else s for s in stages
-        ),
+        stages=tuple(map(_for_detection, stages)),
         confidence=calibrate(augmented, originals, anatomy, step_mm, subjects),
         measurements=(),
         segments=dataset.about.segments,
@@ -112,6 +110,13 @@ def train_and_validate(
     measurements = calibrate_measurements(prepared.measurements, validation)
     training = json.loads(json.dumps(record))
     return replace(model, measurements=measurements, training=training), validation
+
+
+def _for_detection(stage: Stage) -> Stage:
+    """Without the versions that each left a fold out."""
+    if isinstance(stage, PictorialStage):
+        return replace(stage, without_fold=())
+    return stage.whole if isinstance(stage, FusionInTraining) else stage
 
 
 def _choices(prepared: Prepared) -> list[str]:
