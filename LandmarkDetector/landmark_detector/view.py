@@ -1,6 +1,8 @@
 """A part of a scan, resampled in some frame, with the planes that forests read."""
 
+import math
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from stratified_forest.arrays import Array, Size, check_array, require
 
 # In a stack the brightest voxels are fat. In a specimen they are the bone that matters.
 _WINDOW_SHARES = {"stack": (0.02, 0.98), "patient": (0.02, 0.998)}
-_WINDOW_SAMPLES = 4000
+_SAMPLES_ABOVE_WINDOW = 80
 _UNTURNED = np.eye(3)[None]
 _MAX_VOXELS = 40_000_000
 
@@ -160,8 +162,10 @@ def ball(radius: Array, stride: Array) -> Array:
 
 
 def _percentile_window(values: Array, shares: tuple[float, float]) -> tuple[float, float]:
-    # An odd step does not fall in with the rows.
-    drawn = values.ravel()[:: (values.size // _WINDOW_SAMPLES) | 1]
+    least_step = int(values.size * (1 - shares[1]) / _SAMPLES_ABOVE_WINDOW) | 1
+    # A step that shared a factor with the rows would meet only a few columns.
+    step = next(step for step in count(least_step) if math.gcd(step, values.size) == 1)
+    drawn = values.ravel()[::step]
     drawn = np.sort(drawn[~np.isnan(drawn)])
     if not drawn.size:
         return 0.0, 1.0

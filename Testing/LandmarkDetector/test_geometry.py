@@ -17,6 +17,8 @@ from landmark_detector.geometry import (
 from landmark_detector.scan import Scan, to_image
 from landmark_detector.training.mean_shape import along_own_axes
 from landmark_detector.training.symmetry import find_symmetry
+from landmark_detector.view import Lens, Region, View
+from stratified_forest.channels import INTENSITY, Channels
 
 
 def random_grid(rng, size=(7, 8, 9), spacing=None):
@@ -133,3 +135,17 @@ def test_a_shape_is_turned_onto_its_own_axes_the_short_way(seed):
     assert np.linalg.det(turn) > 0
     assert np.degrees(Rotation.from_matrix(turn).magnitude()) < 63
     np.testing.assert_allclose(np.triu(turned.T @ turned, 1), 0, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["stack", "patient"])
+def test_a_views_window_does_not_depend_on_the_length_of_its_rows(kind):
+    channels = Channels(np.ones(3), np.zeros((0, 3)), np.array([[INTENSITY, 0, 0, 0]]))
+    lens, anatomy = Lens(1.0, channels, np.ones(3, int)), Anatomy(kind, np.eye(3), 1.0, None)
+    noise = np.random.default_rng(0).random((210, 200, 42))
+    for width in range(9, 40):
+        # The first column is dark. A step of whole rows would see no other.
+        scan = Scan(noise * (np.arange(42) > 0), np.eye(4))
+        for depth in (20, 200):
+            region = Region(np.eye(4), np.zeros(3), np.array([width, 200, depth]) - 1)
+            levels = View(scan, region, lens, anatomy).planes[0, 1:-1, 1:-1, 2:-1]
+            assert np.mean(levels == 255) < 0.04
