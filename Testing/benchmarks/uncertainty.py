@@ -11,6 +11,7 @@ from scipy import ndimage
 
 import landmark_detector as ld
 from landmark_detector.scan import Scan
+from landmark_detector.training.calibration import errors_in_margins
 
 
 def foreign_scans(like, paths):
@@ -41,6 +42,8 @@ def main(name, folder, *others):
     print(f"Found, but beyond 3 radii: {summary['share_of_found_beyond_3_radii']:.1%}")
     lacking, absent = summary["points_lacking"], summary["points_lacking_reported_absent"]
     print(f"Lacking, and reported absent: {absent} of {lacking}")
+    for measured, ratios in errors_in_margins(model.measurements, evaluation).items():
+        print(f"{measured}: {np.sum(np.less_equal(ratios, 1))} of {len(ratios)} within the margin")
 
     before, after, seconds = [], [], []
     for case, errors in zip(dataset.cases, evaluation.errors_mm, strict=True):

@@ -1,6 +1,6 @@
 """Free-form deformation by cubic B-splines, driven by local correlation.
 
-SimpleITK's B-spline registration takes minutes for 20 atlases. On a regular grid the spline is
+SimpleITK's B-spline registration takes seconds for each atlas. On a regular grid the spline is
 three small matrix products, and so is its gradient.
 """
 

@@ -99,18 +99,26 @@ def _coverage_for(subjects: int) -> float:
     return float(np.interp(subjects, (10, 50), (0.95, _COVERAGE)))
 
 
-def calibrate_measurements(
-    measurements: Sequence[Measurement], validation: Evaluation
-) -> tuple[Measurement, ...]:
-    """Widen or narrow each margin until it covers as many errors as the radii do."""
+def errors_in_margins(
+    measurements: Sequence[Measurement], evaluation: Evaluation
+) -> dict[str, list[float]]:
+    """By name, each measurement's errors over its margins."""
     ratios: dict[str, list[float]] = {own.name: [] for own in measurements}
-    for score in validation.cases:
+    for score in evaluation.cases:
         truth = as_landmarks(score.case.points_lps_mm)
         for found, true in zip(
             *(measure(measurements, p) for p in (score.landmarks, truth)), strict=True
         ):
             if found.value is not None and true.value is not None and found.margin90:
                 ratios[found.name].append(abs(found.value - true.value) / found.margin90)
+    return ratios
+
+
+def calibrate_measurements(
+    measurements: Sequence[Measurement], validation: Evaluation
+) -> tuple[Measurement, ...]:
+    """Widen or narrow each margin until it covers as many errors as the radii do."""
+    ratios = errors_in_margins(measurements, validation)
     return tuple(
         replace(own, widening=round(float(np.clip(np.quantile(seen, _COVERAGE), 0.2, 5)), 3))
         if len(seen := ratios[own.name]) >= _LEAST_MEASURED
