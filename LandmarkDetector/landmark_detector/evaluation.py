@@ -35,7 +35,7 @@ def missed_mm_for(model: Model) -> float:
 @dataclass(frozen=True, eq=False)
 class PoseScore:
     turn_degrees: float
-    """How far the true anatomy is turned from the mean; signed in a stack."""
+    """How far the true anatomy is turned from the model's own axes; signed in a stack."""
     size: float
     rotation_error_degrees: float
     size_error: float

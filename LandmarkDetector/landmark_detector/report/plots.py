@@ -69,7 +69,9 @@ def poses(evaluation: Evaluation) -> Figure | None:
         [s.turn_degrees for s in scores], [s.rotation_error_degrees for s in scores], 14, _BLUE
     )
     rotation.set(
-        xlabel="True rotation (degrees)", ylabel="Rotation error (degrees)", ylim=(0, None)
+        xlabel="True rotation from the model's axes (degrees)",
+        ylabel="Rotation error (degrees)",
+        ylim=(0, None),
     )
     size.scatter([s.size for s in scores], [s.size + s.size_error for s in scores], 14, _BLUE)
     size.axline((1, 1), slope=1, color=_GREY, linestyle="--", linewidth=1)
