@@ -126,7 +126,7 @@ def report(scores, labels, subjects):
         print(f"| {name} |", *(f"{mm:.1f} |" for mm in own.mean(axis=0)))
 
 
-def main(folder, effort="0.08"):
+def main(folder, effort="0.5"):
     threadpool_limits(1)
     dataset, scores, order = ld.load_dataset(folder), defaultdict(list), []
     cases = [case for case in dataset.cases if len(case.points_lps_mm) == len(dataset.labels)]
