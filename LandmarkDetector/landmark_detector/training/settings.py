@@ -145,13 +145,15 @@ class Settings:
     episodes: int = 3000
     """How many augmented scans to train on, at least one of each case."""
     most_copies: int = 32
-    """Of any one case. Few cases get fewer still, since more would teach little more."""
+    """Of any one case. After a pose search, few cases get fewer still: more would teach little."""
     frame_kind: FrameKind | None = None
     """None chooses from the scans."""
     seed: int = 0
 
     def copies_for(self, cases: int) -> int:
-        return max(1, min(round(self.episodes / cases), self.most_copies, max(cases, _FEW_COPIES)))
+        # Without a search, a forest knows only the poses that the copies show it.
+        useful = max(cases, _FEW_COPIES) if self.search else self.most_copies
+        return max(1, min(round(self.episodes / cases), self.most_copies, useful))
 
     def scaled(self, effort: float) -> "Settings":
         """With this share of the augmented scans and samples, and boosting to match."""
