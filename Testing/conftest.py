@@ -7,7 +7,7 @@ import pytest
 import SimpleITK as sitk
 
 import landmark_detector
-from landmark_detector.resources import resource
+from landmark_detector.core.resources import resource
 from phantoms import write_dataset
 
 

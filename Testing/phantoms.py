@@ -7,8 +7,8 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from landmark_detector import Progress
-from landmark_detector.geometry import Grid, affine, transform, untransform
-from landmark_detector.scan import Scan, to_image
+from landmark_detector.core.geometry import Grid, affine, transform, untransform
+from landmark_detector.core.scan import Scan, to_image
 
 # Centre (mm), radius (mm) and brightness of each ball. Their centres are the landmarks.
 BALLS = {

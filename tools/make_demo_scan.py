@@ -11,10 +11,10 @@ from scipy.interpolate import RBFInterpolator
 from scipy.ndimage import map_coordinates
 
 from landmark_detector import Landmark, load_dataset, load_model, read_scan
-from landmark_detector.files.markups import write_markups
-from landmark_detector.geometry import Grid, affine, transform, turn_about_z, untransform
-from landmark_detector.resources import resource
-from landmark_detector.scan import to_image
+from landmark_detector.core.geometry import Grid, affine, transform, turn_about_z, untransform
+from landmark_detector.core.resources import resource
+from landmark_detector.core.scan import to_image
+from landmark_detector.io.markups import write_markups
 
 SIZE = 1.08
 # Voxels, their spacing in millimetres, and the turn in degrees.

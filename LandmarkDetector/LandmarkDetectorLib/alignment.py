@@ -13,8 +13,8 @@ import slicer
 import vtk
 
 from landmark_detector import Landmark, LandmarkError, Registration, register_points
-from landmark_detector.errors import naming
-from landmark_detector.geometry import unit_axes
+from landmark_detector.core.errors import naming
+from landmark_detector.core.geometry import unit_axes
 from landmark_detector.registration.points import Kind
 from landmark_detector.registration.sides import require_inside
 from LandmarkDetectorLib import markups, views, volumes

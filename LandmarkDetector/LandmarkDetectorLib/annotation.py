@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from landmark_detector import Landmark, LandmarkError, add_case, load_dataset, load_description
-from landmark_detector.files.atomic import staged_files
-from landmark_detector.labels import pair_labels
+from landmark_detector.core.labels import pair_labels
+from landmark_detector.io.atomic import staged_files
 from LandmarkDetectorLib import markups, volumes
 from LandmarkDetectorLib.model_shelf import model_named
 

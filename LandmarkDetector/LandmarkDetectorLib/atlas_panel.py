@@ -7,16 +7,17 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from landmark_detector import LandmarkError, Model, jobs
-from landmark_detector.errors import naming
+from landmark_detector import LandmarkError, Model
+from landmark_detector.background import jobs
+from landmark_detector.background.worker import WorkerState
+from landmark_detector.core.errors import naming
+from landmark_detector.core.landmark import doubts_of
+from landmark_detector.detection.result import require_anatomy
 from landmark_detector.heart.aha import is_myocardium
 from landmark_detector.heart.planes import Heart
-from landmark_detector.landmark import doubts_of
-from landmark_detector.result import require_anatomy
+from landmark_detector.registration.mean_pose import mean_pose_to_lps
 from landmark_detector.segmentation.fusion import FUSIONS
 from landmark_detector.segmentation.label_maps import SUFFIX
-from landmark_detector.standard_views import mean_pose_to_lps
-from landmark_detector.worker import WorkerState
 from LandmarkDetectorLib import markups, model_shelf, segments, views, volumes
 from LandmarkDetectorLib.cine_correction import correction_of, detect_in
 from LandmarkDetectorLib.correction import Correction, point_lists_of

@@ -8,7 +8,7 @@ from typing import Any
 import slicer
 
 from landmark_detector import CineResult, Result, detect_cine
-from landmark_detector.scan import Frames
+from landmark_detector.core.scan import Frames
 from LandmarkDetectorLib import markups, sequences, volumes
 from LandmarkDetectorLib.correction import Correction, Landmarks, Steps, new_node
 from LandmarkDetectorLib.model_shelf import model_named

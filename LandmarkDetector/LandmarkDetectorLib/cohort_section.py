@@ -6,9 +6,10 @@ from pathlib import Path
 import qt
 from slicer.i18n import tr as _
 
-from landmark_detector import LandmarkError, jobs
+from landmark_detector import LandmarkError
+from landmark_detector.background import jobs
+from landmark_detector.background.worker import WorkerState
 from landmark_detector.cohort.folder import OutputFolder
-from landmark_detector.worker import WorkerState
 from LandmarkDetectorLib import markups
 from LandmarkDetectorLib.correction import Correction
 from LandmarkDetectorLib.panel import Panel, chosen, fill_table, folder_in

@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from landmark_detector import Landmark, LandmarkError, Model, Result
-from landmark_detector.files.export import export_points
-from landmark_detector.geometry import transform
+from landmark_detector.core.geometry import transform
+from landmark_detector.io.export import export_points
 from LandmarkDetectorLib import markups, volumes
 from LandmarkDetectorLib.model_shelf import model_named
 from stratified_forest.arrays import Array

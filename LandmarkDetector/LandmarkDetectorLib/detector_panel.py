@@ -11,9 +11,9 @@ import slicer
 from slicer.i18n import tr as _
 
 from landmark_detector import Landmark, LandmarkError
-from landmark_detector.errors import SeveralSeriesError
+from landmark_detector.core.errors import SeveralSeriesError
+from landmark_detector.core.landmark import Status
 from landmark_detector.heart.beat import END_DIASTOLE, END_SYSTOLE
-from landmark_detector.landmark import Status
 from LandmarkDetectorLib import markups, model_shelf, overlays, views
 from LandmarkDetectorLib.cine_correction import CineCorrection, correction_of, detect_in
 from LandmarkDetectorLib.cohort_section import CohortSection

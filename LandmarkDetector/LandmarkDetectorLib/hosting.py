@@ -68,7 +68,7 @@ def load_demo(model: str) -> Any:
     if problem := library_problem():
         slicer.util.errorDisplay(problem)
         return None
-    from landmark_detector.resources import resource
+    from landmark_detector.core.resources import resource
     from LandmarkDetectorLib import views, volumes
 
     volume = volumes.load_volume(resource("Demo", f"{model}.nii.gz"), _DEMOS[model])

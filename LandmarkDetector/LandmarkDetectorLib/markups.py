@@ -12,9 +12,9 @@ import numpy as np
 import slicer
 
 from landmark_detector import Landmark
-from landmark_detector.files.descriptions import as_landmark, describe
-from landmark_detector.files.point_lists import Point
-from landmark_detector.labels import known_labels
+from landmark_detector.core.labels import known_labels
+from landmark_detector.io.descriptions import as_landmark, describe
+from landmark_detector.io.point_lists import Point
 from LandmarkDetectorLib import volumes
 
 VOLUME = "LandmarkDetector.Volume"

@@ -9,8 +9,8 @@ import slicer
 from slicer.i18n import tr as _
 
 from landmark_detector import LandmarkError, measure
-from landmark_detector.files.tables import MEASUREMENT_COLUMNS, measurement_rows, save_table
-from landmark_detector.measurements import Reading
+from landmark_detector.core.measurements import Reading
+from landmark_detector.io.tables import MEASUREMENT_COLUMNS, measurement_rows, save_table
 from LandmarkDetectorLib import markups, measuring
 from LandmarkDetectorLib.correction import Correction
 from LandmarkDetectorLib.following import Follower

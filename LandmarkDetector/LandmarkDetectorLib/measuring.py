@@ -10,9 +10,9 @@ import slicer
 import vtk
 
 from landmark_detector import LandmarkError
-from landmark_detector.files.point_lists import read_text
-from landmark_detector.files.tables import MEASUREMENT_COLUMNS, from_text
-from landmark_detector.measurements import Reading
+from landmark_detector.core.measurements import Reading
+from landmark_detector.io.point_lists import read_text
+from landmark_detector.io.tables import MEASUREMENT_COLUMNS, from_text
 from landmark_detector.segmentation.label_maps import colour_of
 from LandmarkDetectorLib import markups, volumes
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import qt
 
 from landmark_detector import Model, load_model
-from landmark_detector.resources import built_in_models
+from landmark_detector.core.resources import built_in_models
 
 _SETTING = "LandmarkDetector/ModelFiles"
 listeners: list[Callable[[str], None]] = []

@@ -11,7 +11,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from landmark_detector import Landmark, LandmarkError
-from landmark_detector.files.scans import SCAN_SUFFIXES
+from landmark_detector.io.scans import SCAN_SUFFIXES
 from LandmarkDetectorLib import model_shelf, views, volumes
 from LandmarkDetectorLib.hosting import panel_resource
 

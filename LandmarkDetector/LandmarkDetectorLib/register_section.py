@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import slicer
 from slicer.i18n import tr as _
 
-from landmark_detector import LandmarkError, jobs
-from landmark_detector.landmark import doubts_of
+from landmark_detector import LandmarkError
+from landmark_detector.background import jobs
+from landmark_detector.core.landmark import doubts_of
 from landmark_detector.registration.points import KINDS
 from LandmarkDetectorLib import hand_off, views
 from LandmarkDetectorLib.alignment import Alignment, Marked

@@ -9,11 +9,11 @@ from unittest import TestCase
 import numpy as np
 import slicer
 
-from landmark_detector import jobs
-from landmark_detector.files.markups import read_markups
-from landmark_detector.geometry import affine, transform, turn_about_z
-from landmark_detector.resources import resource
-from landmark_detector.worker import Worker
+from landmark_detector.background import jobs
+from landmark_detector.background.worker import Worker
+from landmark_detector.core.geometry import affine, transform, turn_about_z
+from landmark_detector.core.resources import resource
+from landmark_detector.io.markups import read_markups
 from LandmarkDetectorLib import annotation, markups, volumes
 from LandmarkDetectorLib.alignment import Alignment, Marked
 from LandmarkDetectorLib.correction import Correction

@@ -8,7 +8,7 @@ from typing import Any
 import slicer
 
 from landmark_detector import Landmark, LandmarkError, aha_segments
-from landmark_detector.scan import Scan
+from landmark_detector.core.scan import Scan
 from landmark_detector.segmentation.label_maps import SUFFIX
 from LandmarkDetectorLib import markups, volumes
 

@@ -7,8 +7,9 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from landmark_detector import Landmark, LandmarkError, jobs, template_names
-from landmark_detector.worker import WorkerState
+from landmark_detector import Landmark, LandmarkError, template_names
+from landmark_detector.background import jobs
+from landmark_detector.background.worker import WorkerState
 from LandmarkDetectorLib import annotation, markups, model_shelf, views
 from LandmarkDetectorLib.panel import Panel, chosen, fill_choices, fill_table, folder_in
 from LandmarkDetectorLib.running import RunningJob

@@ -7,7 +7,7 @@ import numpy as np
 import slicer
 import vtk
 
-from landmark_detector.geometry import affine, nearest_rotation, transform
+from landmark_detector.core.geometry import affine, nearest_rotation, transform
 from landmark_detector.heart.planes import Heart
 from LandmarkDetectorLib import markups, volumes
 

@@ -13,11 +13,11 @@ import slicer
 import vtk
 
 from landmark_detector import LandmarkError, read_frames
-from landmark_detector.errors import naming
-from landmark_detector.files.scans import case_name
-from landmark_detector.geometry import Grid, affine
-from landmark_detector.landmark import Position
-from landmark_detector.scan import Frames, Scan
+from landmark_detector.core.errors import naming
+from landmark_detector.core.geometry import Grid, affine
+from landmark_detector.core.landmark import Position
+from landmark_detector.core.scan import Frames, Scan
+from landmark_detector.io.scans import case_name
 from LandmarkDetectorLib import sequences
 from stratified_forest.arrays import Array
 

@@ -2,30 +2,31 @@
 
 import pictorial_structures
 import stratified_forest
-from landmark_detector.cine import CineResult, detect_cine
 from landmark_detector.cohort.review import add_reviewed
 from landmark_detector.cohort.run import detect_cohort
-from landmark_detector.corrections import read_pins
-from landmark_detector.dataset import Dataset, add_case, load_dataset
-from landmark_detector.errors import Cancelled, LandmarkError
-from landmark_detector.evaluation import Evaluation, evaluate
-from landmark_detector.files.markups import read_landmarks
-from landmark_detector.files.model_file import load_model, save_model
-from landmark_detector.files.scans import read_frames, read_scan
+from landmark_detector.core.errors import Cancelled, LandmarkError
+from landmark_detector.core.landmark import Landmark
+from landmark_detector.core.measurements import measure
+from landmark_detector.core.progress import Progress
+from landmark_detector.detection.corrections import read_pins
+from landmark_detector.detection.model import Model
+from landmark_detector.detection.model_file import load_model, save_model
+from landmark_detector.detection.result import Result
 from landmark_detector.heart.aha import aha_segments
-from landmark_detector.landmark import Landmark
-from landmark_detector.measurements import measure
-from landmark_detector.model import Model
-from landmark_detector.progress import Progress
+from landmark_detector.heart.beat import CineResult, detect_cine
+from landmark_detector.heart.views import heart_views
+from landmark_detector.io.dataset import Dataset, add_case, load_dataset
+from landmark_detector.io.markups import read_landmarks
+from landmark_detector.io.scans import read_frames, read_scan
+from landmark_detector.io.templates import load_description, template_names
 from landmark_detector.registration.intensity import refine
+from landmark_detector.registration.mean_pose import in_mean_pose
 from landmark_detector.registration.points import Registration, register_points
 from landmark_detector.registration.transforms import save_transform, to_itk
-from landmark_detector.result import Result
 from landmark_detector.segmentation.atlases import Atlases
 from landmark_detector.segmentation.label_maps import Segmentation
 from landmark_detector.segmentation.segment import segment
-from landmark_detector.standard_views import heart_views, in_mean_pose
-from landmark_detector.templates import load_description, template_names
+from landmark_detector.training.evaluation import Evaluation, evaluate
 from landmark_detector.training.settings import PRESETS, Settings
 from landmark_detector.training.train import check_dataset, train, train_and_validate
 

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from landmark_detector.anatomy import Anatomy
-from landmark_detector.geometry import affine, degrees_between, turn_by, unit_axes
-from landmark_detector.scan import Scan
+from landmark_detector.core.geometry import affine, degrees_between, turn_by, unit_axes
+from landmark_detector.core.scan import Scan
+from landmark_detector.detection.anatomy import Anatomy
 from landmark_detector.training.examples import Example
-from landmark_detector.training.grafting import Grafter
+from landmark_detector.training.stack_extension import Grafter
 
 SHAPE = np.array([(0, 0, -20), (0, 0, 20), (15, 0, 0), (0, 12, 0)], float)
 ANATOMY = Anatomy("stack", SHAPE, 17.0, None)

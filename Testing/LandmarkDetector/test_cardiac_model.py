@@ -7,10 +7,10 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from landmark_detector import evaluate, load_dataset, load_model
-from landmark_detector.files.markups import read_markups
-from landmark_detector.geometry import Grid, affine, transform
-from landmark_detector.resources import resource
-from landmark_detector.scan import index_to_lps_of, to_image
+from landmark_detector.core.geometry import Grid, affine, transform
+from landmark_detector.core.resources import resource
+from landmark_detector.core.scan import index_to_lps_of, to_image
+from landmark_detector.io.markups import read_markups
 from phantoms import errors_mm
 
 DEMO_POINTS = resource("Demo", "cardiac-sax.mrk.json")

@@ -7,10 +7,10 @@ import SimpleITK as sitk
 from dicom_files import PATIENT, write_series
 from landmark_detector import LandmarkError, detect_cine
 from landmark_detector.cohort.cases import detect_in_file
-from landmark_detector.files.markups import read_markups
-from landmark_detector.heart.beat import smooth_in_time, turns_of
-from landmark_detector.resources import resource
-from landmark_detector.scan import Frames, Scan
+from landmark_detector.core.resources import resource
+from landmark_detector.core.scan import Frames, Scan
+from landmark_detector.detection.smoothing import smooth_in_time, turns_of
+from landmark_detector.io.markups import read_markups
 from phantoms import beating, errors_mm, write_cine, write_points
 
 

@@ -11,7 +11,7 @@ import pytest
 import SimpleITK as sitk
 from PIL import Image
 
-from landmark_detector.files.markups import read_markups
+from landmark_detector.io.markups import read_markups
 from phantoms import BALLS, phantom, write_dataset
 
 

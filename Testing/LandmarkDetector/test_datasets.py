@@ -12,8 +12,8 @@ from landmark_detector import (
     load_dataset,
     load_description,
 )
-from landmark_detector.geometry import Grid, affine
-from landmark_detector.scan import Scan, to_image
+from landmark_detector.core.geometry import Grid, affine
+from landmark_detector.core.scan import Scan, to_image
 from phantoms import BALLS, Recorder, phantom, write_dataset, write_points
 
 

@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 
 from dicom_files import PATIENT, geometry, save, write_enhanced, write_series
 from landmark_detector import LandmarkError, read_frames, read_scan
-from landmark_detector.geometry import affine
-from landmark_detector.scan import Scan
+from landmark_detector.core.geometry import affine
+from landmark_detector.core.scan import Scan
 
 SPACING = (1.5, 1.25, 8)
 SHORT_AXIS = affine(

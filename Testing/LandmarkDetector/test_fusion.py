@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from landmark_detector import Progress, Settings
-from landmark_detector.anatomy import Anatomy
-from landmark_detector.geometry import affine, transform
-from landmark_detector.scan import Scan
-from landmark_detector.stages.candidate import Candidate
+from landmark_detector.core.geometry import affine, transform
+from landmark_detector.core.scan import Scan
+from landmark_detector.detection.anatomy import Anatomy
+from landmark_detector.detection.candidate import Candidate
 from landmark_detector.training.cascade import Cascade
 from landmark_detector.training.examples import Example
-from landmark_detector.training.fusion import train_fusion
+from landmark_detector.training.stages.linear_correction import train_fusion
 
 SCAN = Scan(np.zeros((4, 4, 4)), affine(40 * np.eye(3), np.full(3, -60.0)))
 

@@ -5,8 +5,7 @@ import pytest
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
-from landmark_detector.anatomy import Anatomy
-from landmark_detector.geometry import (
+from landmark_detector.core.geometry import (
     Grid,
     affine,
     degrees_between,
@@ -14,10 +13,11 @@ from landmark_detector.geometry import (
     turn_about_z,
     turn_by,
 )
-from landmark_detector.scan import Scan, to_image
+from landmark_detector.core.scan import Scan, to_image
+from landmark_detector.detection.anatomy import Anatomy
+from landmark_detector.detection.features import Lens, Region, View
 from landmark_detector.training.mean_shape import along_own_axes
 from landmark_detector.training.symmetry import find_symmetry
-from landmark_detector.view import Lens, Region, View
 from stratified_forest.channels import INTENSITY, Channels
 
 

@@ -5,14 +5,14 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from landmark_detector import Progress, Settings, load_dataset, load_model, save_model, train
-from landmark_detector.anatomy import Anatomy
-from landmark_detector.geometry import Grid, affine, transform, untransform
-from landmark_detector.scan import Scan
-from landmark_detector.stages.candidate import Candidate, Job
-from landmark_detector.stages.matched_filters import MatchedFilters
+from landmark_detector.core.geometry import Grid, affine, transform, untransform
+from landmark_detector.core.scan import Scan
+from landmark_detector.detection.anatomy import Anatomy
+from landmark_detector.detection.candidate import Candidate, Job
+from landmark_detector.detection.stages.matched_filters import MatchedFilters
 from landmark_detector.training.cascade import Cascade
 from landmark_detector.training.examples import Example
-from landmark_detector.training.matched_filters import train_matched_filters
+from landmark_detector.training.stages.matched_filters import train_matched_filters
 from phantoms import errors_mm, phantom, write_dataset
 
 SHAPE = np.array([[-7.0, -4, 0], [8, -3, 0], [-1, 7, 0]])

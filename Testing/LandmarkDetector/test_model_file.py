@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from landmark_detector import LandmarkError, load_model, save_model
-from landmark_detector.resources import built_in_models, resource
+from landmark_detector.core.resources import built_in_models, resource
 from phantoms import phantom
 
 

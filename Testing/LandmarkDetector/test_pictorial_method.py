@@ -14,10 +14,10 @@ from landmark_detector import (
     save_model,
     train,
 )
-from landmark_detector.files.markups import read_markups
-from landmark_detector.resources import resource
-from landmark_detector.stages.pictorial import PictorialStage
-from landmark_detector.stages.pose_search import PoseSearch
+from landmark_detector.core.resources import resource
+from landmark_detector.detection.stages.pictorial import PictorialStage
+from landmark_detector.detection.stages.pose_search import PoseSearch
+from landmark_detector.io.markups import read_markups
 from landmark_detector.training.settings import PictorialSettings
 from phantoms import BALLS, errors_mm, phantom, write_dataset
 

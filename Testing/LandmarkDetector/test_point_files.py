@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from landmark_detector import Landmark, LandmarkError, read_pins
-from landmark_detector.files.export import export_points
-from landmark_detector.files.markups import read_markups, write_markups
-from landmark_detector.geometry import Grid
-from landmark_detector.labels import known_labels, pair_labels
+from landmark_detector.core.geometry import Grid
+from landmark_detector.core.labels import known_labels, pair_labels
+from landmark_detector.io.export import export_points
+from landmark_detector.io.markups import read_markups, write_markups
 from phantoms import write_points
 
 POINTS = {"apex": (1.5, -20.25, 3), "base, left": (-4, 5, 1006.5)}

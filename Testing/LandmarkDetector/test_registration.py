@@ -4,11 +4,11 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from landmark_detector import Landmark, LandmarkError, read_scan, register_points
-from landmark_detector.files.markups import read_markups
-from landmark_detector.geometry import Grid, affine, transform
+from landmark_detector.core.geometry import Grid, affine, transform
+from landmark_detector.core.resources import resource
+from landmark_detector.core.scan import index_to_lps_of, to_image
+from landmark_detector.io.markups import read_markups
 from landmark_detector.registration.points import KINDS
-from landmark_detector.resources import resource
-from landmark_detector.scan import index_to_lps_of, to_image
 from phantoms import write_points
 
 DEMO = resource("Demo", "cardiac-sax.nii.gz")

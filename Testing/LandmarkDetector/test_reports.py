@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from landmark_detector import evaluate, load_dataset
-from landmark_detector.proximity import laplacian_eigenmap
 from landmark_detector.report.page import write_report
+from landmark_detector.training.proximity import laplacian_eigenmap
 from phantoms import write_dataset
 
 

@@ -6,8 +6,8 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 from landmark_detector import LandmarkError, read_scan
-from landmark_detector.geometry import Grid, affine
-from landmark_detector.scan import Scan, index_to_lps_of, to_image
+from landmark_detector.core.geometry import Grid, affine
+from landmark_detector.core.scan import Scan, index_to_lps_of, to_image
 
 SUFFIXES = [".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd"]
 

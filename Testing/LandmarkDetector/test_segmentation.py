@@ -8,8 +8,8 @@ import pytest
 import SimpleITK as sitk
 
 import landmark_detector as ld
-from landmark_detector.geometry import Grid, affine
-from landmark_detector.scan import Scan
+from landmark_detector.core.geometry import Grid, affine
+from landmark_detector.core.scan import Scan
 from landmark_detector.segmentation import carrying
 from landmark_detector.segmentation.deformation import Spline
 from landmark_detector.segmentation.fusion import FUSIONS

@@ -16,7 +16,7 @@ from landmark_detector import (
     save_model,
     train,
 )
-from landmark_detector.stages.hough import HoughStage
+from landmark_detector.detection.stages.hough import HoughStage
 from landmark_detector.training.preparation import prepare
 from phantoms import Recorder, errors_mm, phantom, write_dataset, write_points
 

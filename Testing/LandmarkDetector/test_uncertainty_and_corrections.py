@@ -5,9 +5,9 @@ import pytest
 import SimpleITK as sitk
 
 from landmark_detector import Landmark, LandmarkError, evaluate, load_dataset, load_model, read_pins
-from landmark_detector.corrections import follow_pins
-from landmark_detector.files.markups import read_markups
-from landmark_detector.resources import resource
+from landmark_detector.core.resources import resource
+from landmark_detector.detection.corrections import follow_pins
+from landmark_detector.io.markups import read_markups
 from phantoms import errors_mm, phantom
 
 MODELS = ["cardiac-sax", "neck-ct"]

@@ -7,10 +7,10 @@ import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
 import landmark_detector as ld
-from landmark_detector.geometry import affine, transform
-from landmark_detector.landmark import SIGMAS_PER_RADIUS, as_landmarks
-from landmark_detector.resources import resource
-from landmark_detector.scan import Scan
+from landmark_detector.core.geometry import affine, transform
+from landmark_detector.core.landmark import SIGMAS_PER_RADIUS, as_landmarks
+from landmark_detector.core.resources import resource
+from landmark_detector.core.scan import Scan
 from phantoms import ring_heart, write_dataset
 
 DEMO = resource("Demo", "cardiac-sax.nii.gz")

@@ -8,11 +8,11 @@ from scipy.spatial.transform import Rotation
 
 from clicks import choose, click, rows, statuses
 from landmark_detector import detect_cohort, read_scan, register_points, save_transform, to_itk
-from landmark_detector.files.markups import read_markups
-from landmark_detector.geometry import affine, transform
+from landmark_detector.core.geometry import affine, transform
+from landmark_detector.core.resources import resource
+from landmark_detector.core.scan import Scan
+from landmark_detector.io.markups import read_markups
 from landmark_detector.registration.points import KINDS
-from landmark_detector.resources import resource
-from landmark_detector.scan import Scan
 from LandmarkDetectorLib import model_shelf, volumes
 from LandmarkDetectorLib.correction import point_lists_of
 from phantoms import beating, dice, write_cine, write_heart_atlases

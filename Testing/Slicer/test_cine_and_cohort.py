@@ -8,9 +8,9 @@ from PySide6.QtTest import QTest
 from clicks import click, drag, point, points, rows, statuses
 from dicom_files import write_series
 from landmark_detector import detect_cohort, load_dataset, read_pins, read_scan
-from landmark_detector.files.markups import read_markups
-from landmark_detector.resources import resource
-from landmark_detector.scan import to_image
+from landmark_detector.core.resources import resource
+from landmark_detector.core.scan import to_image
+from landmark_detector.io.markups import read_markups
 from phantoms import beating, write_cine
 
 DEMO = resource("Demo", "cardiac-sax.nii.gz")

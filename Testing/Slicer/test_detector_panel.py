@@ -6,9 +6,9 @@ import vtk
 from scipy.spatial.transform import Rotation
 
 from clicks import choose, click, drag, point, points, rows, select, statuses
-from landmark_detector.files.markups import read_markups
-from landmark_detector.geometry import affine, transform
-from landmark_detector.resources import resource
+from landmark_detector.core.geometry import affine, transform
+from landmark_detector.core.resources import resource
+from landmark_detector.io.markups import read_markups
 from LandmarkDetectorLib import model_shelf, volumes
 from LandmarkDetectorLib.scenarios import demo_volume
 

@@ -4,7 +4,7 @@ import slicer
 
 from clicks import choose, click, rows, select, statuses
 from landmark_detector import load_dataset
-from landmark_detector.geometry import affine
+from landmark_detector.core.geometry import affine
 from LandmarkDetectorLib.scenarios import add_turned_cases, demo_volume
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
-from landmark_detector.geometry import Grid, affine
-from landmark_detector.scan import Scan
+from landmark_detector.core.geometry import Grid, affine
+from landmark_detector.core.scan import Scan
 
 
 def _with(scan, voxels):

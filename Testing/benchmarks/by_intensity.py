@@ -2,8 +2,8 @@
 
 import SimpleITK as sitk
 
+from landmark_detector.core.scan import to_image
 from landmark_detector.registration.intensity import matrix_of
-from landmark_detector.scan import to_image
 
 
 def align(fixed, moving):

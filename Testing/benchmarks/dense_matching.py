@@ -12,7 +12,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import pictorial_references
 from landmark_detector import load_model, read_scan
-from landmark_detector.stages.candidate import Job
+from landmark_detector.detection.candidate import Job
 
 THREADS = 2
 

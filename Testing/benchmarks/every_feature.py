@@ -18,7 +18,7 @@ from timing import command, seconds
 sys.path.insert(0, str(Path(__file__).parents[1]))
 sys.path.insert(0, str(Path(__file__).parents[1] / "Slicer"))
 import landmark_detector as ld
-from landmark_detector.scan import to_image
+from landmark_detector.core.scan import to_image
 from panel_speed import Panels
 from phantoms import write_points
 

@@ -13,9 +13,9 @@ import SimpleITK as sitk
 from timing import command
 
 import landmark_detector as ld
-from landmark_detector.files.markups import read_markups
-from landmark_detector.geometry import Grid, affine
-from landmark_detector.scan import to_image
+from landmark_detector.core.geometry import Grid, affine
+from landmark_detector.core.scan import to_image
+from landmark_detector.io.markups import read_markups
 
 
 def write_long_ct(case, path):

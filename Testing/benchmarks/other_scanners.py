@@ -10,7 +10,7 @@ import alterations
 import numpy as np
 
 import landmark_detector as ld
-from landmark_detector.evaluation import missed_mm_for
+from landmark_detector.training.evaluation import missed_mm_for
 
 
 def main(name, folder):

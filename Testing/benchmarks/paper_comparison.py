@@ -19,8 +19,8 @@ from scipy import ndimage, stats
 from threadpoolctl import threadpool_limits
 
 import landmark_detector as ld
-from landmark_detector.geometry import Grid, degrees_between, transform, unit_axes, untransform
-from landmark_detector.scan import Scan, to_image
+from landmark_detector.core.geometry import Grid, degrees_between, transform, unit_axes, untransform
+from landmark_detector.core.scan import Scan, to_image
 
 FOLDS, PEAKS = 3, 5
 PAPER, PLAIN = ld.PRESETS["paper"], ld.PRESETS["plain-hough"]
@@ -85,7 +85,7 @@ def run_fold(dataset, training, test, carried, effort, scores):
             if name == "Background votes":
                 everywhere = lambda _, view, *__: np.ones(view.planes.shape[1:], bool)  # noqa: E731
                 stack.enter_context(
-                    mock.patch("landmark_detector.training.hough._true_surface", everywhere)
+                    mock.patch("landmark_detector.training.stages.hough._true_surface", everywhere)
                 )
             model = ld.train(replace(dataset, cases=tuple(cases)), settings.scaled(effort))
         for case in test:

@@ -15,12 +15,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from landmark_detector import PRESETS, Progress, load_dataset
-from landmark_detector.geometry import transform
-from landmark_detector.progress import thread_count
-from landmark_detector.stages.candidate import Job
+from landmark_detector.core.geometry import transform
+from landmark_detector.core.progress import thread_count
+from landmark_detector.detection.candidate import Job
 from landmark_detector.training.cascade import Cascade
-from landmark_detector.training.pictorial import collect_volumes, score_scales
 from landmark_detector.training.preparation import prepare
+from landmark_detector.training.stages.pictorial import collect_volumes, score_scales
 from pictorial_structures import Structure
 from pictorial_structures.measures import MEASURES, TRIPLETS, parse_criterion
 from pictorial_structures.scale_search import candidate_scales

@@ -10,7 +10,7 @@ import by_intensity
 import numpy as np
 
 import landmark_detector as ld
-from landmark_detector.geometry import transform
+from landmark_detector.core.geometry import transform
 from landmark_detector.registration.points import KINDS
 from landmark_detector.registration.sides import Side, register_sides
 

@@ -16,8 +16,8 @@ from scipy.spatial import KDTree
 from threadpoolctl import threadpool_limits
 
 import landmark_detector as ld
-from landmark_detector.landmark import as_landmarks
-from landmark_detector.scan import Scan
+from landmark_detector.core.landmark import as_landmarks
+from landmark_detector.core.scan import Scan
 from landmark_detector.segmentation.segment import choose_starts, fuse_atlases
 
 VALUES = {"LV": 3, "RV": 1, "myocardium": 2}

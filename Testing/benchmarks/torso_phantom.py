@@ -12,7 +12,7 @@ import SimpleITK as sitk
 from timing import command
 
 import landmark_detector as ld
-from landmark_detector.files.markups import read_markups
+from landmark_detector.io.markups import read_markups
 from landmark_detector.training.settings import PictorialSettings
 
 SIZE, SPACING_MM, PARTS, TRAINING_CASES = np.array([250, 250, 450]), 2.0, 22, 6

@@ -13,8 +13,8 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
 import landmark_detector as ld
-from landmark_detector.stages.candidate import Candidate, Job
-from landmark_detector.stages.refinement import Refinement
+from landmark_detector.detection.candidate import Candidate, Job
+from landmark_detector.detection.stages.local_forests import Refinement
 from landmark_detector.training.sample_table import ImageSamples, SampleTable
 from stratified_forest import FOLDS, Growth, Plan, Question, Voting, detect, train_forest
 

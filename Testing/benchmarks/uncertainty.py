@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 import landmark_detector as ld
-from landmark_detector.scan import Scan
+from landmark_detector.core.scan import Scan
 from landmark_detector.training.calibration import errors_in_margins
 
 

@@ -9,7 +9,7 @@ import click
 from landmark_detector import __version__
 from landmark_detector.cli import applying, detecting, learning
 from landmark_detector.cli.terminal import Terminal, native_chatter_hidden
-from landmark_detector.errors import LandmarkError
+from landmark_detector.core.errors import LandmarkError
 
 
 @click.group(

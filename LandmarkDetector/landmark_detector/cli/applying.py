@@ -10,23 +10,28 @@ from threadpoolctl import threadpool_limits
 from landmark_detector.cli import options
 from landmark_detector.cli.terminal import Terminal, aligned
 from landmark_detector.cohort.cases import detect_in_file
-from landmark_detector.dataset import load_dataset
-from landmark_detector.errors import LandmarkError, naming
-from landmark_detector.files.model_file import load_model
-from landmark_detector.files.scans import case_name, check_image_name, read_label_map, save_image
-from landmark_detector.files.tables import (
+from landmark_detector.cohort.segmenting import segment_scans
+from landmark_detector.cohort.sides import read_side
+from landmark_detector.core.errors import LandmarkError, naming
+from landmark_detector.core.landmark import as_landmarks, doubts_of
+from landmark_detector.core.measurements import measure, spelt_as
+from landmark_detector.detection.model_file import load_model
+from landmark_detector.detection.result import require_anatomy
+from landmark_detector.heart.aha import aha_segments, myocardium_value
+from landmark_detector.heart.planes import is_heart
+from landmark_detector.heart.views import heart_views
+from landmark_detector.io.dataset import load_dataset
+from landmark_detector.io.scans import case_name, check_image_name, read_label_map, save_image
+from landmark_detector.io.tables import (
     MEASUREMENT_COLUMNS,
     measurement_rows,
     require_columns,
     save_table,
 )
-from landmark_detector.heart.aha import aha_segments, myocardium_value
-from landmark_detector.heart.planes import is_heart
-from landmark_detector.landmark import as_landmarks, doubts_of
-from landmark_detector.measurements import measure, spelt_as
 from landmark_detector.registration.intensity import REFINEMENTS, Refinement, refine
+from landmark_detector.registration.mean_pose import in_mean_pose, mean_pose_to_lps
 from landmark_detector.registration.points import KINDS, Kind, Registration
-from landmark_detector.registration.sides import Side, register_sides
+from landmark_detector.registration.sides import register_sides
 from landmark_detector.registration.transforms import (
     check_transform_name,
     field_grid,
@@ -35,7 +40,6 @@ from landmark_detector.registration.transforms import (
     save_transform,
     to_itk,
 )
-from landmark_detector.result import require_anatomy
 from landmark_detector.segmentation.fusion import FUSIONS
 from landmark_detector.segmentation.label_maps import (
     AHA_SUFFIX,
@@ -43,9 +47,7 @@ from landmark_detector.segmentation.label_maps import (
     read_names,
     require_replaceable,
 )
-from landmark_detector.segmentation.run import segment_scans
 from landmark_detector.segmentation.segment import ATLAS_COUNT
-from landmark_detector.standard_views import heart_views, in_mean_pose, mean_pose_to_lps
 
 
 @click.command()
@@ -84,7 +86,7 @@ def register(
         raise LandmarkError("an output would overwrite an input, or the other output")
     model = load_model(model_name) if model_name else None
     fixed, moving = (
-        Side.read(given[side], model, given[f"{side}_points"], given[f"{side}_series"], threads)
+        read_side(given[side], model, given[f"{side}_points"], given[f"{side}_series"], threads)
         for side in ("fixed", "moving")
     )
     registration = register_sides(fixed, moving, kind)

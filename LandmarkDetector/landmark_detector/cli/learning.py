@@ -8,18 +8,18 @@ from typing import get_args
 import click
 from threadpoolctl import threadpool_limits
 
-from landmark_detector.anatomy import FrameKind
 from landmark_detector.cli import options
 from landmark_detector.cli.terminal import Terminal, patch_table, summary_table
-from landmark_detector.dataset import add_case, load_dataset
-from landmark_detector.errors import LandmarkError
-from landmark_detector.evaluation import Evaluation, evaluate
-from landmark_detector.files.atomic import check_writable
-from landmark_detector.files.markups import read_markups, read_point_lists
-from landmark_detector.files.model_file import load_model, save_model
-from landmark_detector.files.scans import case_name, read_scan, typed_case_key
-from landmark_detector.landmark import Landmark
-from landmark_detector.templates import load_description, template_names
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.landmark import Landmark
+from landmark_detector.detection.anatomy import FrameKind
+from landmark_detector.detection.model_file import load_model, save_model
+from landmark_detector.io.atomic import check_writable
+from landmark_detector.io.dataset import add_case, load_dataset
+from landmark_detector.io.markups import read_markups, read_point_lists
+from landmark_detector.io.scans import case_name, read_scan, typed_case_key
+from landmark_detector.io.templates import load_description, template_names
+from landmark_detector.training.evaluation import Evaluation, evaluate
 from landmark_detector.training.settings import PRESETS, Method, PictorialSettings
 from landmark_detector.training.train import check_dataset, train_and_validate
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-from landmark_detector.landmark import Landmark
-from landmark_detector.progress import Progress
+from landmark_detector.core.landmark import Landmark
+from landmark_detector.core.progress import Progress
 
 if TYPE_CHECKING:
     from tqdm import tqdm

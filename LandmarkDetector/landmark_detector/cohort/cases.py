@@ -12,17 +12,17 @@ from urllib.parse import quote
 
 import numpy as np
 
-from landmark_detector.cine import CineResult, detect_cine
-from landmark_detector.corrections import read_pins
-from landmark_detector.errors import LandmarkError, some_of
-from landmark_detector.files.folders import listing
-from landmark_detector.files.markups import markups_text
-from landmark_detector.files.scans import read_frames, suffix_among, write_image
-from landmark_detector.files.tables import table_text
-from landmark_detector.landmark import Landmark
-from landmark_detector.model import Model
-from landmark_detector.result import Result
-from landmark_detector.scan import Frames
+from landmark_detector.core.errors import LandmarkError, some_of
+from landmark_detector.core.landmark import Landmark
+from landmark_detector.core.scan import Frames
+from landmark_detector.detection.corrections import read_pins
+from landmark_detector.detection.model import Model
+from landmark_detector.detection.result import Result
+from landmark_detector.heart.beat import CineResult, detect_cine
+from landmark_detector.io.folders import listing
+from landmark_detector.io.markups import markups_text
+from landmark_detector.io.scans import read_frames, suffix_among, write_image
+from landmark_detector.io.tables import table_text
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,7 @@ def _files(order: Order, cine: CineResult) -> Iterator[tuple[str, bytes]]:
         yield f"{case}/frames.csv", table_text(("frame", "time_ms", "phase"), rows).encode()
     if order.picture:
         # Slicer, which needs no pictures, is not sure to have Pillow.
-        from landmark_detector.picture import draw_cine
+        from landmark_detector.report.picture import draw_cine
 
         stream = io.BytesIO()
         draw_cine(case, cine).save(stream, "PNG", compress_level=1)

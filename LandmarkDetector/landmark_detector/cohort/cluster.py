@@ -9,7 +9,7 @@ from distributed import Client, KilledWorker, WorkerPlugin, as_completed
 
 from landmark_detector.cohort.cases import Order, Outcome
 from landmark_detector.cohort.workers import hold_model, outcome_of, process_with
-from landmark_detector.errors import LandmarkError
+from landmark_detector.core.errors import LandmarkError
 
 _CONNECT_SECONDS = 10
 _LEAST_IN_FLIGHT = 16

@@ -15,20 +15,20 @@ from pathlib import Path
 from typing import Any
 
 from landmark_detector.cohort.cases import Order, Outcome, Record
-from landmark_detector.errors import LandmarkError
-from landmark_detector.files.atomic import PARTIAL, staged_files, write_files
-from landmark_detector.files.markups import markups_text, read_landmarks
-from landmark_detector.files.records import from_record, to_record
-from landmark_detector.files.scans import read_frames
-from landmark_detector.files.tables import (
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.landmark import Landmark
+from landmark_detector.core.measurements import Measurement, measure
+from landmark_detector.io.atomic import PARTIAL, staged_files, write_files
+from landmark_detector.io.markups import markups_text, read_landmarks
+from landmark_detector.io.records import from_record, to_record
+from landmark_detector.io.scans import read_frames
+from landmark_detector.io.tables import (
     LANDMARK_COLUMNS,
     MEASUREMENT_COLUMNS,
     landmark_rows,
     measurement_rows,
     write_table,
 )
-from landmark_detector.landmark import Landmark
-from landmark_detector.measurements import Measurement, measure
 
 FORMAT_VERSION = 1
 _STATE = ".landmark-detector"

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from landmark_detector.cohort.cases import Record
 from landmark_detector.cohort.folder import OutputFolder
-from landmark_detector.dataset import add_case
-from landmark_detector.errors import LandmarkError
-from landmark_detector.files.scans import read_frames
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.progress import Progress
+from landmark_detector.core.scan import Frames
 from landmark_detector.heart.beat import key_frames
-from landmark_detector.progress import Progress
-from landmark_detector.scan import Frames
+from landmark_detector.io.dataset import add_case
+from landmark_detector.io.scans import read_frames
 
 
 def frames_of(record: Record) -> Frames:

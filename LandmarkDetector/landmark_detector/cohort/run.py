@@ -8,11 +8,11 @@ from pathlib import Path
 from landmark_detector.cohort.cases import Order, Outcome, Record, process, require_one_scan_for
 from landmark_detector.cohort.folder import OutputFolder
 from landmark_detector.cohort.sources import find_sources, name_cases, stamp_of
-from landmark_detector.errors import LandmarkError, naming
-from landmark_detector.files.model_file import model_from_bytes, read_model_file
-from landmark_detector.model import Model
-from landmark_detector.progress import Progress, thread_count
-from landmark_detector.resources import built_in_models
+from landmark_detector.core.errors import LandmarkError, naming
+from landmark_detector.core.progress import Progress, thread_count
+from landmark_detector.core.resources import built_in_models
+from landmark_detector.detection.model import Model
+from landmark_detector.detection.model_file import model_from_bytes, read_model_file
 
 # Starting processes takes as long as this many cases do.
 _LEAST_SHARED_CASES = 3

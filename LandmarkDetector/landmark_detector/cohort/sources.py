@@ -8,12 +8,12 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from landmark_detector.errors import LandmarkError
-from landmark_detector.files.folders import is_dicom, listing, walk
-from landmark_detector.files.scans import SCAN_SUFFIXES, case_name, suffix_among
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.io.folders import is_dicom, listing, walk
+from landmark_detector.io.scans import SCAN_SUFFIXES, case_name, suffix_among
 
 if TYPE_CHECKING:
-    from landmark_detector.dicom.planes import Plane
+    from landmark_detector.io.dicom.planes import Plane
 
 _OUR_SUFFIXES = (".json", ".csv", ".png", ".html", ".nrrd")
 _DETACHED = {".mhd": (".raw", ".zraw"), ".nhdr": (".raw", ".raw.gz")}
@@ -107,7 +107,7 @@ def _some_headers(files: Sequence[Path]) -> list["list[Plane] | None"]:
     drawn = list(islice(filter(is_dicom, (files[n] for n in spread)), _SAMPLED_FILES))
     if not drawn:
         return []
-    from landmark_detector.dicom.planes import quietly, read_planes
+    from landmark_detector.io.dicom.planes import quietly, read_planes
 
     with quietly():
         return [read_planes(file) for file in drawn]

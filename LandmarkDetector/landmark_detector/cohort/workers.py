@@ -10,8 +10,8 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
 
 from landmark_detector.cohort.cases import Order, Outcome, process
-from landmark_detector.files.model_file import model_from_bytes
-from landmark_detector.model import Model
+from landmark_detector.detection.model import Model
+from landmark_detector.detection.model_file import model_from_bytes
 
 DIED = "the process that read it died; the file may be damaged, or memory ran out (see --threads)"
 _models: dict[str, Model] = {}

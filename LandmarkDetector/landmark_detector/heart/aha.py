@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import scipy
 
-from landmark_detector.errors import LandmarkError
-from landmark_detector.geometry import Grid, transform, unit_axes
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.geometry import Grid, transform, unit_axes
+from landmark_detector.core.landmark import Landmark
+from landmark_detector.core.scan import Scan
 from landmark_detector.heart.planes import Heart
-from landmark_detector.landmark import Landmark
-from landmark_detector.scan import Scan
 from landmark_detector.segmentation.label_maps import Segmentation
 from stratified_forest.arrays import Array
 

@@ -1,60 +1,64 @@
-"""Motion over a cycle: smoothing it, and naming a heart's phases."""
+"""A cine of a heart, with its phases named."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import TypeAlias
 
 import numpy as np
+import SimpleITK as sitk
 
-from landmark_detector.result import Result
-from landmark_detector.scan import Frames
-from stratified_forest.arrays import Array
+from landmark_detector.core.landmark import Points
+from landmark_detector.core.scan import Frames
+from landmark_detector.detection.cine import detect_frames
+from landmark_detector.detection.model import Model
+from landmark_detector.detection.result import Result
+from landmark_detector.io.scans import read_frames
 
+CineSource: TypeAlias = str | PathLike[str] | sitk.Image | Frames
 END_DIASTOLE, END_SYSTOLE = "end-diastole", "end-systole"
 _SUFFIXES = {END_DIASTOLE: "_ED", END_SYSTOLE: "_ES"}
 _HEART = {"apex", "mitral_centre"}
-# Contraction, filling and the atrial kick need the first three harmonics of a beat.
-_HALVED_HARMONIC = 3.5
-_MOST_FRAMES_PER_BEAT = 50
-_ROUNDS = 4
-_OUTLIER_RADII = 0.5
 _LEAST_BEAT = 0.01  # of the size
 
 
-def turns_of(cine: Frames) -> tuple[float, ...]:
-    """Each frame's place in a cycle, from 0 to 1. Frames that do not close one span half of it."""
-    times = np.array(cine.times_ms or range(len(cine.scans)), float)
-    looks = np.array([scan.voxels[:, ::4, ::4].ravel() for scan in cine.scans])
-    changes = np.abs(looks - np.roll(looks, 1, axis=0)).mean(axis=1)
-    is_closed = changes[0] <= 1.5 * changes[1:].max()
-    period = np.ptp(times) + np.median(np.diff(times))
-    return tuple((times - times[0]) / (period if is_closed else 2 * period))
+@dataclass(frozen=True, eq=False)
+class CineResult:
+    frames: tuple[Result, ...]
+    times_ms: tuple[float, ...] | None
+    phases: dict[str, int]
+    """For a heart, the numbers of the frames at "end-diastole" and "end-systole"."""
+
+    @property
+    def key_frames(self) -> dict[str, Result]:
+        """A heart's "_ED" and "_ES", or else the first frame under ""."""
+        return {suffix: self.frames[number] for suffix, number in key_frames(self.phases).items()}
+
+    @property
+    def messages(self) -> tuple[str, ...]:
+        total = len(self.frames)
+        counts = Counter(message for frame in self.frames for message in frame.messages)
+        return tuple(
+            message if count == total else f"In {count} of {total} frames: {message}"
+            for message, count in counts.items()
+        )
 
 
-def smooth_in_time(points: Array, radii_mm: Array, turns: Array) -> Array:
-    """[frame, landmark, 3] A robust Fourier fit that keeps the low harmonics whole.
-
-    A point with an infinite radius has no say, and is left where it is.
-    """
-    count = len(turns)
-    halved = _HALVED_HARMONIC * max(count / _MOST_FRAMES_PER_BEAT, 1) / np.ptp(turns).round(1)
-    harmonics = np.arange(1, round(3 * halved))
-    angles = 2 * np.pi * turns[:, None] * harmonics
-    basis = np.hstack([np.ones((count, 1)), np.cos(angles), np.sin(angles)])
-    penalty = np.diag([0, *np.tile((harmonics / halved) ** 6, 2)]) * count / 2
-    smooth = points.copy()
-    for track, radii, out in zip(
-        points.swapaxes(0, 1), radii_mm.T, smooth.swapaxes(0, 1), strict=True
-    ):
-        seen = np.isfinite(radii)
-        if seen.sum() < count / 2:
-            continue
-        trust = weights = (np.median(radii[seen]) / radii) ** 2
-        for _ in range(_ROUNDS):
-            weighted = basis.T * weights
-            fit = basis @ np.linalg.solve(weighted @ basis + penalty, weighted @ track)
-            misses = np.linalg.norm(fit - track, axis=1) / (_OUTLIER_RADII * radii)
-            weights = trust / (1 + misses**2) ** 2
-        out[seen] = fit[seen]
-    return smooth
+def detect_cine(
+    model: Model,
+    cine: CineSource,
+    *,
+    pins: Mapping[int, Points] | None = None,
+    threads: int | None = None,
+) -> CineResult:
+    """`pins` are by frame number. A single volume counts as one frame."""
+    if isinstance(cine, sitk.Image):
+        cine = Frames.from_image(cine)
+    elif not isinstance(cine, Frames):
+        cine = read_frames(cine)
+    results = detect_frames(model, cine, pins, threads)
+    return CineResult(results, cine.times_ms, name_phases(results))
 
 
 def key_frames(phases: Mapping[str, int]) -> dict[str, int]:

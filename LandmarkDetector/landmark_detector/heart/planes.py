@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from landmark_detector.errors import LandmarkError
-from landmark_detector.geometry import affine
-from landmark_detector.landmark import Landmark
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.geometry import affine
+from landmark_detector.core.landmark import Landmark
 from stratified_forest.arrays import Array
 
 HEART_LABELS = (

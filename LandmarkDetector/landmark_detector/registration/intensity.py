@@ -5,8 +5,8 @@ from typing import Literal, get_args
 import numpy as np
 import SimpleITK as sitk
 
-from landmark_detector.errors import LandmarkError
-from landmark_detector.geometry import (
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.geometry import (
     Grid,
     affine,
     nearest_rotation,
@@ -15,10 +15,10 @@ from landmark_detector.geometry import (
     unit_axes,
     untransform,
 )
-from landmark_detector.progress import thread_count
+from landmark_detector.core.progress import thread_count
+from landmark_detector.core.scan import Scan, to_image
 from landmark_detector.registration.points import Registration
 from landmark_detector.registration.transforms import itk_affine, to_itk
-from landmark_detector.scan import Scan, to_image
 from stratified_forest.arrays import Array
 
 Refinement = Literal["affine", "b-spline"]

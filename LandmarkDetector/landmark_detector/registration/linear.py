@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from landmark_detector.geometry import affine, nearest_rotation, transform
+from landmark_detector.core.geometry import affine, nearest_rotation, transform
 from stratified_forest.arrays import Array
 
 LinearKind = Literal["rigid", "similarity", "similarity9", "affine"]

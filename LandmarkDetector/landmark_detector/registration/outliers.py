@@ -5,7 +5,7 @@ import math
 import numpy as np
 import scipy
 
-from landmark_detector.geometry import spread_of
+from landmark_detector.core.geometry import spread_of
 from landmark_detector.registration.linear import PARAMETERS, LinearKind, Pairs
 from stratified_forest.arrays import Array
 

@@ -8,10 +8,10 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 import scipy
 
-from landmark_detector.errors import LandmarkError
-from landmark_detector.geometry import nearest_rotation, spread_of, transform
-from landmark_detector.labels import pair_labels
-from landmark_detector.landmark import (
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.geometry import nearest_rotation, spread_of, transform
+from landmark_detector.core.labels import pair_labels
+from landmark_detector.core.landmark import (
     SIGMAS_PER_RADIUS,
     Landmark,
     Points,

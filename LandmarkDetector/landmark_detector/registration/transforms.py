@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from landmark_detector.errors import LandmarkError
-from landmark_detector.files.atomic import staged_files
-from landmark_detector.files.scans import WRITTEN_SUFFIXES, itk_path, save_image, suffix_among
-from landmark_detector.geometry import Grid, affine, transform
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.geometry import Grid, affine, transform
+from landmark_detector.core.scan import Scan, to_image
+from landmark_detector.io.atomic import staged_files
+from landmark_detector.io.scans import WRITTEN_SUFFIXES, itk_path, save_image, suffix_among
 from landmark_detector.registration.points import Registration
-from landmark_detector.scan import Scan, to_image
 from stratified_forest.arrays import Array
 
 _TRANSFORM_FILES = (".h5", ".tfm", ".txt")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from landmark_detector.cohort.folder import OutputFolder
-from landmark_detector.files.atomic import staged_files
+from landmark_detector.io.atomic import staged_files
 from landmark_detector.report.rendering import template
 
 PAGE = "cohort.html"

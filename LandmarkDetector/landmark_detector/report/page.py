@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from landmark_detector.evaluation import FIGURES, CaseScore, Evaluation
-from landmark_detector.files.atomic import staged_files
-from landmark_detector.picture import draw_errors
+from landmark_detector.io.atomic import staged_files
 from landmark_detector.report import plots
+from landmark_detector.report.picture import draw_errors
 from landmark_detector.report.rendering import template
 from landmark_detector.report.tables import summary_rows, write_tables
+from landmark_detector.training.evaluation import FIGURES, CaseScore, Evaluation
 
 _WORST_CASES = 4
 

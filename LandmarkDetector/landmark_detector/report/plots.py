@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from landmark_detector.evaluation import Evaluation
-from landmark_detector.proximity import laplacian_eigenmap
+from landmark_detector.training.evaluation import Evaluation
+from landmark_detector.training.proximity import laplacian_eigenmap
 
 _MOST_CURVES = 10
 _BLUE, _GREY = "#2563a8", "#888888"

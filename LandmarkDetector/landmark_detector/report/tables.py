@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from landmark_detector.evaluation import FIGURES, Evaluation
-from landmark_detector.files.tables import (
+from landmark_detector.io.tables import (
     LANDMARK_COLUMNS,
     as_number,
     as_text,
     landmark_rows,
     write_table,
 )
+from landmark_detector.training.evaluation import FIGURES, Evaluation
 
 
 def summary_rows(summary: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:

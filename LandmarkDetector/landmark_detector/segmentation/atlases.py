@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 import scipy
 
-from landmark_detector.anatomy import Anatomy, fixes_pose
-from landmark_detector.dataset import Case, Dataset
-from landmark_detector.errors import LandmarkError, naming
-from landmark_detector.files.scans import read_label_map
-from landmark_detector.geometry import UNIT_CORNERS, Grid, affine, transform, unit_axes
-from landmark_detector.landmark import Landmark, pin_at, positions_of
-from landmark_detector.model import Model
-from landmark_detector.progress import Progress, map_with_progress, thread_count
+from landmark_detector.core.errors import LandmarkError, naming
+from landmark_detector.core.geometry import UNIT_CORNERS, Grid, affine, transform, unit_axes
+from landmark_detector.core.landmark import Landmark, pin_at, positions_of
+from landmark_detector.core.progress import Progress, map_with_progress, thread_count
+from landmark_detector.core.scan import Scan
+from landmark_detector.detection.anatomy import Anatomy, fixes_pose
+from landmark_detector.detection.model import Model
+from landmark_detector.detection.result import require_anatomy
+from landmark_detector.io.dataset import Case, Dataset
+from landmark_detector.io.scans import read_label_map
 from landmark_detector.registration.linear import LinearKind
 from landmark_detector.registration.points import pair_up
-from landmark_detector.result import require_anatomy
-from landmark_detector.scan import Scan
 from landmark_detector.segmentation.label_maps import read_names
 from stratified_forest.arrays import Array
 

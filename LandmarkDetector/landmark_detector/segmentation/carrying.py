@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from landmark_detector.errors import LandmarkError
-from landmark_detector.geometry import Grid, affine, untransform
-from landmark_detector.scan import Scan
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.geometry import Grid, affine, untransform
+from landmark_detector.core.scan import Scan
 from landmark_detector.segmentation.atlases import Atlas
 from landmark_detector.segmentation.deformation import Deformer, sample_displaced
 from stratified_forest.arrays import Array

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from landmark_detector.geometry import Grid
-from landmark_detector.scan import Scan
+from landmark_detector.core.geometry import Grid
+from landmark_detector.core.scan import Scan
 from stratified_forest import warp
 from stratified_forest.arrays import Array
 

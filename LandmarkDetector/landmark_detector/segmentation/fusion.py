@@ -5,8 +5,8 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from landmark_detector.geometry import lattice
-from landmark_detector.scan import Scan
+from landmark_detector.core.geometry import lattice
+from landmark_detector.core.scan import Scan
 from landmark_detector.segmentation.deformation import box_mean, odd_sides
 from stratified_forest.arrays import Array
 

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from landmark_detector.scan import Scan
+from landmark_detector.core.scan import Scan
 from stratified_forest.arrays import Array
 
 _LEAST_SHARE = 0.01

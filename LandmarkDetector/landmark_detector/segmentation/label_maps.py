@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from landmark_detector.errors import LandmarkError
-from landmark_detector.files.scans import itk_path, read_label_map, save_image
-from landmark_detector.geometry import Grid
-from landmark_detector.scan import Frames, Scan, to_image
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.geometry import Grid
+from landmark_detector.core.scan import Frames, Scan, to_image
+from landmark_detector.io.scans import itk_path, read_label_map, save_image
 from stratified_forest.arrays import Array
 
 SUFFIX = ".seg.nrrd"

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from landmark_detector.errors import LandmarkError
-from landmark_detector.geometry import Grid, affine
-from landmark_detector.landmark import Landmark, doubts_of
-from landmark_detector.model import ScanSource
-from landmark_detector.progress import Progress, map_with_progress, thread_count
-from landmark_detector.result import Result, require_anatomy
-from landmark_detector.scan import Scan
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.geometry import Grid, affine
+from landmark_detector.core.landmark import Landmark, doubts_of
+from landmark_detector.core.progress import Progress, map_with_progress, thread_count
+from landmark_detector.core.scan import Scan
+from landmark_detector.detection.model import ScanSource
+from landmark_detector.detection.result import Result, require_anatomy
 from landmark_detector.segmentation.atlases import Atlas, Atlases, Posed, alignment
 from landmark_detector.segmentation.carrying import Workspace
 from landmark_detector.segmentation.fusion import FUSIONS, Ballot, Fusion

@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from landmark_detector.anatomy import Anatomy
-from landmark_detector.geometry import affine, transform, turn_about_z, turn_by, untransform
-from landmark_detector.scan import Scan
+from landmark_detector.core.geometry import affine, transform, turn_about_z, turn_by, untransform
+from landmark_detector.core.scan import Scan
+from landmark_detector.detection.anatomy import Anatomy
 from landmark_detector.training.examples import Example
 from landmark_detector.training.hiding import hide_part
 from stratified_forest.arrays import Array

@@ -6,14 +6,19 @@ from itertools import product
 
 import numpy as np
 
-from landmark_detector.anatomy import Anatomy
-from landmark_detector.confidence import CLUES, Confidence, measure_clues, with_scan_means
-from landmark_detector.corrections import follow_pins
-from landmark_detector.evaluation import Evaluation
-from landmark_detector.geometry import unit_axes
-from landmark_detector.landmark import as_landmarks
-from landmark_detector.measurements import Measurement, measure
-from landmark_detector.stages.candidate import Candidate, Job
+from landmark_detector.core.geometry import unit_axes
+from landmark_detector.core.landmark import as_landmarks
+from landmark_detector.core.measurements import Measurement, measure
+from landmark_detector.detection.anatomy import Anatomy
+from landmark_detector.detection.candidate import Candidate, Job
+from landmark_detector.detection.corrections import follow_pins
+from landmark_detector.detection.uncertainty import (
+    CLUES,
+    Confidence,
+    measure_clues,
+    with_scan_means,
+)
+from landmark_detector.training.evaluation import Evaluation
 from landmark_detector.training.examples import Example
 from stratified_forest.arrays import Array
 

@@ -7,18 +7,18 @@ from typing import TypeVar
 
 import numpy as np
 
-from landmark_detector.anatomy import Anatomy
-from landmark_detector.errors import LandmarkError
-from landmark_detector.progress import Progress, map_with_progress
-from landmark_detector.stages.candidate import Candidate, Job
-from landmark_detector.stages.pipeline import Stage
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.progress import Progress, map_with_progress
+from landmark_detector.detection.anatomy import Anatomy
+from landmark_detector.detection.candidate import Candidate, Job
+from landmark_detector.detection.stage import Stage
 from landmark_detector.training.augmentation import augment
 from landmark_detector.training.examples import Example
-from landmark_detector.training.grafting import Grafter
-from landmark_detector.training.lenses import Optics
+from landmark_detector.training.feature_spaces import Optics
 from landmark_detector.training.mean_shape import averaged_over
 from landmark_detector.training.sample_table import SampleTable
 from landmark_detector.training.settings import Settings
+from landmark_detector.training.stack_extension import Grafter
 from landmark_detector.training.symmetry import find_symmetry
 from stratified_forest import FOLDS, Growth, Plan, Probes
 from stratified_forest.arrays import Array

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from landmark_detector.dataset import Case
-from landmark_detector.files.scans import read_scan
-from landmark_detector.geometry import Grid
-from landmark_detector.scan import Scan
+from landmark_detector.core.geometry import Grid
+from landmark_detector.core.scan import Scan
+from landmark_detector.io.dataset import Case
+from landmark_detector.io.scans import read_scan
 from stratified_forest.arrays import Array
 
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from landmark_detector.anatomy import Anatomy
-from landmark_detector.geometry import affine
-from landmark_detector.scan import Scan
+from landmark_detector.core.geometry import affine
+from landmark_detector.core.scan import Scan
+from landmark_detector.detection.anatomy import Anatomy
 from landmark_detector.training.examples import Example
 from stratified_forest.arrays import Array
 

@@ -6,8 +6,8 @@ from itertools import permutations
 
 import numpy as np
 
-from landmark_detector.anatomy import SLICES_REVERSED, Anatomy
-from landmark_detector.geometry import untransform
+from landmark_detector.core.geometry import untransform
+from landmark_detector.detection.anatomy import SLICES_REVERSED, Anatomy
 from landmark_detector.training.examples import Example
 
 _ALIGNMENT_ROUNDS = 4

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from landmark_detector.anatomy import Anatomy, FrameKind, fixes_pose
-from landmark_detector.dataset import Case, Dataset
-from landmark_detector.errors import LandmarkError, some_of
-from landmark_detector.geometry import degrees_between, spread_of, unit_axes
-from landmark_detector.measurements import Measurement, spelt_as
-from landmark_detector.progress import Progress, map_with_progress
+from landmark_detector.core.errors import LandmarkError, some_of
+from landmark_detector.core.geometry import degrees_between, spread_of, unit_axes
+from landmark_detector.core.measurements import Measurement, spelt_as
+from landmark_detector.core.progress import Progress, map_with_progress
+from landmark_detector.detection.anatomy import Anatomy, FrameKind, fixes_pose
+from landmark_detector.io.dataset import Case, Dataset
 from landmark_detector.training.examples import Example, Survey, load_example, survey_case
 from landmark_detector.training.mean_shape import along_own_axes, learn_mean_shape
 from landmark_detector.training.settings import Method, Settings

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Literal, get_args
 
-from landmark_detector.anatomy import FrameKind
-from landmark_detector.errors import LandmarkError
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.detection.anatomy import FrameKind
 from pictorial_structures.appearance import Freedom
 from pictorial_structures.measures import parse_criterion
 from stratified_forest import Boosting, Growth

@@ -6,8 +6,8 @@ from itertools import combinations
 
 import numpy as np
 
-from landmark_detector.anatomy import Anatomy, fixes_pose
-from landmark_detector.geometry import untransform
+from landmark_detector.core.geometry import untransform
+from landmark_detector.detection.anatomy import Anatomy, fixes_pose
 from landmark_detector.training.examples import Example
 from stratified_forest.arrays import Array
 

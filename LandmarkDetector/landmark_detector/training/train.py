@@ -5,28 +5,28 @@ import math
 from dataclasses import asdict, replace
 from typing import Any
 
-from landmark_detector.dataset import Dataset
-from landmark_detector.evaluation import CaseScore, Evaluation, missed_mm_for, score_result
-from landmark_detector.model import Model
-from landmark_detector.progress import Progress, map_with_progress, thread_count
-from landmark_detector.proximity import leaf_signature
-from landmark_detector.result import Solution
-from landmark_detector.stages.candidate import Job
-from landmark_detector.stages.hough import HoughStage
-from landmark_detector.stages.pictorial import PictorialStage
-from landmark_detector.stages.pipeline import Stage, run_stages
+from landmark_detector.core.progress import Progress, map_with_progress, thread_count
+from landmark_detector.detection.candidate import Job
+from landmark_detector.detection.model import Model
+from landmark_detector.detection.result import Solution
+from landmark_detector.detection.stage import Stage, run_stages
+from landmark_detector.detection.stages.hough import HoughStage
+from landmark_detector.detection.stages.pictorial import PictorialStage
+from landmark_detector.io.dataset import Dataset
 from landmark_detector.training.calibration import Trial, calibrate, calibrate_measurements
 from landmark_detector.training.cascade import Cascade, Episode
+from landmark_detector.training.evaluation import CaseScore, Evaluation, missed_mm_for, score_result
 from landmark_detector.training.examples import Example
-from landmark_detector.training.fusion import FusionInTraining, train_fusion
-from landmark_detector.training.hough import train_hough_stages
-from landmark_detector.training.lenses import design_optics
-from landmark_detector.training.matched_filters import train_matched_filters
-from landmark_detector.training.pose_search import train_pose_search
+from landmark_detector.training.feature_spaces import design_optics
 from landmark_detector.training.preparation import Prepared, prepare
-from landmark_detector.training.refinement import train_refinement
+from landmark_detector.training.proximity import leaf_signature
 from landmark_detector.training.settings import Settings
-from landmark_detector.training.shape_regression import train_shape_regression
+from landmark_detector.training.stages.hough import train_hough_stages
+from landmark_detector.training.stages.linear_correction import FusionInTraining, train_fusion
+from landmark_detector.training.stages.local_forests import train_refinement
+from landmark_detector.training.stages.matched_filters import train_matched_filters
+from landmark_detector.training.stages.pose_search import train_pose_search
+from landmark_detector.training.stages.shape_regression import train_shape_regression
 from stratified_forest.arrays import Array
 
 _CALIBRATION_EPISODES = 1200
@@ -154,7 +154,7 @@ def _train_stages(
         stages += train_hough_stages(cascade, optics, settings)
     else:
         # It needs SciPy's statistics, which would slow every command's start.
-        from landmark_detector.training.pictorial import imitate, train_pictorial_stage
+        from landmark_detector.training.stages.pictorial import imitate, train_pictorial_stage
 
         stage, record["patches"] = train_pictorial_stage(cascade, settings.pictorial, bool(stages))
         stages.append(stage)

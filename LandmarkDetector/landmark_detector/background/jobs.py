@@ -1,0 +1,77 @@
+"""The long jobs that panels give to a `Worker`. Arguments and answers are plain JSON."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from landmark_detector.cohort.review import add_reviewed
+from landmark_detector.cohort.run import detect_cohort
+from landmark_detector.core.progress import Progress, thread_count
+from landmark_detector.detection.model_file import load_model, save_model
+from landmark_detector.io.atomic import check_writable
+from landmark_detector.io.dataset import load_dataset
+from landmark_detector.io.markups import read_landmarks
+from landmark_detector.io.scans import read_scan
+from landmark_detector.registration.intensity import refine
+from landmark_detector.registration.points import Kind
+from landmark_detector.registration.sides import Side, register_sides
+from landmark_detector.registration.transforms import save_transform
+from landmark_detector.segmentation.atlases import Atlases
+from landmark_detector.segmentation.fusion import Fusion
+from landmark_detector.segmentation.segment import choose_starts, fuse_atlases
+from landmark_detector.training.settings import Settings
+from landmark_detector.training.train import check_dataset, train
+
+
+def check(progress: Progress, dataset: str) -> dict[str, Any]:
+    cases = load_dataset(dataset)
+    check_dataset(cases, progress=progress)
+    return {"cases": len(cases.cases), "labels": list(cases.labels)}
+
+
+def train_model(progress: Progress, dataset: str, output: str, effort: float) -> dict[str, Any]:
+    cases = load_dataset(dataset)
+    check_writable(Path(output).parent)
+    model = train(cases, Settings().scaled(effort), progress=progress)
+    progress.start("Saving", 1)
+    save_model(model, output)
+    return {**model.training["validation"], "output": output}
+
+
+def detect_all(progress: Progress, model: str, scans: str, output: str) -> dict[str, Any]:
+    return asdict(detect_cohort(model, [scans], output, pictures=False, progress=progress))
+
+
+def add_to_dataset(progress: Progress, output: str, dataset: str) -> dict[str, Any]:
+    return {"added": add_reviewed(output, dataset, progress)}
+
+
+def segment_scan(
+    progress: Progress,
+    model: str,
+    scan: str,
+    points: str,
+    atlases: str,
+    fusion: Fusion,
+    output: str,
+) -> dict[str, Any]:
+    library = Atlases(
+        load_dataset(atlases, needs_points=False), load_model(model), progress=progress
+    )
+    target = read_scan(scan)
+    starts = choose_starts(target, read_landmarks(points), library)
+    found = fuse_atlases(target, library, starts, fusion, thread_count(None), progress)
+    found.save(output)
+    return {"volumes_ml": [(found.names[value], ml) for value, ml in found.volumes_ml.items()]}
+
+
+def refine_registration(
+    progress: Progress, scans: list[str], points: list[str], kind: Kind, output: str
+) -> dict[str, Any]:
+    """The fixed scan and its points come first."""
+    progress.start("Refining", 0)
+    fixed, moving = (
+        Side(read_landmarks(p), read_scan(s)) for s, p in zip(scans, points, strict=True)
+    )
+    save_transform(refine(register_sides(fixed, moving, kind), fixed.image, moving.image), output)
+    return {}

@@ -1,0 +1,42 @@
+"""One side of a registration, from the files that a user names."""
+
+from pathlib import Path
+
+from landmark_detector.core.errors import LandmarkError, naming
+from landmark_detector.core.landmark import doubts_of
+from landmark_detector.detection.model import Model
+from landmark_detector.detection.result import require_anatomy
+from landmark_detector.heart.beat import detect_cine
+from landmark_detector.io.markups import MARKUPS_SUFFIXES, read_landmarks
+from landmark_detector.io.scans import case_name, read_frames, suffix_among
+from landmark_detector.registration.sides import Side, require_inside
+
+
+def read_side(
+    path: Path,
+    model: Model | None,
+    points: Path | None,
+    series: str | None,
+    threads: int | None,
+) -> Side:
+    """From a markups file, a scan with one, or a scan alone. A cine gives its end-diastole."""
+    if suffix_among(path, MARKUPS_SUFFIXES):
+        if points:
+            raise LandmarkError(f"{path} holds points already; give a scan with {points}")
+        return Side(read_landmarks(path))
+    frames = read_frames(path, series=series)
+    if points:
+        landmarks = read_landmarks(points, case_name(path), frames.scans[0].grid)
+        with naming(points):
+            require_inside(landmarks, frames.scans[0].grid)
+        with naming(path):
+            return Side(landmarks, frames.only())
+    if model is None:
+        raise LandmarkError(f"{path}: give its points, or a --model to find them with")
+    result = next(iter(detect_cine(model, frames, threads=threads).key_frames.values()))
+    with naming(path):
+        require_anatomy(result)
+    messages = (
+        f"{path}: {message}" for message in (*result.messages, *doubts_of(result.landmarks))
+    )
+    return Side(result.landmarks, result.scan, tuple(messages))

@@ -1,0 +1,1 @@
+"""Geometry, scans, landmarks and what else every layer uses."""

@@ -1,0 +1,58 @@
+"""A named point, as users get it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from landmark_detector.core.errors import LandmarkError, some_of
+from stratified_forest.arrays import Array
+
+Status = Literal["found", "doubtful", "absent", "corrected", "accepted"]
+Position = tuple[float, float, float]
+SIGMAS_PER_RADIUS = 2.5
+"""Nine tenths of a round Gaussian in 3D lie within this many standard deviations."""
+
+
+@dataclass(frozen=True)
+class Landmark:
+    """An absent landmark has neither position nor radius. Nor has a person's point a radius."""
+
+    label: str
+    status: Status
+    position_lps_mm: Position | None = None
+    radius90_mm: float | None = None
+    """Nine times in ten, the true point lies within this distance."""
+    pinned: bool = False
+    """Whether a person moved it, accepted it or marked it absent."""
+
+
+Points = Mapping[str, Sequence[float] | Array | None] | Iterable[Landmark]
+"""Positions in LPS by label, with None for "absent"; or landmarks, each with its status."""
+
+
+def as_landmarks(points: Points) -> list[Landmark]:
+    if isinstance(points, Mapping):
+        return [pin_at(label, position) for label, position in points.items()]
+    return list(points)
+
+
+def pin_at(label: str, position: Sequence[float] | Array | None) -> Landmark:
+    if position is None:
+        return Landmark(label, "absent", pinned=True)
+    if np.shape(position) != (3,) or not np.all(np.abs(position) < 1e9):
+        raise LandmarkError(f"the position of {label!r} is not three finite numbers")
+    x, y, z = map(float, position)
+    return Landmark(label, "corrected", (x, y, z), pinned=True)
+
+
+def positions_of(landmarks: Sequence[Landmark]) -> Array:
+    """(landmarks, 3) NaN where absent."""
+    return np.reshape([point.position_lps_mm or (np.nan,) * 3 for point in landmarks], (-1, 3))
+
+
+def doubts_of(landmarks: Iterable[Landmark]) -> tuple[str, ...]:
+    """A message for whatever is built on these points, if some are doubtful."""
+    doubted = [point.label for point in landmarks if point.status == "doubtful"]
+    return (f"Some points are doubtful ({some_of(doubted)}); check the result.",) * bool(doubted)

@@ -1,0 +1,180 @@
+"""A scan in world space."""
+
+import math
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+from itertools import permutations
+
+import numpy as np
+import SimpleITK as sitk
+
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.geometry import Grid, affine, unit_axes
+from stratified_forest import resample, shrink
+from stratified_forest.arrays import Array
+
+MAX_VOXELS, MAX_FRAMES = 2**31, 1000
+_THICK_SLICE_RATIO = 1.3
+_LARGEST_VALUE = 1e30
+_AIR_HOUNSFIELD, _FAT_HOUNSFIELD = -900, -100
+
+
+class Scan:
+    """Single-precision voxels as [k, j, i], and the grid on which they lie."""
+
+    def __init__(self, voxels: Array, index_to_lps: Array, stored_grid: Grid | None = None) -> None:
+        self.voxels = np.ascontiguousarray(voxels, np.float32)
+        self.grid = Grid(voxels.shape[::-1], index_to_lps)
+        self.stored_grid = stored_grid or self.grid
+        """The grid in the order in which the user stored it."""
+        self.notes: tuple[str, ...] = ()
+        """What the reader chose or mended."""
+        self._shrunk: dict[tuple[int, ...], Scan] = {}
+
+    @classmethod
+    def from_slices(cls, slices: Iterable[Array], stored: Grid) -> "Scan":
+        """Check a user's volume, and put it in one storage order so that its own plays no part.
+
+        It comes slice by slice, so that a large scan is held only once.
+        """
+        check_shape(stored.size)
+        to_lps = stored.index_to_lps
+        if not np.all(np.abs(to_lps) < 1e9) or np.linalg.matrix_rank(to_lps[:3, :3]) < 3:
+            raise LandmarkError("the scan's spacing, origin or direction is not valid")
+        axes = unit_axes(to_lps)
+        # Rounded, so that the last digits of a file format do not decide between equal orders.
+        order = list(
+            max(permutations(range(3)), key=lambda o: tuple(_alignment(axes[:, o]).round(3)))
+        )
+        reverse = axes[range(3), order] < 0
+        new_to_old = affine(np.eye(3)[:, order] * np.where(reverse, -1, 1))
+        new_to_old[order, 3] = np.where(reverse, np.array(stored.size)[order] - 1, 0)
+        voxels = np.empty(np.array(stored.size)[order[::-1]], np.float32)
+        as_stored = np.flip(voxels.T, tuple(np.flatnonzero(reverse))).transpose(np.argsort(order)).T
+        for target, values in zip(as_stored, slices, strict=True):
+            if values.dtype.kind not in "buif":
+                raise LandmarkError("the scan's values are not real numbers")
+            if values.dtype.kind == "f" and not float(np.abs(values).max()) < _LARGEST_VALUE:
+                raise LandmarkError("the scan has values that are not finite (NaN or infinity)")
+            target[:] = values
+        return cls(voxels, to_lps @ new_to_old, stored)
+
+    @classmethod
+    def from_array(cls, voxels: Array, index_to_lps: Array) -> "Scan":
+        """As `from_slices`. The voxels are copied."""
+        return cls.from_slices(voxels, Grid(voxels.shape[::-1], index_to_lps))
+
+    @classmethod
+    def from_image(cls, image: sitk.Image) -> "Scan":
+        return Frames.from_image(image).only()
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether all voxels are equal. The middle slice nearly always settles it."""
+        return not np.ptp(self.voxels[len(self.voxels) // 2]) and not np.ptp(self.voxels)
+
+    @property
+    def is_ct(self) -> bool:
+        """Whether the values are Hounsfield units, as air and tissue show them to be."""
+        return bool(self.voxels.min() < _AIR_HOUNSFIELD < _FAT_HOUNSFIELD < self.voxels.max())
+
+    @property
+    def slice_axis(self) -> int:
+        """The thick axis of a stack or, once it has been resampled, the short one."""
+        spacing = self.grid.spacing_mm
+        if spacing.max() > _THICK_SLICE_RATIO * np.median(spacing):
+            return int(spacing.argmax())
+        return int(np.argmin(spacing * self.grid.size))
+
+    def shrunk(self, spacing_mm: float, threads: int = 1) -> "Scan":
+        """Averaged in blocks of about this size, so that coarse sampling does not alias."""
+        factors = np.clip(np.floor(spacing_mm / self.grid.spacing_mm + 0.3), 1, self.grid.size)
+        key = tuple(factors.astype(int).tolist())
+        if key == (1, 1, 1):
+            return self
+        if key not in self._shrunk:
+            self._shrunk[key] = Scan(
+                shrink(self.voxels, key, threads=threads),
+                self.grid.index_to_lps @ affine(np.diag(factors), (factors - 1) / 2),
+            )
+        return self._shrunk[key]
+
+    def sample(self, grid: Grid, *, nearest: bool = False, threads: int = 1) -> Array:
+        """Values on another grid; NaN outside the scan."""
+        to_own = grid.index_map_to(self.grid)
+        return resample(self.voxels, to_own, grid.size, nearest=nearest, threads=threads)
+
+    def sample_filled(self, grid: Grid) -> Array:
+        """As `sample`, with the scan's least value outside it."""
+        check_shape(grid.size)
+        return np.nan_to_num(self.sample(grid), copy=False, nan=float(self.voxels.min()))
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """What a file or a DICOM series holds: one scan, or the frames of a cine."""
+
+    scans: tuple[Scan, ...]
+    times_ms: tuple[float, ...] | None = None
+
+    @classmethod
+    def from_image(cls, image: sitk.Image, *, components_are_frames: bool = False) -> "Frames":
+        size, components = image.GetSize(), image.GetNumberOfComponentsPerPixel()
+        check_shape(*(((*size, components), 1) if components_are_frames else (size, components)))
+        voxels = sitk.GetArrayViewFromImage(image)
+        if components > 1:
+            voxels = np.moveaxis(voxels, -1, 0)
+        volumes = voxels.reshape(-1, *size[2::-1])
+        return cls(tuple(Scan.from_array(volume, index_to_lps_of(image)) for volume in volumes))
+
+    @property
+    def digest(self) -> int:
+        """Tells scans apart by their voxels and their place."""
+        digest = zlib.crc32((self.scans[0].grid.index_to_lps.round(2) + 0).data)
+        return reduce(lambda digest, scan: zlib.crc32(scan.voxels.data, digest), self.scans, digest)
+
+    def only(self) -> Scan:
+        if len(self.scans) > 1:
+            raise LandmarkError(
+                f"the scan has several frames ({len(self.scans)}); one 3D volume is needed here"
+            )
+        return self.scans[0]
+
+
+def _alignment(axes: Array) -> Array:
+    """How well these axes lie along the patient's: all together, then each."""
+    cosines = np.abs(axes.diagonal())
+    return np.array([cosines.sum(), *cosines])
+
+
+def check_shape(size: tuple[int, ...], components: int = 1) -> None:
+    """Require 3D frames with one value per voxel. It needs only a header."""
+    shown = " x ".join(map(str, size))
+    if min(size) <= 0:
+        raise LandmarkError("the scan is empty")
+    if len(size) < 3 or 1 in size[:3]:
+        raise LandmarkError(f"the scan is 2D ({shown}); a 3D volume is needed")
+    if components != 1:
+        raise LandmarkError(f"the scan has {components} values per voxel; one is needed")
+    if sum(length > 1 for length in size[3:]) > 1:
+        raise LandmarkError(f"the scan has more than four dimensions ({shown})")
+    if math.prod(size) > MAX_VOXELS or math.prod(size[3:]) > MAX_FRAMES:
+        raise LandmarkError(
+            f"the scan ({shown}) has more than {MAX_VOXELS:,} voxels or {MAX_FRAMES:,} frames"
+        )
+
+
+def index_to_lps_of(image: sitk.Image) -> Array:
+    dimension = image.GetDimension()
+    direction = np.reshape(image.GetDirection(), (dimension, dimension))[:3, :3]
+    return affine(direction * image.GetSpacing()[:3], np.array(image.GetOrigin()[:3]))
+
+
+def to_image(voxels: Array, grid: Grid) -> sitk.Image:
+    image = sitk.GetImageFromArray(voxels)
+    image.SetSpacing(grid.spacing_mm.tolist())
+    image.SetOrigin(grid.index_to_lps[:3, 3].tolist())
+    image.SetDirection(unit_axes(grid.index_to_lps).ravel().tolist())
+    return image

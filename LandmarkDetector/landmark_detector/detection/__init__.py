@@ -1,0 +1,1 @@
+"""A model, its stages and its file, and the results that it gives."""

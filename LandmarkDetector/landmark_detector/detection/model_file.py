@@ -1,0 +1,108 @@
+"""The model file: a ZIP archive of one JSON document and NumPy arrays. Never a pickle."""
+
+import io
+import json
+import zipfile
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from landmark_detector.core.errors import LandmarkError, naming
+from landmark_detector.core.resources import built_in_models
+from landmark_detector.detection.model import Model
+from landmark_detector.io.atomic import staged_files
+from landmark_detector.io.records import from_record, to_record
+from stratified_forest.arrays import Array, require
+
+FORMAT = "landmark-detector model"
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 2**30
+_DOCUMENT = "model.json"
+
+
+def load_model(name_or_path: str | PathLike[str]) -> Model:
+    """Load a built-in model by its name, or any model from its file."""
+    data = read_model_file(name_or_path)
+    with naming(name_or_path):
+        return model_from_bytes(data)
+
+
+def read_model_file(name_or_path: str | PathLike[str]) -> bytes:
+    built_in = built_in_models()
+    path = built_in.get(str(name_or_path), Path(name_or_path))
+    if not path.is_file():
+        raise LandmarkError(
+            f"{path}: neither a model file nor a built-in model ({', '.join(built_in)})"
+        )
+    if path.stat().st_size > MAX_UNPACKED_BYTES:
+        raise LandmarkError(f"{path}: a model has at most {MAX_UNPACKED_BYTES:,} bytes")
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise LandmarkError(f"{path}: {error.strerror}") from None
+
+
+def model_from_bytes(data: bytes) -> Model:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            return _read(archive)
+    except (ValueError, OverflowError) as error:
+        raise LandmarkError(f"the model file is damaged ({error})") from error
+    except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, OSError, RuntimeError) as error:
+        raise LandmarkError("not a LandmarkDetector model, or a damaged one") from error
+
+
+def _read(archive: zipfile.ZipFile) -> Model:
+    if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
+        raise LandmarkError(f"the model unpacks to more than {MAX_UNPACKED_BYTES:,} bytes")
+    document = json.loads(archive.read(_DOCUMENT))
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise LandmarkError("not a LandmarkDetector model")
+    if document["version"] != FORMAT_VERSION:
+        raise LandmarkError(
+            f"the model has format version {document['version']!r} and this release reads "
+            f"version {FORMAT_VERSION}; upgrade LandmarkDetector"
+        )
+    # Unpacking goes on beside the checks. Each array is handed out once, which bounds the memory.
+    with ThreadPoolExecutor(1) as pool:
+        names = dict.fromkeys(name for name in archive.namelist() if name != _DOCUMENT)
+        unpacked = {name: pool.submit(archive.read, name) for name in names}
+        model: Model = from_record(
+            Model, document["model"], lambda name: _array(unpacked.pop(f"{name}.npy").result())
+        )
+    return model
+
+
+def _array(data: bytes) -> Array:
+    """Unlike np.load, this allocates nothing on the word of the array's header."""
+    stream = io.BytesIO(data)
+    require(np.lib.format.read_magic(stream) == (1, 0), "an array has an unknown layout")
+    shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(stream)
+    require(dtype.kind in "iuf" and not fortran_order, "an array is not of plain numbers")
+    return np.frombuffer(data, dtype, offset=stream.tell()).reshape(shape)
+
+
+def save_model(model: Model, path: str | PathLike[str]) -> None:
+    """The same model gives the same bytes. An older file stays whole until the new one is."""
+    path = Path(path)
+    arrays: dict[str, Array] = {}
+    document = {
+        "format": FORMAT,
+        "version": FORMAT_VERSION,
+        "model": to_record(model, "arrays", arrays),
+    }
+    with staged_files(path.parent) as stage, zipfile.ZipFile(stage / path.name, "w") as archive:
+
+        def add(name: str, data: bytes) -> None:
+            entry = zipfile.ZipInfo(name)
+            entry.create_system, entry.external_attr = 3, 0o644 << 16
+            archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
+
+        add(_DOCUMENT, json.dumps(document, indent=1, allow_nan=False).encode())
+        for name, array in arrays.items():
+            stream = io.BytesIO()
+            np.save(stream, np.ascontiguousarray(array), allow_pickle=False)
+            add(f"{name}.npy", stream.getvalue())

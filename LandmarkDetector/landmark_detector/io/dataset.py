@@ -1,0 +1,284 @@
+"""Folders of scans with their landmarks."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from landmark_detector.core.errors import LandmarkError, some_of
+from landmark_detector.core.labels import folded, known_labels, pair_labels
+from landmark_detector.core.landmark import Landmark
+from landmark_detector.core.scan import Scan, to_image
+from landmark_detector.io.atomic import staged_files
+from landmark_detector.io.markups import (
+    MARKUPS_SUFFIXES,
+    TABLE_SUFFIXES,
+    in_frame_of,
+    read_point_lists,
+    write_markups,
+)
+from landmark_detector.io.point_lists import PointList
+from landmark_detector.io.scans import (
+    SCAN_SUFFIXES,
+    case_key,
+    case_name,
+    read_label_map,
+    read_scan,
+    suffix_among,
+    typed_case_key,
+    write_image,
+)
+from landmark_detector.io.templates import Description, load_description
+from stratified_forest.arrays import Array
+
+_VISIT_SUFFIX = re.compile(r"[_-](ED|ES|(visit|frame|phase|ses)[_-]?\d+)$", re.IGNORECASE)
+_DESCRIPTION = "dataset.json"
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    name: str
+    subject: str
+    scan_path: Path
+    points_lps_mm: dict[str, Array]
+    label_map_path: Path | None = None
+
+    def read_scan(self) -> Scan:
+        """The scan, once it is sure that the points lie in it."""
+        scan = read_scan(self.scan_path)
+        outside = [
+            label for label, point in self.points_lps_mm.items() if not scan.grid.holds(point)
+        ]
+        if outside:
+            swapped = np.array(list(self.points_lps_mm.values())) * (-1, -1, 1)
+            cause = "they may belong to another scan or coordinate frame"
+            if scan.grid.holds(swapped).all():
+                cause = "they would lie inside if LPS and RAS were exchanged"
+            raise LandmarkError(
+                f"case {self.name}: {len(outside)} of {len(swapped)} points lie outside the scan "
+                f"({some_of(outside)}); {cause}"
+            )
+        return scan
+
+    def read_label_map(self, scan: Scan) -> Scan:
+        """On its own grid, once it is sure that it marks something in the scan."""
+        assert self.label_map_path is not None
+        label_map = read_label_map(self.label_map_path)
+        if not np.nan_to_num(label_map.sample(scan.grid, nearest=True)).any():
+            raise LandmarkError(f"case {self.name}: the label map marks nothing inside the scan")
+        return label_map
+
+    def points_in_order(self, labels: Sequence[str]) -> Array:
+        """(labels, 3) NaN where the case lacks the landmark."""
+        return np.array([self.points_lps_mm.get(label, np.full(3, np.nan)) for label in labels])
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    cases: tuple[Case, ...]
+    about: Description = field(default_factory=Description)
+    unpaired: tuple[str, ...] = ()
+    """A message for each kind of file or name that was left out for want of a partner."""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Every label in use, in the order of the most complete case."""
+        fullest_first = sorted(self.cases, key=lambda case: -len(case.points_lps_mm))
+        return tuple(dict.fromkeys(label for case in fullest_first for label in case.points_lps_mm))
+
+    def relabelled(self, known: Sequence[str]) -> "Dataset":
+        """With each label that pairs with a known one spelt as that is."""
+        names = known_labels(known, {case.name: list(case.points_lps_mm) for case in self.cases})
+        cases = (
+            replace(
+                c, points_lps_mm=dict(zip(names[c.name], c.points_lps_mm.values(), strict=True))
+            )
+            for c in self.cases
+        )
+        return replace(self, cases=tuple(cases))
+
+
+def load_dataset(
+    folder: str | PathLike[str],
+    description: str | PathLike[str] | None = None,
+    *,
+    needs_points: bool = True,
+) -> Dataset:
+    """Pair scans with points by case name. `description` replaces the folder's dataset.json."""
+    folder = Path(folder)
+    if not folder.is_dir():
+        raise LandmarkError(f"{folder}: no such folder")
+    own = (path for path in sorted(folder.glob("*"), reverse=True) if _is_description(path))
+    description = description or next(own, None)
+    about = load_description(description) if description else Description()
+    scan_folder, points_folder = _folders(folder)
+    scans, label_maps = (
+        _by_case(place, SCAN_SUFFIXES) for place in (scan_folder, folder / "labels")
+    )
+    if not scans:
+        raise LandmarkError(f"{folder}: no NIfTI, NRRD or MetaImage scans here or in images/")
+    lists, unreadable = _point_lists(folder, points_folder, scans)
+    if not needs_points:
+        lists = {key: (path.name, PointList(())) for key, path in scans.items()} | lists
+    lacking = {
+        "Scans without points": [path.name for key, path in scans.items() if key not in lists],
+        "Points without a scan": [name for key, (name, _) in lists.items() if key not in scans],
+        "Label maps without a scan": [p.name for key, p in label_maps.items() if key not in scans],
+    }
+    unpaired = [
+        f"{kind}: {some_of(names)}" for kind, names in lacking.items() if names
+    ] + unreadable
+    paired = {case_name(path): key for key, path in scans.items() if key in lists}
+    if not paired:
+        raise LandmarkError(f"{folder}: no scan pairs with points by name. " + ". ".join(unpaired))
+
+    points = {name: _in_lps(lists[key][1], scans[key]) for name, key in paired.items()}
+    spelt = {f"case {name}": [label for label, _ in own.placed] for name, own in points.items()}
+    labels = dict(zip(points, known_labels(list(about.definitions), spelt).values(), strict=True))
+    subjects = _subjects(paired, about.subjects)
+    cases = tuple(
+        Case(
+            name,
+            subjects[name],
+            scans[key],
+            {label: at for label, (_, at) in zip(labels[name], points[name].placed, strict=True)},
+            label_maps.get(key),
+        )
+        for name, key in paired.items()
+    )
+    known = list(dict.fromkeys(chain(about.definitions, *labels.values())))
+    about = replace(about, pairs=[[_spelt(label, known) for label in p] for p in about.pairs])
+    strays = {
+        "Cases in 'subjects' without a scan": [
+            name for name in about.subjects if typed_case_key(name) not in scans
+        ],
+        "Labels in 'pairs' without a landmark": [
+            label for label in chain(*about.pairs) if label not in known
+        ],
+    }
+    unpaired += [f"{kind}: {some_of(names)}" for kind, names in strays.items() if names]
+    return Dataset(cases, about, tuple(unpaired))
+
+
+def _subjects(keys: Mapping[str, str], named: Mapping[str, str]) -> dict[str, str]:
+    """By case name. A subject that is spelt in two ways would be validated against itself."""
+    given: dict[str, str] = {}
+    for case, subject in named.items():
+        if folded(given.setdefault(typed_case_key(case), subject)) != folded(subject):
+            raise LandmarkError(f"'subjects' gives case {case} two subjects")
+    subjects = {name: given.get(key) or _VISIT_SUFFIX.sub("", name) for name, key in keys.items()}
+    spellings: dict[str, str] = {}
+    return {name: spellings.setdefault(folded(own), own) for name, own in subjects.items()}
+
+
+def _spelt(label: str, known: Sequence[str]) -> str:
+    return label if label in known else known_labels(known, {"'pairs'": [label]})["'pairs'"][0]
+
+
+def add_case(
+    folder: str | PathLike[str],
+    name: str,
+    scan: Scan,
+    landmarks: Iterable[Landmark],
+    *,
+    overwrite: bool = False,
+) -> None:
+    """Put a scan and its points into a data set, which is made if need be.
+
+    Only voxels and geometry are copied, so nothing in the scan's header comes along.
+    """
+    folder, landmarks = Path(folder), list(landmarks)
+    if not name or name.startswith(".") or re.search(r'[<>:"/\\|?*\x00-\x1f]', name):
+        raise LandmarkError(f"{name!r} cannot be a case's name, since it must name files")
+    positions = [point.position_lps_mm for point in landmarks if point.position_lps_mm is not None]
+    if not positions or not scan.grid.holds(np.array(positions)).all():
+        raise LandmarkError(f"case {name}: there are no points, or some lie outside the scan")
+    pair_labels({f"case {name}": [p.label for p in landmarks if p.position_lps_mm is not None]})
+    scan_folder, points_folder = _folders(folder)
+    files = (scan_folder / f"{name}.nrrd", points_folder / f"{name}.mrk.json")
+    for file, suffixes in zip(files, (SCAN_SUFFIXES, MARKUPS_SUFFIXES), strict=True):
+        there = _by_case(file.parent, suffixes).get(case_key(name))
+        if there and not (overwrite and there == file):
+            raise LandmarkError(f"the data set already has {there}; choose another name")
+    with staged_files(folder) as stage:
+        scan_path, points_path = (stage / file.relative_to(folder) for file in files)
+        for path in (scan_path, points_path):
+            path.parent.mkdir(exist_ok=True)
+        write_image(to_image(scan.voxels, scan.grid), scan_path)
+        write_markups(points_path, landmarks)
+
+
+def _folders(folder: Path) -> tuple[Path, Path]:
+    """Where the scans and the points are."""
+    is_flat = not (folder / "images").is_dir() and _by_case(folder, SCAN_SUFFIXES)
+    return (folder, folder) if is_flat else (folder / "images", folder / "landmarks")
+
+
+def _files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    listed = (path for path in sorted(folder.glob("*")) if suffix_among(path, suffixes))
+    return [p for p in listed if not p.name.startswith((".", "~$")) and not _is_description(p)]
+
+
+def _is_description(path: Path) -> bool:
+    return path.name.lower() == _DESCRIPTION
+
+
+def _by_case(folder: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for path in _files(folder, suffixes):
+        first = files.setdefault(case_key(case_name(path, suffixes)), path)
+        if first != path:
+            raise LandmarkError(f"{first} and {path.name} are files of one case; remove one")
+    return files
+
+
+def _point_lists(
+    folder: Path, points_folder: Path, scans: dict[str, Path]
+) -> tuple[dict[str, tuple[str, PointList]], list[str]]:
+    """Each case's points with the name of their source, and notes on files that hold none."""
+    paths = _files(points_folder, MARKUPS_SUFFIXES)
+    paths += [path for path in _files(folder, TABLE_SUFFIXES) if path not in paths]
+    own = {
+        case_key(case_name(p, MARKUPS_SUFFIXES))
+        for p in paths
+        if p.name.lower().endswith((".mrk.json", ".fcsv"))
+    }
+    lists: dict[str, tuple[str, PointList]] = {}
+    notes = []
+    for path in paths:
+        stem = case_name(path, MARKUPS_SUFFIXES)
+        # A plain .json beside a scan that has markups is the scan's own side file.
+        if suffix_among(path, MARKUPS_SUFFIXES) == ".json" and case_key(stem) in own:
+            continue
+        try:
+            in_file = read_point_lists(path)
+        except LandmarkError as error:
+            if case_key(stem) in scans:
+                raise
+            notes.append(f"Left out: {error}")
+            continue
+        for case, points in in_file.items():
+            key = typed_case_key(case) if case else case_key(stem)
+            # `detect` writes a table beside the markups, and the markups are what people correct.
+            if case and key in own:
+                continue
+            if key in lists:
+                raise LandmarkError(
+                    f"{lists[key][0]} and {path.name} both hold case {case or stem}"
+                )
+            lists[key] = (f"{case} in {path.name}" if case else path.name), points
+    return lists, notes
+
+
+def _in_lps(points: PointList, scan_path: Path) -> PointList:
+    if points.is_lps:
+        return points
+    grid = read_scan(scan_path).grid
+    try:
+        return in_frame_of(points, grid)
+    except LandmarkError as error:
+        raise LandmarkError(f"case {case_name(scan_path)}: {error}") from None

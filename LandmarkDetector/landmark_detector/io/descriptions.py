@@ -1,0 +1,45 @@
+"""Telling, from a markups file alone, which points are a person's and which the detector's.
+
+Slicer keeps a point's description when the point is moved, so ours says where we put it.
+"""
+
+import re
+
+import numpy as np
+
+from landmark_detector.core.landmark import Landmark
+from landmark_detector.io.point_lists import Point
+
+_MARKED_ABSENT = "marked absent"
+_NUMBER = r"(-?\d+(?:\.\d+)?(?:e[+-]\d+)?)"
+_OURS = re.compile(
+    rf"(found|doubtful|accepted) at LPS {_NUMBER} {_NUMBER} {_NUMBER}(?:; radius90 {_NUMBER})?"
+)
+_UNMOVED_MM = 2e-3
+
+
+def describe(landmark: Landmark) -> str:
+    if landmark.position_lps_mm is None:
+        return _MARKED_ABSENT if landmark.pinned else landmark.status
+    text = f"{landmark.status} at LPS " + " ".join(f"{x:.3f}" for x in landmark.position_lps_mm)
+    return (
+        text if landmark.radius90_mm is None else f"{text}; radius90 {landmark.radius90_mm:.3g} mm"
+    )
+
+
+def as_landmark(point: Point) -> Landmark:
+    """The landmark that was described, or what a person has made of it since."""
+    ours = _OURS.match(" ".join(point.description.split()))
+    if point.position is None:
+        was_marked = ours or point.description.startswith((_MARKED_ABSENT, "corrected at"))
+        return Landmark(point.label, "absent", pinned=bool(was_marked))
+    x, y, z = point.position.tolist()
+    if (
+        not ours
+        or np.abs(point.position - np.array(ours.group(2, 3, 4), float)).max() > _UNMOVED_MM
+    ):
+        return Landmark(point.label, "corrected", (x, y, z), pinned=True)
+    if ours[1] == "accepted":
+        return Landmark(point.label, "accepted", (x, y, z), pinned=True)
+    radius = float(ours[5]) if ours[5] else None
+    return Landmark(point.label, "found" if ours[1] == "found" else "doubtful", (x, y, z), radius)

@@ -1,0 +1,155 @@
+"""Reading points from any supported file, and writing Slicer's markups (.mrk.json)."""
+
+import csv
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from landmark_detector.core.errors import LandmarkError, naming, some_of
+from landmark_detector.core.geometry import Grid
+from landmark_detector.core.landmark import Landmark
+from landmark_detector.io.descriptions import as_landmark, describe
+from landmark_detector.io.fcsv import parse_fcsv
+from landmark_detector.io.json_text import parse_json
+from landmark_detector.io.point_lists import TO_LPS, TO_MM, Point, PointList, read_text
+from landmark_detector.io.point_tables import parse_point_table
+from landmark_detector.io.scans import typed_case_key
+from stratified_forest.arrays import Array
+
+TABLE_SUFFIXES = (".csv", ".tsv")
+MARKUPS_SUFFIXES = (".mrk.json", ".json", ".fcsv", *TABLE_SUFFIXES)
+_SCHEMA = (
+    "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/"
+    "Schema/markups-schema-v1.0.3.json#"
+)
+
+
+def read_point_lists(path: Path) -> dict[str, PointList]:
+    """By case for a table that names cases; otherwise one list, under ""."""
+    try:
+        suffix = path.suffix.lower()
+        if path.is_file() and suffix not in MARKUPS_SUFFIXES:
+            raise LandmarkError("save the points as .mrk.json, .fcsv, .csv or .tsv")
+        text = read_text(path)
+        if suffix in TABLE_SUFFIXES:
+            return parse_point_table(text)
+        return {"": parse_fcsv(text) if suffix == ".fcsv" else _parse_json(text)}
+    except OSError as error:
+        raise LandmarkError(f"{path}: {error.strerror}") from error
+    except (LandmarkError, csv.Error) as error:
+        raise LandmarkError(f"{path}: {error}") from None
+
+
+def read_point_list(path: Path, case: str = "") -> PointList:
+    lists = read_point_lists(path)
+    key = typed_case_key(case)
+    fitting = [name for name in lists if not (case and name) or typed_case_key(name) == key]
+    if len(fitting) > 1:
+        raise LandmarkError(f"{path}: the table holds several cases ({some_of(fitting)}); keep one")
+    if not fitting:
+        others = f", only for {some_of(list(lists))}" if lists else ""
+        raise LandmarkError(f"{path}: the table has no points for {case or 'any case'}{others}")
+    return lists[fitting[0]]
+
+
+def read_landmarks(
+    path: str | PathLike[str], case: str = "", grid: Grid | None = None
+) -> tuple[Landmark, ...]:
+    """With their statuses and radii. A table of x, y and z needs the grid of its scan."""
+    return tuple(map(as_landmark, _read_in_lps(Path(path), case, grid).points))
+
+
+def read_markups(path: Path, case: str = "", grid: Grid | None = None) -> dict[str, Array]:
+    """One case's placed points by label, in LPS millimetres."""
+    placed: dict[str, Array] = {}
+    for label, position in _read_in_lps(path, case, grid).placed:
+        if placed.setdefault(label, position) is not position:
+            raise LandmarkError(f"{path}: two points have the label {label!r}")
+    return placed
+
+
+def _read_in_lps(path: Path, case: str, grid: Grid | None) -> PointList:
+    points = read_point_list(path, case)
+    with naming(path):
+        if not points.is_lps and grid is None:
+            raise LandmarkError(_NAME_THE_FRAME)
+        return in_frame_of(points, grid) if grid else points
+
+
+_NAME_THE_FRAME = "x, y and z could be LPS or RAS; name the columns l,p,s or r,a,s"
+
+
+def in_frame_of(points: PointList, grid: Grid) -> PointList:
+    """Settle a table of x, y and z by which of LPS and RAS puts its points in the scan."""
+    if points.is_lps:
+        return points
+    positions = np.reshape([position for _, position in points.placed], (-1, 3))
+    fitting = [signs for signs in TO_LPS.values() if grid.holds(positions * signs).all()]
+    if len(fitting) > 1 and len(positions):
+        raise LandmarkError(_NAME_THE_FRAME)
+    if not fitting:
+        raise LandmarkError(f"some points lie outside the scan either way, so {_NAME_THE_FRAME}")
+    return PointList(
+        tuple(
+            p if p.position is None else replace(p, position=p.position * fitting[0])
+            for p in points.points
+        )
+    )
+
+
+def _parse_json(text: str) -> PointList:
+    try:
+        markups = parse_json(text)["markups"]
+        lists = [m for m in markups if m.get("type", "Fiducial") == "Fiducial"]
+        if markups and not lists:
+            raise LandmarkError(f"it holds a {markups[0]['type']!r}, and no 'Fiducial' point list")
+        return PointList(tuple(point for markup in lists for point in _points_of(markup)))
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise LandmarkError("not a Slicer markups file") from error
+
+
+def _points_of(markup: Any) -> Iterable[Point]:
+    system, units = markup.get("coordinateSystem", "LPS"), markup.get("coordinateUnits", "mm")
+    unit = units[0] if isinstance(units, list) else units
+    if system not in TO_LPS or unit not in TO_MM:
+        raise LandmarkError(f"coordinates must be LPS or RAS, in mm or um, not {system} {unit}")
+    for point in markup.get("controlPoints", []):
+        label = str(point.get("label") or "").strip()
+        position, status = None, point.get("positionStatus", "defined").strip().lower()
+        if status not in ("defined", "undefined", "preview", "missing"):
+            raise LandmarkError(f"{status!r} is not a position status")
+        if status == "defined" and point.get("position", "") != "":
+            try:
+                position = np.array(point["position"], float)
+            except (ValueError, TypeError):
+                raise LandmarkError(f"the position of {label!r} is not three numbers") from None
+            if position.shape == (3,):
+                position *= TO_LPS[system] * TO_MM[unit]
+        yield Point(label, position, str(point.get("description", "")))
+
+
+def write_markups(path: Path, landmarks: Iterable[Landmark]) -> None:
+    path.write_text(markups_text(landmarks), encoding="utf-8")
+
+
+def markups_text(landmarks: Iterable[Landmark]) -> str:
+    markup = {
+        "type": "Fiducial",
+        "coordinateSystem": "LPS",
+        "coordinateUnits": "mm",
+        "controlPoints": [_control_point(n, point) for n, point in enumerate(landmarks, 1)],
+    }
+    text = json.dumps({"@schema": _SCHEMA, "markups": [markup]}, indent=2, ensure_ascii=False)
+    return text + "\n"
+
+
+def _control_point(number: int, landmark: Landmark) -> dict[str, object]:
+    point = {"id": str(number), "label": landmark.label, "description": describe(landmark)}
+    if landmark.position_lps_mm is None:
+        return {**point, "positionStatus": "missing"}
+    return {**point, "position": list(landmark.position_lps_mm), "positionStatus": "defined"}

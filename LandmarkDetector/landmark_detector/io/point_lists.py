@@ -1,0 +1,59 @@
+"""What all files of points have in common."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from landmark_detector.core.errors import LandmarkError
+from stratified_forest.arrays import Array
+
+TO_LPS = {"LPS": np.array([1, 1, 1]), "RAS": np.array([-1, -1, 1])}
+TO_MM = {"mm": 1.0, "um": 1e-3, "µm": 1e-3, "μm": 1e-3, "cm": 10.0, "m": 1e3}
+MAX_BYTES = 200_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    label: str
+    position: Array | None
+    """In millimetres; None if the point is not placed."""
+    description: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class PointList:
+    points: tuple[Point, ...]
+    is_lps: bool = True
+    """False for a table of x, y and z, which does not say whether it is LPS or RAS."""
+
+    def __post_init__(self) -> None:
+        for point in self.points:
+            if point.position is None:
+                continue
+            if not point.label:
+                raise LandmarkError("a point has no label")
+            if re.search(r"[\x00-\x1f]", point.label):
+                raise LandmarkError(f"the label {point.label!r} holds a control character")
+            if point.position.shape != (3,) or not np.all(np.abs(point.position) < 1e9):
+                raise LandmarkError(f"the position of {point.label!r} is not three finite numbers")
+
+    @property
+    def placed(self) -> Iterable[tuple[str, Array]]:
+        return (
+            (point.label, point.position) for point in self.points if point.position is not None
+        )
+
+
+def read_text(path: Path) -> str:
+    if path.stat().st_size > MAX_BYTES:
+        raise LandmarkError(f"the file is larger than {MAX_BYTES:,} bytes")
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise LandmarkError("the text is not UTF-8; save it again as UTF-8") from None
+    if not text.strip():
+        raise LandmarkError("the file is empty")
+    return text

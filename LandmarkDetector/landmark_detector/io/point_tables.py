@@ -1,0 +1,178 @@
+"""Tables of points (.csv, .tsv), as Slicer exports them and as spreadsheets save them."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from landmark_detector.core.errors import LandmarkError, naming
+from landmark_detector.core.labels import folded
+from landmark_detector.core.landmark import Landmark
+from landmark_detector.io.descriptions import describe
+from landmark_detector.io.point_lists import TO_LPS, TO_MM, Point, PointList
+from landmark_detector.io.scans import case_key
+from landmark_detector.io.tables import from_text
+from stratified_forest.arrays import Array
+
+_NAMES = {
+    "label": ("label", "landmark", "name", "point", "id"),
+    "case": ("case", "scan", "image", "specimen"),
+    "defined": ("defined",),
+    "description": ("description", "desc"),
+    "status": ("status",),
+    "unit": ("unit", "units"),
+}
+_AXIS = re.compile(r"([lpsraxyz])(?:[ _]*[(\[]?([a-zμ]?m)[)\]]?)?")
+_FRAMES = {"lps": "LPS", "ras": "RAS", "xyz": "LPS"}
+_BLANK = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+_GROUPED = re.compile(r"[+-]?\d{1,3}([.,' ])\d{3}(\1\d{3})*(?!\1)[.,]\d+")
+_SPACED = re.compile(r"[+-]?\d{1,3}([' ])\d{3}(\1\d{3})*")
+_MAYBE_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_FARTHEST_MM = 3000  # from any scanner's origin
+_SUMMARY_ROWS = ("total", "sum", "mean", "average")
+_TITLE_ROWS = 20
+
+
+@dataclass(frozen=True)
+class _Header:
+    row: int
+    cells: list[str]
+    columns: dict[str, int]
+    axes: str
+    units: list[str]
+    """Empty where the header names none."""
+    delimiter: str
+
+
+class _Numbers:
+    """Reads one table's coordinates, which must agree on what a point or a comma means."""
+
+    def __init__(self) -> None:
+        self._mark = ""
+        self._is_decimal = False
+        self._doubtful = ""
+
+    def in_mm(self, texts: list[str], mm_per_unit: list[float]) -> Array:
+        plain = list(map(_ungrouped, texts))
+        if not all(map(_NUMBER.fullmatch, plain)):
+            raise LandmarkError(f"{' | '.join(texts)} is not three numbers")
+        position = np.array([text.replace(",", ".") for text in plain], float) * mm_per_unit
+        for text, mm in zip(plain, position, strict=True):
+            if mark := re.search("[.,]", text):
+                if self._mark not in ("", mark[0]):
+                    raise LandmarkError("the numbers mix decimal points and commas")
+                self._mark = mark[0]
+                if _MAYBE_GROUPED.fullmatch(text) and abs(mm) < _FARTHEST_MM / 1000:
+                    self._doubtful = self._doubtful or text
+                else:
+                    self._is_decimal = True
+        return position
+
+    def require_clear(self, delimiter: str) -> None:
+        # Where points group thousands, commas do not separate fields.
+        if self._doubtful and not self._is_decimal and (delimiter, self._mark) != (",", "."):
+            raise LandmarkError(
+                f"the {self._mark!r} in {self._doubtful} may mark decimals or thousands; "
+                "save the numbers without separators of thousands, or with four decimals"
+            )
+
+
+def _ungrouped(number: str) -> str:
+    """Without a separator of thousands, where it cannot be a decimal mark."""
+    grouped = _GROUPED.fullmatch(number) or _SPACED.fullmatch(number)
+    return number.replace(grouped[1], "") if grouped else number
+
+
+def parse_point_table(text: str) -> dict[str, PointList]:
+    """The points by case; under "" if the table has no column for the case."""
+    for delimiter in ",;\t|":
+        # The last row is empty, unless a quotation mark has swallowed the rest of the file.
+        lines = io.StringIO(f"{text}\n\n", newline="")
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        rows = [[cell.strip() for cell in row] for row in reader]
+        if header := _find_header(rows, delimiter):
+            if rows[-1]:
+                raise LandmarkError(f"row {len(rows)} opens a quotation mark that never closes")
+            return _read_rows(rows, header)
+    raise LandmarkError("no header row with a label column and l,p,s or r,a,s or x,y,z")
+
+
+def _find_header(rows: list[list[str]], delimiter: str) -> _Header | None:
+    for number, row in enumerate(rows[:_TITLE_ROWS]):
+        cells = [folded(cell).lstrip("# ") for cell in row]
+        matches = [(found, n) for n, cell in enumerate(cells) if (found := _AXIS.fullmatch(cell))]
+        columns = {found[1]: n for found, n in matches}
+        units = {found[1]: found[2] or "" for found, _ in matches}
+        for role, names in _NAMES.items():
+            if name := next((name for name in names if name in cells), None):
+                columns[role] = cells.index(name)
+        axes = next((axes for axes in _FRAMES if set(axes) <= units.keys()), None)
+        if axes and "label" in columns:
+            if len(matches) > len(units) or any(units[a] not in ("", *TO_MM) for a in axes):
+                raise LandmarkError(f"row {number + 1} has a column twice, or an unknown unit")
+            return _Header(number, row, columns, axes, [units[axis] for axis in axes], delimiter)
+    return None
+
+
+def _read_rows(rows: list[list[str]], header: _Header) -> dict[str, PointList]:
+    by_case: dict[str, list[Point]] = {}
+    spellings: dict[str, str] = {}
+    numbers = _Numbers()
+    for number, row in enumerate(rows[header.row + 1 :], header.row + 2):
+        if not any(row) or row == header.cells:
+            continue
+        if any(row[len(header.cells) :]):
+            raise LandmarkError(f"row {number} has more fields than the header; decimal commas?")
+        with naming(f"row {number}"):
+            cell = {role: (row[n] if n < len(row) else "") for role, n in header.columns.items()}
+            if _is_summary(row, cell):
+                continue
+            case, point = from_text(cell.get("case", "")), _point(cell, header, numbers)
+            is_named = point.label and cell.get("case") != ""
+            if point.position is not None and not is_named:
+                raise LandmarkError(f"the point has no {'case' if point.label else 'label'}")
+        if is_named:
+            by_case.setdefault(spellings.setdefault(case_key(case), case), []).append(point)
+    numbers.require_clear(header.delimiter)
+    return {
+        case: PointList(tuple(points), header.axes != "xyz") for case, points in by_case.items()
+    }
+
+
+def _is_summary(row: list[str], cell: dict[str, str]) -> bool:
+    # A scan may well be called "mean" or "average".
+    names = [cell["label"]] if cell["label"] else row
+    return folded(cell.get("case", "")).rstrip(":") == "total" or any(
+        folded(name).rstrip(":") in _SUMMARY_ROWS for name in names
+    )
+
+
+def _point(cell: dict[str, str], header: _Header, numbers: _Numbers) -> Point:
+    label, description = from_text(cell["label"]), cell.get("description", "")
+    texts = [folded(cell[axis]) for axis in header.axes]
+    if all(text in _BLANK for text in texts) or not _is_defined(cell.get("defined", "")):
+        return Point(label, None, description)
+    position = numbers.in_mm(texts, _mm_per_unit(header, folded(cell.get("unit", ""))))
+    position *= TO_LPS[_FRAMES[header.axes]]
+    for status in ("found", "doubtful", "accepted"):
+        # Our own table: these rows are not a person's corrections.
+        if folded(cell.get("status", "")).rstrip(".") == status:
+            description = describe(Landmark(label, status, tuple(position.tolist())))
+    return Point(label, position, description)
+
+
+def _is_defined(flag: str) -> bool:
+    if re.fullmatch(r"0([.,]0*)?|false|no", folded(flag)):
+        return False
+    if re.fullmatch(r"1([.,]0*)?|true|yes|", folded(flag)):
+        return True
+    raise LandmarkError(f"'defined' must be 1 or 0, not {flag!r}")
+
+
+def _mm_per_unit(header: _Header, in_row: str) -> list[float]:
+    if in_row and (in_row not in TO_MM or set(header.units) - {"", in_row}):
+        raise LandmarkError(f"the unit {in_row!r} is not um, mm, cm or m, or not the header's")
+    return [TO_MM[unit or in_row or "mm"] for unit in header.units]

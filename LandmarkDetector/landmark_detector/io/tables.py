@@ -1,0 +1,72 @@
+"""CSV tables."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from pathlib import Path
+
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.landmark import Landmark
+from landmark_detector.core.measurements import Reading
+from landmark_detector.io.atomic import staged_files
+
+LANDMARK_COLUMNS = ("case", "frame", "label", "status", "l_mm", "p_mm", "s_mm", "radius90_mm")
+MEASUREMENT_COLUMNS = ("case", "frame", "measurement", "status", "value", "margin90", "unit")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def as_text(text: str) -> str:
+    """A user's text as a cell that no spreadsheet will run as a formula."""
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+
+
+def from_text(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
+def as_number(value: float | None) -> str:
+    return "" if value is None or value != value else f"{value:.4f}"
+
+
+def landmark_rows(case: str, landmarks: Iterable[Landmark], frame: int = 0) -> list[list[str]]:
+    return [
+        [
+            *(as_text(case), str(frame), as_text(point.label), point.status),
+            *map(as_number, (*(point.position_lps_mm or (None,) * 3), point.radius90_mm)),
+        ]
+        for point in landmarks
+    ]
+
+
+def measurement_rows(case: str, readings: Iterable[Reading], frame: int = 0) -> list[list[str]]:
+    return [
+        [
+            *(as_text(case), str(frame), as_text(own.name), own.status),
+            *(as_number(own.value), as_number(own.margin90), own.unit),
+        ]
+        for own in readings
+    ]
+
+
+def require_columns(path: Path, columns: Sequence[str]) -> None:
+    """Only a table of the same kind may be overwritten."""
+    if path.exists() and path.read_bytes().splitlines()[:1] != [",".join(columns).encode()]:
+        raise LandmarkError(f"{path} holds something else; move it, or write elsewhere")
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(chain([columns], rows))
+
+
+def save_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A failure leaves the older table as it was."""
+    with staged_files(path.parent) as stage:
+        write_table(stage / path.name, columns, rows)
+
+
+def table_text(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(chain([columns], rows))
+    return text.getvalue()

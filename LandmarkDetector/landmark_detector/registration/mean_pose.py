@@ -1,0 +1,26 @@
+"""A scan turned to its anatomy's own axes."""
+
+import numpy as np
+import SimpleITK as sitk
+
+from landmark_detector.core.geometry import Grid, affine, untransform
+from landmark_detector.core.scan import to_image
+from landmark_detector.detection.result import Result
+from stratified_forest.arrays import Array
+
+
+def mean_pose_to_lps(result: Result) -> Array:
+    """(4, 4) The result's pose without its size. It mirrors only if the scan's header does."""
+    return affine(result.rotation, result.pose[:3, 3])
+
+
+def in_mean_pose(result: Result) -> sitk.Image:
+    """The whole scan, turned and moved to lie as the model's mean shape does, about the origin."""
+    scan, to_lps = result.scan, mean_pose_to_lps(result)
+    steps = np.linalg.solve(scan.grid.index_to_lps[:3, :3], to_lps[:3, :3])
+    spacing_mm = 1 / np.linalg.norm(steps, axis=0)
+    corners = untransform(to_lps, scan.grid.corners_lps_mm)
+    size = np.maximum(np.round(np.ptp(corners, axis=0) / spacing_mm), 2).astype(int)
+    start = corners.mean(axis=0) - spacing_mm * (size - 1) / 2
+    grid = Grid(tuple(size.tolist()), affine(np.diag(spacing_mm), start))
+    return to_image(scan.sample_filled(Grid(grid.size, to_lps @ grid.index_to_lps)), grid)
