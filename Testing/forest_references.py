@@ -16,12 +16,12 @@ def box_mean(volume, radius_ijk):
     return result
 
 
-def sources(trees, planes, question):
+def sources(trees, planes, query):
     """(voters, sources): probes, zero, global features."""
-    offsets = trees.probes.offsets @ question.frame.T
+    offsets = trees.probes.offsets @ query.to_voxels.T
     steps = np.trunc(offsets + np.copysign(0.5, offsets)).astype(int)
-    i, j, k = np.moveaxis(question.voters[:, None] + steps, 2, 0)
-    constants = np.tile([0, *question.global_features], (len(question.voters), 1))
+    i, j, k = np.moveaxis(query.voters[:, None] + steps, 2, 0)
+    constants = np.tile([0, *query.global_features], (len(query.voters), 1))
     return np.hstack([planes[trees.probes.planes, k, j, i], constants]).astype(int)
 
 

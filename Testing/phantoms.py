@@ -4,11 +4,21 @@ import json
 
 import numpy as np
 import SimpleITK as sitk
+from scipy.interpolate import RBFInterpolator
+from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
 from landmark_detector import Progress
 from landmark_detector.core.geometry import Grid, affine, transform, untransform
+from landmark_detector.core.resources import resource
 from landmark_detector.core.scan import Scan, to_image
+from landmark_detector.detection.anatomy import Anatomy
+from landmark_detector.detection.intensity import PercentileWindow
+from landmark_detector.detection.pose_models import AnyPose, InSlices
+from landmark_detector.io.markups import read_markups
+from landmark_detector.training.budget import Budget
+from landmark_detector.training.cascade import Cascade
+from landmark_detector.training.data_summary import DataSummary
 
 # Centre (mm), radius (mm) and brightness of each ball. Their centres are the landmarks.
 BALLS = {
@@ -61,6 +71,31 @@ def write_dataset(folder, seeds, *, stack=True, label_maps=True):
         if label_maps:
             sitk.WriteImage(tissues, folder / "labels" / f"subject{seed}.nii.gz")
     return folder
+
+
+def anatomy_of(kind, shape_mm, scale_mm):
+    """`kind` is "stack" or "patient"."""
+    pose_model, share = (InSlices(), 0.98) if kind == "stack" else (AnyPose(), 0.998)
+    return Anatomy(pose_model, PercentileWindow(0.02, share, False), shape_mm, scale_mm)
+
+
+def cascade_over(examples, anatomy, copies, threads=1):
+    data = DataSummary(anatomy, np.full(3, 0.1))
+    return Cascade(examples, data, Budget(1, len(examples), copies), 0, threads, Progress())
+
+
+def bent_demo(name, seed, sigma_mm=5):
+    """A demo scan and its points, bent so that the model's mean shape no longer fits them."""
+    scan = Scan.from_image(sitk.ReadImage(resource("Demo", f"{name}.nii.gz")))
+    points, grid = read_markups(resource("Demo", f"{name}.mrk.json")), scan.grid
+    moves = np.random.default_rng(seed).normal(0, sigma_mm, (len(points), 3))
+    moves[:, 2] *= scan.is_ct  # A stack's slices stay flat.
+    moved = np.array(list(points.values())) + moves
+    field = RBFInterpolator(moved, moves, kernel="gaussian", epsilon=1 / 35, degree=-1)
+    places = transform(grid.index_to_lps, np.indices(grid.size).T.reshape(-1, 3))
+    sources = grid.to_index(places - field(places)).T[::-1]
+    voxels = map_coordinates(scan.voxels, sources, order=1, mode="nearest")
+    return to_image(voxels.reshape(scan.voxels.shape), grid), dict(zip(points, moved, strict=True))
 
 
 def errors_mm(result, points):

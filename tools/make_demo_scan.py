@@ -28,11 +28,11 @@ def main(dataset: str, name: str) -> None:
     model = load_model(name)
     anatomy, (size, spacing, degrees) = model.anatomy, DEMOS[name]
     grid = Grid(size, affine(np.diag(spacing), -(np.array(size) - 1) * spacing / 2))
-    scales = np.where(np.arange(3) < anatomy.free_axes, SIZE, 1)
+    scales = np.where(np.arange(3) < anatomy.pose_model.free_axes, SIZE, 1)
     pose = affine(turn_about_z(np.radians(degrees)) * scales, np.array([9.0, -6.0, 0.0]))
     points = anatomy.place(pose)
     voxels = transform(grid.index_to_lps, np.indices(size[::-1]).reshape(3, -1)[::-1].T)
-    near = np.linalg.norm(voxels - pose[:3, 3], axis=1) < 1.5 * anatomy.radius_mm
+    near = np.linalg.norm(voxels - pose[:3, 3], axis=1) < 1.5 * anatomy.scale_mm
 
     aligned = []
     for case in load_dataset(dataset).cases:
@@ -47,7 +47,11 @@ def main(dataset: str, name: str) -> None:
         )
         indices = untransform(scan.grid.index_to_lps, transform(to_case, voxels) + rest(voxels))
         values = map_coordinates(scan.voxels, indices.T[::-1], order=1, mode="nearest")
-        aligned.append(values if anatomy.window else 250 * values / np.percentile(values[near], 95))
+        aligned.append(
+            values
+            if anatomy.intensity.is_absolute
+            else 250 * values / np.percentile(values[near], 95)
+        )
 
     average = np.array(np.round(np.mean(aligned, axis=0))).astype(np.int16).reshape(size[::-1])
     sitk.WriteImage(to_image(average, grid), resource("Demo", f"{name}.nii.gz"))

@@ -24,7 +24,9 @@ Planes planes_of(const Bytes& planes) {
   return {planes.data(), length(planes, 0), size_of(planes, 4)};
 }
 
-Frame frame_of(const Floats& frame) { return items_of<Frame>(frame, {3, 3}, "frame")[0]; }
+Matrix3 matrix_of(const Floats& to_voxels) {
+  return items_of<Matrix3>(to_voxels, {3, 3}, "to_voxels")[0];
+}
 
 std::vector<Probe> probes_of(const Array<int>& planes, const Floats& offsets) {
   require_shape(planes, {kAny}, "probe planes");
@@ -88,7 +90,8 @@ Bytes py_compute_planes(const Floats& values, float low, float high, const py::o
   const ChannelSettings settings{
       items_of<Vec3>(Floats(channels.attr("spacing")), {3}, "spacing")[0],
       items_of<Vec3>(Floats(channels.attr("directions")), {kAny, 3}, "directions"),
-      items_of<Plane>(planes, {kAny, 4}, "planes"), channels.attr("compress").cast<bool>()};
+      items_of<Plane>(planes, {kAny, 4}, "planes"), channels.attr("compress").cast<bool>(),
+      channels.attr("gradient_gain").cast<float>()};
   require(high - low > 1e-30f && std::isfinite(high - low), "the intensity window is empty");
   Bytes result(Shape{planes.shape(0), size[2], size[1], size[0]});
   std::uint8_t* out = result.mutable_data();
@@ -100,16 +103,17 @@ Bytes py_compute_planes(const Floats& values, float low, float high, const py::o
 }
 
 Bytes py_read_probes(const Bytes& planes, const Array<int>& probe_planes,
-                     const Floats& probe_offsets, const Floats& frame, const Array<int>& voters) {
+                     const Floats& probe_offsets, const Floats& to_voxels,
+                     const Array<int>& voters) {
   const Planes image = planes_of(planes);
   const auto probes = probes_of(probe_planes, probe_offsets);
   const auto places = items_of<Index3>(voters, {kAny, 3}, "voters");
-  const Frame to_voxels = frame_of(frame);
+  const Matrix3 matrix = matrix_of(to_voxels);
   Bytes values(Shape{voters.shape(0), probe_planes.size()});
   std::uint8_t* out = values.mutable_data();
   {
     const py::gil_scoped_release release;
-    read_probes(image, probes, to_voxels, places, out);
+    read_probes(image, probes, matrix, places, out);
   }
   return values;
 }
@@ -282,23 +286,17 @@ Forest make_forest(const Trees& trees, const py::object& from) {
   return forest;
 }
 
-// Voters, frame, trees and global features.
-using PyQuestion = std::tuple<Array<int>, Floats, Array<int>, Bytes>;
+// Voters, the map to voxels, and global features.
+using PyQuery = std::tuple<Array<int>, Floats, Bytes>;
 
-Question question_of(const PyQuestion& asked, const Trees& trees) {
-  const auto& [voters, frame, numbers, globals] = asked;
-  Question question{items_of<Index3>(voters, {kAny, 3}, "voters"), frame_of(frame),
-                    items_of<int>(numbers, {kAny}, "trees"),
-                    items_of<std::uint8_t>(globals, {trees.global_count}, "global_features")};
-  require(!question.trees.empty(), "no tree is asked");
-  for (const int tree : question.trees) {
-    require(tree >= 0 && tree < count_of(trees.roots), "no such tree");
-  }
-  return question;
+Query query_of(const PyQuery& asked, const Trees& trees) {
+  const auto& [voters, to_voxels, globals] = asked;
+  return {items_of<Index3>(voters, {kAny, 3}, "voters"), matrix_of(to_voxels),
+          items_of<std::uint8_t>(globals, {trees.global_count}, "global_features")};
 }
 
 py::list py_detect(const Bytes& planes,
-                   const std::vector<std::tuple<const Forest*, PyQuestion, Floats>>& asked,
+                   const std::vector<std::tuple<const Forest*, PyQuery, Floats>>& asked,
                    const py::object& voting, int threads) {
   const Planes image = planes_of(planes);
   const VotingSettings settings{
@@ -308,14 +306,14 @@ py::list py_detect(const Bytes& planes,
       voting.attr("peak_count").cast<int>(),
       voting.attr("keep_votes").cast<bool>(),
       voting.attr("keep_surface").cast<bool>()};
-  std::vector<Query> queries;
-  for (const auto& [forest, question, expected] : asked) {
+  std::vector<HoughQuery> queries;
+  for (const auto& [forest, query, expected] : asked) {
     require(forest != nullptr, "a query names no forest");
-    queries.push_back({question_of(question, *forest->trees), forest,
-                       items_of<Vec3>(expected, {kAny, 3}, "expected")});
+    queries.push_back(
+        {query_of(query, *forest->trees), forest, items_of<Vec3>(expected, {kAny, 3}, "expected")});
     require(expected.size() == 0 || length(expected, 0) == forest->landmark_count,
             "expected has the wrong shape");
-    require(queries.back().trees.size() <= kMaxTrees, "too many trees are asked");
+    require(forest->trees->roots.size() <= kMaxTrees, "too many trees are asked");
   }
   std::vector<Detection> detections;
   {
@@ -338,11 +336,10 @@ py::list py_detect(const Bytes& planes,
 
 py::list py_sum_leaves(
     const Bytes& planes,
-    const std::vector<std::tuple<const Trees*, Array<std::int8_t>, PyQuestion>>& asked,
-    int threads) {
+    const std::vector<std::tuple<const Trees*, Array<std::int8_t>, PyQuery>>& asked, int threads) {
   struct Sum {
     const Trees* trees;
-    Question question;
+    Query query;
     const std::int8_t* values;
     int outputs;
     std::int32_t* sums;
@@ -350,11 +347,11 @@ py::list py_sum_leaves(
   const Planes image = planes_of(planes);
   std::vector<Sum> jobs;
   py::list answers;
-  for (const auto& [trees, values, question] : asked) {
+  for (const auto& [trees, values, query] : asked) {
     require(trees != nullptr, "a query names no trees");
     require_shape(values, {trees->leaf_count, kAny}, "values");
-    Sum job{trees, question_of(question, *trees), values.data(), length(values, 1), nullptr};
-    Array<std::int32_t> sums(Shape{count_of(job.question.voters), job.outputs});
+    Sum job{trees, query_of(query, *trees), values.data(), length(values, 1), nullptr};
+    Array<std::int32_t> sums(Shape{count_of(job.query.voters), job.outputs});
     job.sums = sums.mutable_data();
     std::fill_n(job.sums, sums.size(), 0);
     jobs.push_back(std::move(job));
@@ -364,8 +361,8 @@ py::list py_sum_leaves(
     const py::gil_scoped_release release;
     parallel_for(jobs.size(), threads, [&](std::size_t n) {
       const Sum& job = jobs[n];
-      sum_leaves(find_leaves(*job.trees, image, job.question, 1), job.values, job.outputs,
-                 job.question.voters.size(), job.sums);
+      sum_leaves(find_leaves(*job.trees, image, job.query, 1), job.values, job.outputs,
+                 job.query.voters.size(), job.sums);
     });
   }
   return answers;

@@ -7,7 +7,7 @@
 
 namespace forest {
 
-Sources::Sources(const Planes& planes, const std::vector<Probe>& probes, const Frame& frame,
+Sources::Sources(const Planes& planes, const std::vector<Probe>& probes, const Matrix3& to_voxels,
                  const std::vector<std::uint8_t>& globals)
     : planes_(planes) {
   const std::size_t plane_size = voxel_count(planes.size);
@@ -19,7 +19,7 @@ Sources::Sources(const Planes& planes, const std::vector<Probe>& probes, const F
     if (probe.plane < 0 || probe.plane >= planes.count) {
       throw std::invalid_argument("a probe reads a plane that was not computed");
     }
-    const Vec3 offset = apply(frame, probe.offset.data());
+    const Vec3 offset = apply(to_voxels, probe.offset.data());
     Index3 step;
     for (int axis = 0; axis < 3; ++axis) {
       if (!(std::abs(offset[axis]) < static_cast<float>(planes.size[axis] - 1))) {
@@ -50,9 +50,9 @@ std::vector<const std::uint8_t*> Sources::locate(const std::vector<Index3>& vote
   return places;
 }
 
-void read_probes(const Planes& planes, const std::vector<Probe>& probes, const Frame& frame,
+void read_probes(const Planes& planes, const std::vector<Probe>& probes, const Matrix3& to_voxels,
                  const std::vector<Index3>& voters, std::uint8_t* values) {
-  const Sources sources(planes, probes, frame, {});
+  const Sources sources(planes, probes, to_voxels, {});
   const int probe_count = static_cast<int>(probes.size());
   for (const std::uint8_t* voter : sources.locate(voters)) {
     for (int probe = 0; probe < probe_count; ++probe) {

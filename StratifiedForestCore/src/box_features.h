@@ -23,10 +23,10 @@ struct Probe {
   Vec3 offset;  // in the forest's units
 };
 
-// The sources of a forest, laid out for one image and one frame.
+// The sources of a forest, laid out for one image and one map to its voxels.
 class Sources {
  public:
-  Sources(const Planes& planes, const std::vector<Probe>& probes, const Frame& frame,
+  Sources(const Planes& planes, const std::vector<Probe>& probes, const Matrix3& to_voxels,
           const std::vector<std::uint8_t>& globals);
 
   // The voters' voxels in the first plane. Throws if a probe of any voter would leave the grid.
@@ -51,7 +51,7 @@ class Sources {
 };
 
 // `values` receives [voter][probe].
-void read_probes(const Planes& planes, const std::vector<Probe>& probes, const Frame& frame,
+void read_probes(const Planes& planes, const std::vector<Probe>& probes, const Matrix3& to_voxels,
                  const std::vector<Index3>& voters, std::uint8_t* values);
 
 }  // namespace forest

@@ -11,9 +11,6 @@
 namespace forest {
 namespace {
 
-// Edges in a smoothed image span far fewer levels than intensities do.
-constexpr float kGradientGain = 2.0f;
-
 VECTORISED void quantise(const float* values, std::size_t count, float low, float high,
                          bool compress, std::uint8_t* bytes) {
   const float scale = 1 / (high - low);
@@ -33,8 +30,9 @@ VECTORISED void gradient_slice(const std::uint8_t* smooth, const Index3& size, i
   const std::uint8_t* below = k > 0 ? here - area : here;
   const std::uint8_t* above = k + 1 < size[2] ? here + area : here;
   const std::size_t bins = settings.directions.size();
-  const float sx = kGradientGain / settings.spacing[0], sy = kGradientGain / settings.spacing[1],
-              sz = kGradientGain / settings.spacing[2];
+  const float gain = settings.gradient_gain;
+  const float sx = gain / settings.spacing[0], sy = gain / settings.spacing[1],
+              sz = gain / settings.spacing[2];
   std::uint8_t* out = channels + k * area;
   for (std::size_t c = 0; c <= bins; ++c) std::fill_n(out + c * voxel_count(size), area, 0);
 

@@ -25,6 +25,7 @@ struct ChannelSettings {
   std::vector<Vec3> directions;  // unit axis of each orientation bin
   std::vector<Plane> planes;
   bool compress;  // take the square root of intensity, which gives dark tissue more levels
+  float gradient_gain;
 };
 
 // `values` is NaN outside the scan; [low, high] is the intensity window.

@@ -6,51 +6,51 @@
 namespace forest {
 namespace {
 
-// A voter's say in one tree.
-struct Ballot {
+// The leaf that a voter reached in one tree.
+struct LeafHit {
   Vec3 voter;
   float weight;
   std::size_t leaf;
 };
 
-std::vector<Ballot> collect_ballots(const Query& query, const std::vector<std::int32_t>& leaves,
-                                    const std::vector<float>& on_surface, float least_surface) {
-  std::vector<Ballot> ballots;
-  ballots.reserve(leaves.size());
+std::vector<LeafHit> collect_hits(const HoughQuery& query, const std::vector<std::int32_t>& leaves,
+                                  const std::vector<float>& on_surface, float least_surface) {
+  std::vector<LeafHit> hits;
+  hits.reserve(leaves.size());
   const std::size_t count = query.voters.size();
   for (std::size_t n = 0; n < count; ++n) {
     if (on_surface[n] <= least_surface) continue;
     const Index3& at = query.voters[n];
     const Vec3 voter{static_cast<float>(at[0]), static_cast<float>(at[1]),
                      static_cast<float>(at[2])};
-    const float weight = on_surface[n] / static_cast<float>(query.trees.size());
+    const float weight = on_surface[n] / static_cast<float>(query.forest->trees->roots.size());
     for (std::size_t i = n; i < leaves.size(); i += count) {
-      ballots.push_back({voter, weight, static_cast<std::size_t>(leaves[i])});
+      hits.push_back({voter, weight, static_cast<std::size_t>(leaves[i])});
     }
   }
-  return ballots;
+  return hits;
 }
 
 // The votes on one landmark, weighted as in Eq. 5, and the leaf that cast each.
-void cast_votes(const Query& query, const std::vector<Ballot>& ballots, std::size_t landmark,
+void cast_votes(const HoughQuery& query, const std::vector<LeafHit>& hits, std::size_t landmark,
                 const VotingSettings& settings, std::vector<Vote>& votes,
                 std::vector<std::size_t>& leaves) {
   const Forest& forest = *query.forest;
   Vec3 prior = settings.bandwidth;
   for (float& width : prior) width *= settings.prior_width;
-  votes.resize(ballots.size());
-  leaves.resize(ballots.size());
+  votes.resize(hits.size());
+  leaves.resize(hits.size());
   std::size_t count = 0;
-  for (const Ballot& ballot : ballots) {
-    const std::size_t entry = ballot.leaf * forest.landmark_count + landmark;
+  for (const LeafHit& hit : hits) {
+    const std::size_t entry = hit.leaf * forest.landmark_count + landmark;
     const float spread = forest.leaves.spreads[entry];
-    Vote vote{apply(query.frame, &forest.leaves.offsets[3 * entry]), ballot.weight / spread};
-    for (int axis = 0; axis < 3; ++axis) vote.position[axis] += ballot.voter[axis];
+    Vote vote{apply(query.to_voxels, &forest.leaves.offsets[3 * entry]), hit.weight / spread};
+    for (int axis = 0; axis < 3; ++axis) vote.position[axis] += hit.voter[axis];
     if (!query.expected.empty()) {
       vote.weight *= kernel(vote.position, query.expected[landmark], prior);
     }
     votes[count] = vote;
-    leaves[count] = ballot.leaf;
+    leaves[count] = hit.leaf;
     count += (spread > 0) & (vote.weight > 0);
   }
   votes.resize(count);
@@ -82,7 +82,7 @@ std::vector<float> mean_pose(const std::vector<std::vector<float>>& sums_by_land
   return pose;
 }
 
-Detection answer(const Planes& planes, const Query& query, const VotingSettings& settings,
+Detection answer(const Planes& planes, const HoughQuery& query, const VotingSettings& settings,
                  int threads) {
   const Forest& forest = *query.forest;
   const auto leaves = find_leaves(*forest.trees, planes, query, threads);
@@ -98,14 +98,14 @@ Detection answer(const Planes& planes, const Query& query, const VotingSettings&
     on_surface = surface_shares(forest, leaves, query.voters.size());
   }
 
-  const auto ballots = collect_ballots(query, leaves, on_surface, settings.least_surface);
+  const auto hits = collect_hits(query, leaves, on_surface, settings.least_surface);
   detection.peaks.resize(forest.landmark_count * settings.peak_count);
   detection.votes.resize(forest.landmark_count);
   std::vector<std::vector<float>> poses(forest.landmark_count);
   parallel_for(forest.landmark_count, threads, [&](std::size_t landmark) {
     std::vector<Vote>& votes = detection.votes[landmark];
     std::vector<std::size_t> casters;
-    cast_votes(query, ballots, landmark, settings, votes, casters);
+    cast_votes(query, hits, landmark, settings, votes, casters);
     const auto peaks = find_peaks(votes, settings.bandwidth, planes.size, settings.peak_count);
     std::copy(peaks.begin(), peaks.end(), &detection.peaks[landmark * settings.peak_count]);
     poses[landmark] = sum_poses(forest, votes, casters, peaks[0].position, settings.bandwidth);
@@ -113,7 +113,7 @@ Detection answer(const Planes& planes, const Query& query, const VotingSettings&
   detection.pose = mean_pose(poses);
   if (settings.keep_votes) {
     detection.leaf_weights.resize(forest.trees->leaf_count);
-    for (const Ballot& ballot : ballots) detection.leaf_weights[ballot.leaf] += ballot.weight;
+    for (const LeafHit& hit : hits) detection.leaf_weights[hit.leaf] += hit.weight;
   } else {
     detection.votes.clear();
   }
@@ -123,7 +123,7 @@ Detection answer(const Planes& planes, const Query& query, const VotingSettings&
 
 }  // namespace
 
-std::vector<Detection> detect(const Planes& planes, const std::vector<Query>& queries,
+std::vector<Detection> detect(const Planes& planes, const std::vector<HoughQuery>& queries,
                               const VotingSettings& settings, int threads) {
   std::vector<Detection> detections(queries.size());
   const int inner_threads = queries.size() == 1 ? threads : 1;

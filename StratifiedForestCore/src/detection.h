@@ -11,7 +11,7 @@ namespace forest {
 // The surface map counts a voter's trees in a byte.
 constexpr std::size_t kMaxTrees = 255;
 
-struct Query : Question {
+struct HoughQuery : Query {
   const Forest* forest;
   std::vector<Vec3> expected;  // [landmark], or empty: where earlier evidence put each
 };
@@ -33,7 +33,7 @@ struct Detection {
   std::vector<float> surface;       // [k][j][i], if kept
 };
 
-std::vector<Detection> detect(const Planes& planes, const std::vector<Query>& queries,
+std::vector<Detection> detect(const Planes& planes, const std::vector<HoughQuery>& queries,
                               const VotingSettings& settings, int threads);
 
 }  // namespace forest

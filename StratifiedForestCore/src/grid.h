@@ -10,12 +10,12 @@ using Vec3 = std::array<float, 3>;
 using Index3 = std::array<int, 3>;
 
 // Row-major 3x3 matrix that takes an offset in the forest's units to voxels.
-using Frame = std::array<float, 9>;
+using Matrix3 = std::array<float, 9>;
 
-inline Vec3 apply(const Frame& frame, const float* v) {
-  return {frame[0] * v[0] + frame[1] * v[1] + frame[2] * v[2],
-          frame[3] * v[0] + frame[4] * v[1] + frame[5] * v[2],
-          frame[6] * v[0] + frame[7] * v[1] + frame[8] * v[2]};
+inline Vec3 apply(const Matrix3& matrix, const float* v) {
+  return {matrix[0] * v[0] + matrix[1] * v[1] + matrix[2] * v[2],
+          matrix[3] * v[0] + matrix[4] * v[1] + matrix[5] * v[2],
+          matrix[6] * v[0] + matrix[7] * v[1] + matrix[8] * v[2]};
 }
 
 inline std::size_t voxel_count(const Index3& size) {

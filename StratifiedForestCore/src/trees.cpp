@@ -119,11 +119,11 @@ void number_leaves(Trees& trees) {
   }
 }
 
-std::vector<std::int32_t> find_leaves(const Trees& trees, const Planes& planes,
-                                      const Question& question, int threads) {
-  const Sources sources(planes, trees.probes, question.frame, question.globals);
-  const std::vector<const std::uint8_t*> voters = sources.locate(question.voters);
-  std::vector<std::int32_t> leaves(question.trees.size() * voters.size());
+std::vector<std::int32_t> find_leaves(const Trees& trees, const Planes& planes, const Query& query,
+                                      int threads) {
+  const Sources sources(planes, trees.probes, query.to_voxels, query.globals);
+  const std::vector<const std::uint8_t*> voters = sources.locate(query.voters);
+  std::vector<std::int32_t> leaves(trees.roots.size() * voters.size());
 
   parallel_for((leaves.size() + kTask - 1) / kTask, threads, [&](std::size_t task) {
     const std::size_t first = task * kTask, end = std::min(first + kTask, leaves.size());
@@ -137,7 +137,7 @@ std::vector<std::int32_t> find_leaves(const Trees& trees, const Planes& planes,
         crowd[n] = {static_cast<std::int32_t>(voters[voter + n] - planes.data),
                     static_cast<std::int32_t>(start - first)};
       }
-      traversal.descend(trees.roots[question.trees[tree]], &crowd[0], &crowd[most], count);
+      traversal.descend(trees.roots[tree], &crowd[0], &crowd[most], count);
     }
     traversal.finish();
   });

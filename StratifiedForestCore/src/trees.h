@@ -30,16 +30,15 @@ struct Trees {
 // Readies new trees for `find_leaves`. It also gives each leaf a test that no voter passes.
 void number_leaves(Trees& trees);
 
-// Which trees are asked, and by whom.
-struct Question {
+// Voters, and how they read the image.
+struct Query {
   std::vector<Index3> voters;
-  Frame frame;
-  std::vector<int> trees;
+  Matrix3 to_voxels;
   std::vector<std::uint8_t> globals;
 };
 
-// The leaf that each voter reaches in each tree asked, as [tree][voter].
-std::vector<std::int32_t> find_leaves(const Trees& trees, const Planes& planes,
-                                      const Question& question, int threads);
+// The leaf that each voter reaches in each tree, as [tree][voter].
+std::vector<std::int32_t> find_leaves(const Trees& trees, const Planes& planes, const Query& query,
+                                      int threads);
 
 }  // namespace forest

@@ -9,7 +9,7 @@ from stratified_forest.global_features import ByteScale, describe_image
 from stratified_forest.grids import resample, shrink, warp
 from stratified_forest.probes import Probes
 from stratified_forest.training import Growth, Plan, Samples, train_forest
-from stratified_forest.trees import FOLDS, Question, Trees
+from stratified_forest.trees import FOLDS, Query, Trees
 
 __all__ = [
     "FOLDS",
@@ -22,7 +22,7 @@ __all__ = [
     "Growth",
     "Plan",
     "Probes",
-    "Question",
+    "Query",
     "Samples",
     "Trees",
     "Voting",

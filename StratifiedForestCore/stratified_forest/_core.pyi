@@ -11,7 +11,7 @@ MAX_BOX_RADIUS: int
 MAX_LEAVES: int
 MAX_TREES: int
 
-_Question = tuple[_Array, _Array, _Array, _Array]
+_Query = tuple[_Array, _Array, _Array]
 
 class Trees:
     def __init__(self, trees: object, /) -> None: ...
@@ -30,7 +30,12 @@ def compute_planes(
     values: _Array, low: float, high: float, channels: object, threads: int, /
 ) -> _Array: ...
 def read_probes(
-    planes: _Array, probe_planes: _Array, probe_offsets: _Array, frame: _Array, voters: _Array, /
+    planes: _Array,
+    probe_planes: _Array,
+    probe_offsets: _Array,
+    to_voxels: _Array,
+    voters: _Array,
+    /,
 ) -> _Array: ...
 def train_tree(
     samples: object, features: _Array, in_bag: _Array, growth: object, seed: int, /
@@ -48,11 +53,11 @@ def boost(
     /,
 ) -> dict[str, _Array]: ...
 def sum_leaves(
-    planes: _Array, queries: Sequence[tuple[Trees, _Array, _Question]], threads: int, /
+    planes: _Array, queries: Sequence[tuple[Trees, _Array, _Query]], threads: int, /
 ) -> list[_Array]: ...
 def detect(
     planes: _Array,
-    queries: Sequence[tuple[Forest, _Question, _Array]],
+    queries: Sequence[tuple[Forest, _Query, _Array]],
     voting: object,
     threads: int,
     /,

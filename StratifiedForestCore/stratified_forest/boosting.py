@@ -1,15 +1,17 @@
 """Gradient-boosted trees over the same box features. A voter's answer is the sum of its leaves."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stratified_forest import _core
 from stratified_forest.arrays import Array, check_array, require
-from stratified_forest.training import Plan, Samples
-from stratified_forest.trees import FOLDS, Question, Trees, members_without
+from stratified_forest.training import Growth, Plan, Samples
+from stratified_forest.trees import FOLDS, Query, Trees
+
+SHALLOW = Growth(max_depth=5, max_leaves=32, min_leaf_samples=10)
+"""How boosted trees are usually grown."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Boosting:
 
 @dataclass(frozen=True, eq=False)
 class BoostedForest:
-    """One member per fold, each a run of equally many trees. Their answers are averaged."""
+    """Members, each a run of equally many trees. Their answers are averaged."""
 
     trees: Trees
     starts: Array
@@ -48,25 +50,25 @@ class BoostedForest:
     step: float
 
     def __post_init__(self) -> None:
-        check_array("starts", self.starts, (FOLDS, None), (-1e4, 1e4))
+        check_array("starts", self.starts, (None, None), (-1e4, 1e4))
+        require(len(self.starts) > 0, "there are no members")
         shape = (self.trees.leaf_count, self.output_count)
         check_array("leaf values", self.values, shape, (-127, 127), integer=True)
-        require(len(self.trees) % FOLDS == 0, "the members differ in length")
+        require(len(self.trees) % len(self.starts) == 0, "the members differ in length")
         require(len(self.trees) < 2**20 and 0 < self.step < 10, "the sums are out of range")
 
     @property
     def output_count(self) -> int:
         return int(self.starts.shape[1])
 
-    @cached_property
-    def members(self) -> dict[int | None, tuple[Array, Array, float]]:
-        """For each fold that can be left out: the trees to ask, their mean start and step."""
-        trees = np.arange(len(self.trees), dtype=np.int32).reshape(FOLDS, -1)
-        chosen = {fold: members_without(fold, FOLDS) for fold in (None, *range(FOLDS))}
-        return {
-            fold: (trees[own].ravel(), self.starts[own].mean(axis=0), self.step / len(own))
-            for fold, own in chosen.items()
-        }
+    def without_fold(self, fold: int | None) -> "BoostedForest":
+        """The member that never saw this fold's subjects; all of them for None."""
+        return self if fold is None else self.member(fold)
+
+    def member(self, number: int) -> "BoostedForest":
+        length = len(self.trees) // len(self.starts)
+        trees = self.trees.only(slice(number * length, (number + 1) * length))
+        return replace(self, trees=trees, starts=self.starts[number : number + 1])
 
 
 def train_boosted(samples: Samples, plan: Plan, boosting: Boosting) -> BoostedForest:
@@ -79,14 +81,12 @@ def train_boosted(samples: Samples, plan: Plan, boosting: Boosting) -> BoostedFo
 
 
 def predict(
-    planes: Array, queries: Sequence[tuple[BoostedForest, Question]], threads: int = 1
+    planes: Array, queries: Sequence[tuple[BoostedForest, Query]], threads: int = 1
 ) -> list[Array]:
     """(voters, outputs) for each query."""
-    asked = [(f.trees.native, f.values, q.of(f.members[q.fold][0])) for f, q in queries]
-    answers = []
-    for (forest, question), total in zip(
-        queries, _core.sum_leaves(planes, asked, threads), strict=True
-    ):
-        _, start, step = forest.members[question.fold]
-        answers.append(start + total * step)
-    return answers
+    asked = [(f.trees.native, f.values, query.native) for f, query in queries]
+    totals = _core.sum_leaves(planes, asked, threads)
+    return [
+        forest.starts.mean(axis=0) + total * (forest.step / len(forest.starts))
+        for (forest, _), total in zip(queries, totals, strict=True)
+    ]

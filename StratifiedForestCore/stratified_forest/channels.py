@@ -28,18 +28,21 @@ class Channels:
     """(planes, 4) A channel, then the box's radius in voxels along i, j and k."""
     compress: bool = False
     """Take the square root of intensity, which gives dark tissue more levels."""
+    gradient_gain: float = 2.0
+    """Edges in a smoothed image span far fewer levels than intensities do."""
 
     def __post_init__(self) -> None:
         check_array("spacing", self.spacing, (3,), (1, 100))
         check_array("directions", self.directions, (None, 3), (-1, 1))
         check_array("planes", self.planes, (None, 4), (0, _core.MAX_BOX_RADIUS), integer=True)
         require(0 < len(self.planes) <= _MAX_PLANES, f"there must be 1 to {_MAX_PLANES} planes")
+        require(0 < self.gradient_gain <= 100, "the gradient gain is out of range")
         require(len(self.directions) <= _MAX_PLANES, "there are too many orientation bins")
         channel_count = FIRST_ORIENTATION + len(self.directions)
         require(self.planes[:, 0].max() < channel_count, "a plane names no channel")
 
     @property
-    def frame(self) -> Array:
+    def to_voxels(self) -> Array:
         """The map from the forest's units to voxels, where both have the same axes."""
         return np.diag(1 / self.spacing)
 

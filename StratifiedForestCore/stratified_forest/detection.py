@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from stratified_forest import _core
 from stratified_forest.arrays import Array, check_array, require
 from stratified_forest.forest import Forest
-from stratified_forest.trees import Question, members_without
+from stratified_forest.trees import Query
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +17,7 @@ class Voting:
     least_surface: float = 0.0
     """Voters no more likely than this to lie on the surface stay silent."""
     prior_width: float = 3.0
-    """In bandwidths: votes count less, the farther they land from `Question.expected`."""
+    """In bandwidths: votes count less, the farther they land from `Query.expected`."""
     keep_votes: bool = False
     keep_surface: bool = False
     peak_count: int = 1
@@ -49,17 +49,10 @@ class Detection:
 
 
 def detect(
-    planes: Array, queries: Sequence[tuple[Forest, Question]], voting: Voting, threads: int = 1
+    planes: Array, queries: Sequence[tuple[Forest, Query]], voting: Voting, threads: int = 1
 ) -> list[Detection]:
     """Answer each query on the planes from `Channels.compute`."""
-    asked = [
-        (
-            forest.native,
-            question.of(members_without(question.fold, len(forest.trees))),
-            question.expected,
-        )
-        for forest, question in queries
-    ]
+    asked = [(forest.native, query.native, query.expected) for forest, query in queries]
     answers = _core.detect(planes, asked, voting, threads)
     return [
         Detection(peaks[:, :3], peaks[:, 3], peaks[:, 4], pose, votes, leaf_weights, surface)

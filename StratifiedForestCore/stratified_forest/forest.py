@@ -1,13 +1,13 @@
 """A trained Hough forest, as plain arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from stratified_forest import _core
 from stratified_forest.arrays import Array, Size, check_array, require
-from stratified_forest.trees import Trees
+from stratified_forest.trees import FOLDS, Trees
 
 _MAX_PATCH_SIDE = 31
 
@@ -44,6 +44,12 @@ class Forest:
     @property
     def landmark_count(self) -> int:
         return int(self.offsets.shape[1])
+
+    def without_fold(self, fold: int | None) -> "Forest":
+        """The trees that never saw this fold's subjects; all of them for None."""
+        if fold is None:
+            return self
+        return replace(self, trees=self.trees.only(slice(fold, None, FOLDS)))
 
     @cached_property
     def native(self) -> _core.Forest:

@@ -1,6 +1,6 @@
 """What a second forest knows of a whole image from the first forest's answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -30,7 +30,7 @@ def describe_image(points: Array, surface: Array, channels: Channels) -> Array:
     around = surface[tuple(slice(a, b + 1) for a, b in zip(low, high, strict=True))]
     bins = np.zeros((len(channels.directions), 4), int)
     bins[:, 0] = FIRST_ORIENTATION + np.arange(len(bins))
-    oriented = Channels(channels.spacing, channels.directions, bins).compute(around, (0.0, 1.0))
+    oriented = replace(channels, planes=bins, compress=False).compute(around, (0.0, 1.0))
     halves = [(slice(None, split), slice(split, None)) for split in middle - low]
     histograms = np.array(
         [oriented[:, k, j, i].sum(axis=(1, 2, 3), dtype=np.uint32) for k, j, i in product(*halves)]

@@ -42,9 +42,9 @@ class Probes:
         planes = rng.choice(len(plane_weights), count, p=plane_weights / plane_weights.sum())
         return cls(np.sort(planes).astype(np.int32), offsets.astype(np.float32))
 
-    def read(self, planes: Array, voters: Array, frame: Array) -> Array:
-        """Bytes as [voter, probe]. `frame` maps the forest's units to voxels."""
-        return _core.read_probes(planes, self.planes, self.offsets, frame, voters)
+    def read(self, planes: Array, voters: Array, to_voxels: Array) -> Array:
+        """Bytes as [voter, probe]. `to_voxels` maps the forest's units to voxels."""
+        return _core.read_probes(planes, self.planes, self.offsets, to_voxels, voters)
 
     def features(self, channels: Channels, rng: np.random.Generator) -> Array:
         """(features, 2) Pairs of sources: a box alone, or less a near or any box of its channel."""

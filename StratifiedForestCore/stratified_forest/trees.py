@@ -1,6 +1,6 @@
 """Binary trees over box features, apart from what their leaves hold."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -49,6 +49,10 @@ class Trees:
         nodes = np.concatenate([part["nodes"] for part in parts])
         return cls(probes, nodes, np.concatenate(roots).astype(np.int32), global_count)
 
+    def only(self, chosen: slice) -> "Trees":
+        """These trees alone. Leaves keep their numbers."""
+        return replace(self, roots=self.roots[chosen].copy())
+
     @property
     def leaf_count(self) -> int:
         return int(np.count_nonzero(self.nodes[:, 3] == 0))
@@ -59,28 +63,21 @@ class Trees:
 
 
 @dataclass(frozen=True, eq=False)
-class Question:
+class Query:
     """What some voters ask of a forest."""
 
     voters: Array
     """(voters, 3) Far enough from the grid's border for the forest's probes and patches."""
-    frame: Array
+    to_voxels: Array
     """(3, 3) Maps the forest's units to voxels; turning it turns the whole forest."""
-    fold: int | None = None
-    """Ask only the trees that were trained without this fold of the subjects."""
     global_features: Array = field(default_factory=lambda: np.zeros(0, np.uint8))
     expected: Array = field(default_factory=lambda: np.zeros((0, 3), np.float32))
     """(landmarks, 3) Where earlier evidence put each landmark, if anywhere. For Hough forests."""
 
-    def of(self, trees: Array) -> tuple[Array, Array, Array, Array]:
-        """As the core takes it."""
-        return self.voters, self.frame, trees, self.global_features
+    @property
+    def native(self) -> tuple[Array, Array, Array]:
+        return self.voters, self.to_voxels, self.global_features
 
 
 FOLDS = 4
 """Subjects fall into this many folds. Tree or member n is trained without fold n % FOLDS."""
-
-
-def members_without(fold: int | None, count: int) -> Array:
-    """Of `count` trees or members, those that never saw a fold; all for None."""
-    return np.arange(count) if fold is None else np.arange(fold, count, FOLDS)

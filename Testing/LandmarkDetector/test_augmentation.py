@@ -1,16 +1,15 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from landmark_detector.core.geometry import affine, degrees_between, turn_by, unit_axes
 from landmark_detector.core.scan import Scan
-from landmark_detector.detection.anatomy import Anatomy
+from landmark_detector.detection.pose_models import AnyPose, Upright
 from landmark_detector.training.examples import Example
-from landmark_detector.training.stack_extension import Grafter
+from landmark_detector.training.stack_extension import StackExtender
+from phantoms import anatomy_of
 
 SHAPE = np.array([(0, 0, -20), (0, 0, 20), (15, 0, 0), (0, 12, 0)], float)
-ANATOMY = Anatomy("stack", SHAPE, 17.0, None)
+ANATOMY = anatomy_of("stack", SHAPE, 17.0)
 
 
 def stack(subject, beyond):
@@ -22,10 +21,10 @@ def stack(subject, beyond):
 
 def test_a_stack_is_lengthened_only_with_slices_from_its_own_fold():
     host = stack(0, [])
-    grafter = Grafter([host, stack(1, [2, 3]), stack(2, [9])], ANATOMY, np.array([0, 0, 1]))
+    extender = StackExtender([host, stack(1, [2, 3]), stack(2, [9])], ANATOMY, np.array([0, 0, 1]))
     seen = set()
     for seed in range(40):
-        scan = grafter.lengthen(host, np.random.default_rng(seed)).scan
+        scan = extender.lengthen(host, np.random.default_rng(seed)).scan
         np.testing.assert_array_equal(scan.grid.index_to_lps, host.scan.grid.index_to_lps)
         assert set(scan.voxels[:, 0, 0]) == set(scan.voxels[:5, 20, 20]) == {1}
         seen.add(tuple(scan.voxels[5:, 20, 20].tolist()))
@@ -34,9 +33,8 @@ def test_a_stack_is_lengthened_only_with_slices_from_its_own_fold():
 
 @pytest.mark.parametrize(("degrees", "kept"), [(0, 0), (10, 0), (40, 25)])
 def test_only_an_unusual_tilt_is_followed_where_scans_lie_alike(degrees, kept):
-    anatomy = replace(ANATOMY, frame_kind="patient", lies_alike=True)
     pose = affine(1.1 * turn_by(np.radians([degrees, 0, 0])), 7)
-    upright = anatomy.upright(pose)
+    upright = Upright().local_pose(pose)
     assert degrees_between(unit_axes(upright), np.eye(3)) == pytest.approx(kept, abs=0.5)
-    assert (anatomy.size_of(upright), *upright[:3, 3]) == pytest.approx((1.1, 7, 7, 7))
-    assert replace(anatomy, lies_alike=False).upright(pose) is pose
+    assert (ANATOMY.size_of(upright), *upright[:3, 3]) == pytest.approx((1.1, 7, 7, 7))
+    assert AnyPose().local_pose(pose) is pose

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -11,7 +12,7 @@ from landmark_detector.core.geometry import Grid, affine, transform
 from landmark_detector.core.resources import resource
 from landmark_detector.core.scan import index_to_lps_of, to_image
 from landmark_detector.io.markups import read_markups
-from phantoms import errors_mm
+from phantoms import bent_demo, errors_mm
 
 DEMO_POINTS = resource("Demo", "cardiac-sax.mrk.json")
 
@@ -22,6 +23,17 @@ def test_the_demo_scans_landmarks_are_found(cardiac_model, demo_image):
     assert {point.status for point in result.landmarks} == {"found"}
     assert errors_mm(result, read_markups(DEMO_POINTS)).mean() < 5
     assert not result.messages
+
+
+@pytest.mark.parametrize(("name", "most_mm"), [("cardiac-sax", 3), ("neck-ct", 3)])
+def test_points_follow_a_bent_demo_scan_and_need_the_later_stages_to(name, most_mm):
+    model, scans = load_model(name), [bent_demo(name, seed) for seed in range(4)]
+    half = replace(model, stages=model.stages[: len(model.stages) // 2])
+    errors = [
+        np.mean([errors_mm(own.detect(image), points) for image, points in scans])
+        for own in (model, half)
+    ]
+    assert errors[0] < most_mm < errors[1]
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -14,10 +14,10 @@ from landmark_detector.core.geometry import (
     turn_by,
 )
 from landmark_detector.core.scan import Scan, to_image
-from landmark_detector.detection.anatomy import Anatomy
-from landmark_detector.detection.features import Lens, Region, View
+from landmark_detector.detection.features import FeatureGrid, FeatureVolume, Region
 from landmark_detector.training.mean_shape import along_own_axes
 from landmark_detector.training.symmetry import find_symmetry
+from phantoms import anatomy_of
 from stratified_forest.channels import INTENSITY, Channels
 
 
@@ -30,7 +30,7 @@ def random_grid(rng, size=(7, 8, 9), spacing=None):
 
 def random_anatomy(rng, kind):
     shape = rng.normal(0, 30, (6, 3))
-    return Anatomy(kind, shape - shape.mean(axis=0), 50.0, None)
+    return anatomy_of(kind, shape - shape.mean(axis=0), 50.0)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -92,7 +92,7 @@ def test_a_stacks_true_pose_is_found_whichever_way_it_runs(seed, signs):
     scan = Scan.from_array(np.zeros(grid.size[::-1]), grid.index_to_lps)
     size = rng.uniform(0.7, 1.3)
     within = affine(turn_about_z(rng.uniform(-3, 3)) * signs * (size, size, 1), rng.normal(0, 9, 3))
-    pose = anatomy.scan_pose(scan) @ within
+    pose = anatomy.pose_model.scan_pose(scan) @ within
 
     np.testing.assert_allclose(anatomy.true_pose(anatomy.place(pose), scan), pose, atol=1e-3)
     assert abs(pose[:3, 2] @ grid.index_to_lps[:3, 2]) == pytest.approx(8)
@@ -112,7 +112,7 @@ def test_symmetry_is_found_in_any_pose_and_only_where_it_is(seed):
     half = rng.normal((40, 0, 0), (10, 25, 50), (5, 3))
     shape = np.vstack([half, half * (-1, 1, 1), [(0, 9, 4)]]) + rng.normal(0, 0.5, (11, 3))
     shape = (shape - shape.mean(axis=0)) @ turn_by(rng.normal(size=3))
-    symmetry = find_symmetry(Anatomy("patient", shape, 60.0, None))
+    symmetry = find_symmetry(anatomy_of("patient", shape, 60.0))
     assert symmetry.partners.tolist() == [5, 6, 7, 8, 9, 0, 1, 2, 3, 4, 10]
     assert find_symmetry(random_anatomy(rng, "patient")) is None
 
@@ -128,7 +128,7 @@ def test_turning_by_a_vector_matches_scipy():
 def test_a_shape_is_turned_onto_its_own_axes_the_short_way(seed):
     rng = np.random.default_rng(seed)
     shape = rng.normal(size=(9, 3)) @ rng.normal(size=(3, 3))
-    turned = along_own_axes(Anatomy("patient", shape, 1.0, None)).mean_shape_mm
+    turned = along_own_axes(anatomy_of("patient", shape, 1.0)).mean_shape_mm
 
     turn = np.linalg.lstsq(shape, turned, rcond=None)[0]
     np.testing.assert_allclose(turn @ turn.T, np.eye(3), atol=1e-9)
@@ -140,12 +140,15 @@ def test_a_shape_is_turned_onto_its_own_axes_the_short_way(seed):
 @pytest.mark.parametrize("kind", ["stack", "patient"])
 def test_a_views_window_does_not_depend_on_the_length_of_its_rows(kind):
     channels = Channels(np.ones(3), np.zeros((0, 3)), np.array([[INTENSITY, 0, 0, 0]]))
-    lens, anatomy = Lens(1.0, channels, np.ones(3, int)), Anatomy(kind, np.eye(3), 1.0, None)
+    feature_grid, anatomy = (
+        FeatureGrid(1.0, channels, np.ones(3, int)),
+        anatomy_of(kind, np.eye(3), 1.0),
+    )
     noise = np.random.default_rng(0).random((210, 200, 42))
     for width in range(9, 40):
         # The first column is dark. A step of whole rows would see no other.
         scan = Scan(noise * (np.arange(42) > 0), np.eye(4))
         for depth in (20, 200):
             region = Region(np.eye(4), np.zeros(3), np.array([width, 200, depth]) - 1)
-            levels = View(scan, region, lens, anatomy).planes[0, 1:-1, 1:-1, 2:-1]
+            levels = FeatureVolume(scan, region, feature_grid, anatomy).planes[0, 1:-1, 1:-1, 2:-1]
             assert np.mean(levels == 255) < 0.04

@@ -2,13 +2,17 @@ import io
 import json
 import pickle
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from landmark_detector import LandmarkError, load_model, save_model
-from landmark_detector.core.resources import built_in_models, resource
+from landmark_detector.detection.model_file import FORMAT_VERSION
+from landmark_detector.io.records import TYPES, field_types
 from phantoms import phantom
+
+RELEASED = Path(__file__).parents[1] / "released" / "models"
 
 
 def entries_of(path):
@@ -60,9 +64,20 @@ def test_foreign_files_are_refused(entries, tmp_path):
     ):
         with pytest.raises(LandmarkError, match="not a LandmarkDetector model"):
             load_model(rewritten(path, foreign))
-    newer = json.dumps(json.loads(entries["model.json"]) | {"version": 2})
-    with pytest.raises(LandmarkError, match=r"version 2 .* upgrade"):
+    document = json.loads(entries["model.json"])
+    newer = json.dumps(document | {"version": FORMAT_VERSION + 1})
+    with pytest.raises(LandmarkError, match=rf"version {FORMAT_VERSION + 1} .* upgrade"):
         load_model(rewritten(path, entries | {"model.json": newer}))
+    document["model"]["stages"][-1]["type"] = "a later stage"
+    with pytest.raises(LandmarkError, match="'a later stage'; upgrade"):
+        load_model(rewritten(path, entries | {"model.json": json.dumps(document)}))
+
+
+def test_stored_fields_change_only_with_the_format_version():
+    """To change one: add a migration, and keep the new version's fields and a model of it."""
+    kept = json.loads((RELEASED / f"format{FORMAT_VERSION}-fields.json").read_text())
+    assert len(kept) >= 29
+    assert {tag: list(field_types(TYPES[tag])) for tag in kept} == kept
 
 
 def test_a_pickled_array_is_never_unpickled(entries, tmp_path):
@@ -87,11 +102,18 @@ def places(record):
             yield from places(value)
 
 
+@pytest.fixture(scope="module", params=["stack", "pictorial", "specimen"])
+def victim(request, tmp_path_factory):
+    """A model's entries in format 1 and in the current one, and a scan for it."""
+    old, new = RELEASED / f"format1-{request.param}.ldmodel", tmp_path_factory.mktemp("new") / "m"
+    save_model(load_model(old), new)
+    return entries_of(old), entries_of(new), phantom(100, stack=request.param == "stack")[0]
+
+
 @pytest.mark.native
 @pytest.mark.parametrize("seed", range(60))
-@pytest.mark.parametrize("model", ["cardiac-sax", "neck-ct"])
-def test_a_mutated_model_is_refused_or_harmless(model, seed, tmp_path):
-    rng, entries = np.random.default_rng(seed), entries_of(built_in_models()[model])
+def test_a_mutated_model_is_refused_or_harmless(victim, seed, tmp_path):
+    rng, entries = np.random.default_rng(seed), dict(victim[seed % 3 > 0])
     if seed % 2:
         document = json.loads(entries["model.json"])
         options = list(places(document["model"]))
@@ -108,9 +130,7 @@ def test_a_mutated_model_is_refused_or_harmless(model, seed, tmp_path):
         entries[name] = array_bytes(array)
 
     try:
-        result = load_model(rewritten(tmp_path / "model", entries)).detect(
-            resource("Demo", f"{model}.nii.gz")
-        )
+        result = load_model(rewritten(tmp_path / "model", entries)).detect(victim[2])
     except LandmarkError as error:
         assert "\n" not in str(error)
     else:

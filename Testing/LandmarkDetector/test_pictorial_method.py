@@ -18,7 +18,7 @@ from landmark_detector.core.resources import resource
 from landmark_detector.detection.stages.pictorial import PictorialStage
 from landmark_detector.detection.stages.pose_search import PoseSearch
 from landmark_detector.io.markups import read_markups
-from landmark_detector.training.settings import PictorialSettings
+from landmark_detector.training.stages.pictorial import PictorialSettings
 from phantoms import BALLS, errors_mm, phantom, write_dataset
 
 FEW_SCALES = PictorialSettings(sides=(6, 12), bootstraps=5)
@@ -33,7 +33,7 @@ def ct_dataset(tmp_path_factory):
 def paper_model(ct_dataset):
     return train(
         load_dataset(ct_dataset),
-        replace(PRESETS["paper"], method="pictorial", pictorial=FEW_SCALES),
+        replace(PRESETS["paper"], method="pictorial").with_stage(FEW_SCALES),
     )
 
 
@@ -61,7 +61,7 @@ def test_a_part_outside_the_scan_is_absent(paper_model):
 
 
 def test_aligned_ct_is_refined_the_same_on_any_threads(ct_dataset, tmp_path):
-    settings = Settings(method="pictorial", pictorial=FEW_SCALES).scaled(0.03)
+    settings = Settings(method="pictorial").with_stage(FEW_SCALES).scaled(0.03)
     for threads in (1, 2):
         save_model(
             train(load_dataset(ct_dataset), settings, threads=threads), tmp_path / str(threads)
@@ -73,9 +73,7 @@ def test_aligned_ct_is_refined_the_same_on_any_threads(ct_dataset, tmp_path):
 
 
 def test_scans_that_lie_differently_get_a_pose_search_first(stack_dataset):
-    settings = Settings(
-        method="pictorial", pictorial=FEW_SCALES, shape_regressions=(), refinements=()
-    )
+    settings = Settings("pictorial", pictorial_stages=(Settings().pictorial_stages[0], FEW_SCALES))
     model, (image, _, points) = (
         train(load_dataset(stack_dataset), settings.scaled(0.05)),
         phantom(100),

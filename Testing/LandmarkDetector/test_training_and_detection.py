@@ -16,7 +16,8 @@ from landmark_detector import (
     save_model,
     train,
 )
-from landmark_detector.detection.stages.hough import HoughStage
+from landmark_detector.detection.pose_models import InSlices, Upright
+from landmark_detector.detection.stages.hough import HoughForests
 from landmark_detector.training.preparation import prepare
 from phantoms import Recorder, errors_mm, phantom, write_dataset, write_points
 
@@ -29,8 +30,16 @@ def mean_error(model, **kind):
 
 
 def test_a_stack_model_finds_unseen_landmarks(stack_model):
-    assert stack_model.anatomy.frame_kind == "stack"
+    assert stack_model.anatomy.pose_model == InSlices()
     assert mean_error(stack_model) < 2.0
+
+
+def test_a_new_models_radii_cover_nine_errors_in_ten(stack_model, tmp_path):
+    unseen = load_dataset(write_dataset(tmp_path, range(200, 260), label_maps=False))
+    summary = evaluate(stack_model, unseen).summary()
+    # With 16 subjects the radii aim at 94%. These bounds lie three standard errors from that.
+    assert 0.88 <= summary["share_within_radius90"] <= 0.99
+    assert summary["statuses"]["found"] >= 0.9 * summary["points"]
 
 
 def test_ct_is_learnt_without_label_maps_and_with_missing_landmarks(tmp_path):
@@ -44,17 +53,18 @@ def test_ct_is_learnt_without_label_maps_and_with_missing_landmarks(tmp_path):
 
     model = train(load_dataset(tmp_path), Settings(method="forest").scaled(0.05))
 
-    assert model.anatomy.frame_kind == "patient"
-    assert model.anatomy.window is not None
+    assert model.anatomy.pose_model == Upright()
+    assert model.anatomy.intensity.is_absolute
     assert mean_error(model, stack=False) < 2.0
 
 
 def test_the_papers_preset_estimates_landmarks_rotation_and_size(stack_dataset, tmp_path):
     model = train(load_dataset(stack_dataset), PRESETS["paper"].scaled(0.1))
 
-    first, second = model.stages
-    assert first.global_scale is None
-    assert second.forest.trees.nodes[:, 0].max() > len(second.forest.trees.probes)
+    [stage] = model.stages
+    first, second = stage.forest.trees, stage.second.forest.trees
+    assert first.global_count == 0
+    assert second.nodes[:, 0].max() > len(second.probes)
     assert mean_error(model) < 4.0
     poses = [
         score.pose
@@ -73,7 +83,8 @@ def test_the_papers_preset_estimates_landmarks_rotation_and_size(stack_dataset, 
 def test_a_plain_hough_forest_is_a_setting(stack_dataset):
     model = train(load_dataset(stack_dataset), PRESETS["plain-hough"].scaled(0.06))
     [stage] = model.stages
-    assert isinstance(stage, HoughStage)
+    assert isinstance(stage, HoughForests)
+    assert stage.second is None
     assert stage.forest.patch_size == (0, 0, 0)
     assert mean_error(model) < 5.0
 
@@ -185,5 +196,5 @@ def test_one_mirroring_header_does_not_mirror_the_model(tmp_path):
 
     prepared = prepare(load_dataset(tmp_path), Settings(), 1, Progress())
 
-    poses = [prepared.anatomy.true_pose(e.points_lps_mm, e.scan) for e in prepared.examples]
+    poses = [prepared.data.anatomy.true_pose(e.points_lps_mm, e.scan) for e in prepared.examples]
     assert np.sign(np.linalg.det(poses)).tolist() == [-1, 1, 1, 1, 1]

@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 import forest_references as reference
-from stratified_forest import Channels, Probes, Question
+from stratified_forest import Channels, Probes, Query
 from stratified_forest.channels import DARKEST, FIRST_ORIENTATION
 
 pytestmark = pytest.mark.native
@@ -75,11 +75,11 @@ def test_probes_follow_the_frame(seed):
     rng = np.random.default_rng(seed)
     planes = rng.integers(0, 256, (3, 20, 21, 22)).astype(np.uint8)
     trees = reference.random_trees(rng, 3)
-    question = Question(rng.integers(8, 12, (40, 3)), rng.uniform(-1, 1, (3, 3)))
+    query = Query(rng.integers(8, 12, (40, 3)), rng.uniform(-1, 1, (3, 3)))
 
-    values = trees.probes.read(planes, question.voters, question.frame)
+    values = trees.probes.read(planes, query.voters, query.to_voxels)
 
-    np.testing.assert_array_equal(values, reference.sources(trees, planes, question)[:, :-1])
+    np.testing.assert_array_equal(values, reference.sources(trees, planes, query)[:, :-1])
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import forest_references as reference
-from stratified_forest import FOLDS, BoostedForest, Question, Voting, detect, hough_map, predict
+from stratified_forest import FOLDS, BoostedForest, Query, Voting, detect, hough_map, predict
 
 pytestmark = pytest.mark.native
 BANDWIDTH = np.array([1.5, 2.0, 1.0])
@@ -17,8 +17,8 @@ def scene(seed, patch_size=(0, 0, 0)):
     planes = rng.integers(0, 256, (2, *SHAPE)).astype(np.uint8)
     forest = reference.random_forest(rng, 2, patch_size, global_count=3)
     voters = np.unique(rng.integers(9, 15, (600, 3)), axis=0)
-    frame = np.eye(3) + rng.uniform(-0.3, 0.3, (3, 3))
-    return planes, forest, Question(voters, frame, global_features=rng.integers(0, 256, 3))
+    to_voxels = np.eye(3) + rng.uniform(-0.3, 0.3, (3, 3))
+    return planes, forest, Query(voters, to_voxels, global_features=rng.integers(0, 256, 3))
 
 
 def reference_surface(forest, leaves, voters):
@@ -39,24 +39,24 @@ def reference_surface(forest, leaves, voters):
 @pytest.mark.parametrize("patch_size", [(0, 0, 0), (5, 3, 3)])
 @pytest.mark.parametrize("seed", range(4))
 def test_surface_votes_peaks_and_pose_match_numpy(seed, patch_size):
-    planes, forest, question = scene(seed, patch_size)
+    planes, forest, query = scene(seed, patch_size)
     if seed % 2:
-        question = replace(question, expected=np.array([[10.0, 11, 12], [13, 12, 11]]))
+        query = replace(query, expected=np.array([[10.0, 11, 12], [13, 12, 11]]))
 
-    [found] = detect(planes, [(forest, question)], KEEP_ALL, threads=2)
+    [found] = detect(planes, [(forest, query)], KEEP_ALL, threads=2)
 
-    leaves = reference.leaves(forest.trees, reference.sources(forest.trees, planes, question))
-    surface = reference_surface(forest, leaves, question.voters)
+    leaves = reference.leaves(forest.trees, reference.sources(forest.trees, planes, query))
+    surface = reference_surface(forest, leaves, query.voters)
     np.testing.assert_allclose(found.surface, surface, atol=1e-5)
-    on_surface = surface[tuple(question.voters.T[::-1])]
+    on_surface = surface[tuple(query.voters.T[::-1])]
     pose_weights = np.zeros(len(forest.poses))
     for landmark, peak in enumerate(found.peaks):
         voter, tree = np.nonzero(((on_surface > 0.3) & (forest.spreads[leaves, landmark] > 0)).T)
         leaf = leaves[tree, voter]
-        positions = question.voters[voter] + forest.offsets[leaf, landmark] @ question.frame.T
+        positions = query.voters[voter] + forest.offsets[leaf, landmark] @ query.to_voxels.T
         weights = on_surface[voter] / forest.spreads[leaf, landmark] / len(leaves)
         if seed % 2:
-            prior = np.array([[*question.expected[landmark], 1]])
+            prior = np.array([[*query.expected[landmark], 1]])
             nearness = reference.kernel_density(prior, positions, KEEP_ALL.prior_width * BANDWIDTH)
             near = nearness > np.exp(-0.5 * 3.5**2)
             positions, weights, leaf = positions[near], (weights * nearness)[near], leaf[near]
@@ -83,32 +83,32 @@ def test_the_hough_map_is_the_kernel_density_of_the_votes(seed):
 
 
 def test_further_peaks_are_further_clusters():
-    planes, forest, question = scene(0)
+    planes, forest, query = scene(0)
     forest = replace(forest, offsets=0 * forest.offsets, spreads=np.ones_like(forest.spreads))
     voters = np.array([[7, 7, 7]] * 3 + [[17, 17, 16]] * 9)
     voting = Voting(np.ones(3), peak_count=3)
-    [found] = detect(planes, [(forest, replace(question, voters=voters))], voting)
+    [found] = detect(planes, [(forest, replace(query, voters=voters))], voting)
     np.testing.assert_allclose(found.peaks[:3], [[17, 17, 16], [7, 7, 7], [np.nan] * 3], atol=0.01)
 
 
 def test_without_voters_there_is_no_peak():
-    planes, forest, question = scene(0, (3, 3, 3))
-    [found] = detect(planes, [(forest, replace(question, voters=np.zeros((0, 3))))], KEEP_ALL)
+    planes, forest, query = scene(0, (3, 3, 3))
+    [found] = detect(planes, [(forest, replace(query, voters=np.zeros((0, 3))))], KEEP_ALL)
     assert np.isnan(found.peaks).all()
     assert not found.support.any()
 
 
 @pytest.mark.parametrize("fold", [None, 0, 3])
 def test_a_boosted_answer_is_the_mean_of_the_members_asked(fold):
-    planes, _, question = scene(5)
+    planes, _, query = scene(5)
     rng = np.random.default_rng(0)
     trees = reference.random_trees(rng, 2, tree_count=5 * FOLDS, global_count=3)
     values = rng.integers(-127, 128, (trees.leaf_count, 7)).astype(np.int8)
     forest = BoostedForest(trees, rng.normal(size=(FOLDS, 7)), values, 0.01)
 
-    [answers] = predict(planes, [(forest, replace(question, fold=fold))], threads=2)
+    [answers] = predict(planes, [(forest.without_fold(fold), query)], threads=2)
 
-    leaves = reference.leaves(trees, reference.sources(trees, planes, question))
+    leaves = reference.leaves(trees, reference.sources(trees, planes, query))
     members = forest.starts[:, None] + 0.01 * values[leaves].reshape(FOLDS, 5, -1, 7).sum(axis=1)
     np.testing.assert_allclose(answers, members.mean(axis=0) if fold is None else members[fold])
 

@@ -12,7 +12,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1]))
 import pictorial_references
 from landmark_detector import load_model, read_scan
-from landmark_detector.detection.candidate import Job
+from landmark_detector.detection.candidate import Context
 
 THREADS = 2
 
@@ -22,7 +22,7 @@ def main(folder, name="neck-ct"):
     stage = model.stages[0]
     ours = theirs = agreed = total = 0
     for path in sorted(Path(folder).iterdir())[:8]:
-        volume, _ = stage.layout.levels(Job(read_scan(path), model.anatomy), None)
+        volume, _ = stage.layout.levels(Context(read_scan(path), model.anatomy), None)
         start = time.perf_counter()
         points = stage.structure.match(volume, threads=THREADS).points
         middle = time.perf_counter()

@@ -17,7 +17,7 @@ def main(name, folder):
     model = ld.load_model(name)
     cases = ld.load_dataset(folder).relabelled(model.labels).cases
     kinds = {"As they are": lambda scan, rng: scan} | alterations.BOTH
-    kinds |= alterations.CT if model.anatomy.window else alterations.MR
+    kinds |= alterations.CT if model.anatomy.intensity.is_absolute else alterations.MR
 
     def score(number):
         scan, truth = cases[number].read_scan(), cases[number].points_in_order(model.labels)

@@ -24,14 +24,15 @@ from landmark_detector.core.scan import Scan, to_image
 
 FOLDS, PEAKS = 3, 5
 PAPER, PLAIN = ld.PRESETS["paper"], ld.PRESETS["plain-hough"]
-REGRESSING = replace(PLAIN.hough, growth=replace(PLAIN.hough.growth, objective_weights=(0, 1, 0)))
+[FORESTS], [FOREST] = PAPER.forest_stages, PLAIN.forest_stages
+REGRESSING = replace(FOREST, growth=replace(FOREST.growth, objective_weights=(0, 1, 0)))
 SETTINGS = {
     "Plain Hough": PLAIN,
     "Aligned Hough": PLAIN,
     "Stratified": PAPER,
     "Default": ld.PRESETS["default"],
-    "Regression only": replace(PLAIN, hough=REGRESSING),
-    "Background votes": replace(PAPER, surface_patches=False),
+    "Regression only": PLAIN.with_stage(REGRESSING),
+    "Background votes": PAPER.with_stage(replace(FORESTS, surface_patches=False)),
 }
 
 

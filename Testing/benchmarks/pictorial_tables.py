@@ -17,10 +17,10 @@ from threadpoolctl import threadpool_limits
 from landmark_detector import PRESETS, Progress, load_dataset
 from landmark_detector.core.geometry import transform
 from landmark_detector.core.progress import thread_count
-from landmark_detector.detection.candidate import Job
-from landmark_detector.training.cascade import Cascade
+from landmark_detector.detection.candidate import Context
 from landmark_detector.training.preparation import prepare
 from landmark_detector.training.stages.pictorial import collect_volumes, score_scales
+from landmark_detector.training.train import start_cascade
 from pictorial_structures import Structure
 from pictorial_structures.measures import MEASURES, TRIPLETS, parse_criterion
 from pictorial_structures.scale_search import candidate_scales
@@ -35,8 +35,9 @@ def measure_errors(train_folder, test_folder, bootstraps):
     """For the baseline and each row, errors as (bootstraps, scans, landmarks)."""
     settings, threads = replace(PRESETS["paper"], method="pictorial"), thread_count(None)
     prepared = prepare(load_dataset(train_folder), settings, threads, Progress())
-    cascade = Cascade(prepared.examples, prepared.anatomy, settings, threads, Progress())
-    volumes, sides = collect_volumes(cascade, settings.pictorial, False), settings.pictorial.sides
+    cascade = start_cascade(prepared, settings, threads, Progress())
+    [pictorial] = settings.pictorial_stages
+    volumes, sides = collect_volumes(cascade, pictorial), pictorial.sides
     trainer, scales = volumes.trainer(max(sides), 0), candidate_scales(sides, "anisotropic")
     scores = score_scales(cascade, trainer, scales, bootstraps)
 
@@ -53,7 +54,9 @@ def measure_errors(train_folder, test_folder, bootstraps):
             parts[part, scale] = learnt, trainer.least_log_odds(part, learnt)
 
     def errors_in(case):
-        levels, to_lps = volumes.layout.levels(Job(case.read_scan(), prepared.anatomy), None)
+        levels, to_lps = volumes.layout.levels(
+            Context(case.read_scan(), prepared.data.anatomy), None
+        )
         cost_of = cache(lambda key: -parts[key][0].log_odds(levels))
         truth, errors = case.points_in_order(prepared.labels), []
         for choice in choices:

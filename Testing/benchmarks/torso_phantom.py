@@ -13,7 +13,7 @@ from timing import command
 
 import landmark_detector as ld
 from landmark_detector.io.markups import read_markups
-from landmark_detector.training.settings import PictorialSettings
+from landmark_detector.training.stages.pictorial import PictorialSettings
 
 SIZE, SPACING_MM, PARTS, TRAINING_CASES = np.array([250, 250, 450]), 2.0, 22, 6
 
@@ -54,10 +54,8 @@ def prepare(folder):
     for seed in range(1, TRAINING_CASES + 1):
         write_case(folder / "train", seed)
     write_case(folder / "test", 100)
-    pictorial = PictorialSettings("isotropic", sides=(8, 16, 24), spacing_mm=SPACING_MM)
-    settings = ld.Settings(
-        "pictorial", None, pictorial=pictorial, shape_regressions=(), refinements=()
-    )
+    pictorial = PictorialSettings(freedom="isotropic", sides=(8, 16, 24), spacing_mm=SPACING_MM)
+    settings = ld.Settings("pictorial", pictorial_stages=(pictorial,))
     ld.save_model(ld.train(ld.load_dataset(folder / "train"), settings), folder / "torso.ldmodel")
 
 

@@ -13,10 +13,10 @@ import numpy as np
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
 import landmark_detector as ld
-from landmark_detector.detection.candidate import Candidate, Job
-from landmark_detector.detection.stages.local_forests import Refinement
+from landmark_detector.detection.candidate import Candidate, Context
+from landmark_detector.detection.stages.local_forests import LocalForests
 from landmark_detector.training.sample_table import ImageSamples, SampleTable
-from stratified_forest import FOLDS, Growth, Plan, Question, Voting, detect, train_forest
+from stratified_forest import FOLDS, Growth, Plan, Query, Voting, detect, train_forest
 
 GROWTH = Growth((0, 1, 0), max_leaves=2000)
 POOL, TRAINING_CASES, TEST_CASES = 1024, 60, 20
@@ -27,9 +27,9 @@ def scenes(folder, model, layout):
     for case in ld.load_dataset(folder).cases[::2][: TRAINING_CASES + TEST_CASES]:
         scan, truth = case.read_scan(), case.points_in_order(model.labels)
         start = Candidate.at(model.anatomy.true_pose(truth, scan), model.anatomy)
-        view = layout.view(Job(scan, model.anatomy), start)
-        voters = view.voters_near(start.points_lps_mm[0], layout.voter_offsets)
-        yield view.planes, voters, view.offsets_to(truth[:1], voters)
+        volume = layout.features(Context(scan, model.anatomy), start)
+        voters = volume.voters_near(start.points_lps_mm[0], layout.voter_offsets)
+        yield volume.planes, voters, volume.offsets_to(truth[:1], voters)
 
 
 def numpy_features(planes, voters, probes, frame, features):
@@ -43,11 +43,11 @@ def numpy_features(planes, voters, probes, frame, features):
 
 def main(folder):
     model, rng = ld.load_model("cardiac-sax"), np.random.default_rng(0)
-    stage = next(stage for stage in model.stages if isinstance(stage, Refinement))
-    probes, channels = stage.forests[0].trees.probes, stage.layout.lens.channels
+    stage = next(stage for stage in model.stages if isinstance(stage, LocalForests))
+    probes, channels = stage.forests[0].trees.probes, stage.layout.feature_grid.channels
     features, frame = (
         rng.choice(probes.features(channels, rng), POOL, replace=False),
-        channels.frame,
+        channels.to_voxels,
     )
     every = [own for own in scenes(folder, model, stage.layout) if not np.isnan(own[2]).any()]
     training, test = every[:TRAINING_CASES], every[TRAINING_CASES:]
@@ -64,7 +64,7 @@ def main(folder):
     trained = time.perf_counter()
     # Ours also counts the votes and finds their peak.
     for planes, voters, _ in test * 10:
-        detect(planes, [(forest, Question(voters, frame))], Voting(1.5 / channels.spacing))
+        detect(planes, [(forest, Query(voters, frame))], Voting(1.5 / channels.spacing))
     ours = np.diff([start, trained, time.perf_counter()])
     print(
         f"Ours: {forest.trees.leaf_count} leaves, {ours[0]:.2f} s to train, {ours[1]:.3f} s to ask"

@@ -68,8 +68,10 @@ def main(name, folder, *others):
 
     results = [model.detect(scan) for scan in foreign_scans(dataset.cases[0].read_scan(), others)]
     found = sum(point.status == "found" for result in results for point in result.landmarks)
-    margin = model.confidence.least_merit - max(result.unpinned.verdict.merit for result in results)
-    print(f"Found in {len(results)} foreign or noise scans: {found} (merit margin {margin:.1f})")
+    margin = model.uncertainty.least_score - max(
+        result.unpinned.verdict.score for result in results
+    )
+    print(f"Found in {len(results)} foreign or noise scans: {found} (score margin {margin:.1f})")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ from landmark_detector.cli import options
 from landmark_detector.cli.terminal import Terminal, patch_table, summary_table
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.landmark import Landmark
-from landmark_detector.detection.anatomy import FrameKind
 from landmark_detector.detection.model_file import load_model, save_model
 from landmark_detector.io.atomic import check_writable
 from landmark_detector.io.dataset import add_case, load_dataset
@@ -20,7 +19,8 @@ from landmark_detector.io.markups import read_markups, read_point_lists
 from landmark_detector.io.scans import case_name, read_scan, typed_case_key
 from landmark_detector.io.templates import load_description, template_names
 from landmark_detector.training.evaluation import Evaluation, evaluate
-from landmark_detector.training.settings import PRESETS, Method, PictorialSettings
+from landmark_detector.training.settings import PRESETS, FrameKind, Method
+from landmark_detector.training.stages.pictorial import PictorialSettings
 from landmark_detector.training.train import check_dataset, train_and_validate
 
 _dataset = click.argument("dataset", type=options.PATH)
@@ -109,11 +109,11 @@ def train(
 ) -> None:
     """Train a model on a folder of scans and their points."""
     settings = replace(PRESETS[preset].scaled(effort), frame_kind=frame, seed=seed)
-    if method == "pictorial" and settings.method == "forest":
+    if method == "pictorial" and not settings.pictorial_stages:
         raise LandmarkError(f"the preset {preset} is a forest")
     if method != "auto":
         settings = replace(settings, method=method)
-    settings = replace(settings, pictorial=PictorialSettings.parse(scales, measure))
+    settings = settings.with_stage(PictorialSettings.parse(scales, measure))
     cases = load_dataset(dataset, description)
     if output.is_dir():
         raise LandmarkError(f"{output} is a folder; --output names the model file")

@@ -154,7 +154,7 @@ def _pins(path: Path, case: str, frames: Frames) -> dict[int, list[Landmark]]:
 def _doubt(result: Result, model: Model) -> float:
     statuses, verdict = [point.status for point in result.landmarks], result.unpinned.verdict
     unsure = (statuses.count("doubtful") + statuses.count("absent") / 4) / len(statuses)
-    widening = np.mean(verdict.radii_mm / model.confidence.radii_mm)
+    widening = np.mean(verdict.radii_mm / model.uncertainty.radii_mm)
     return float((not verdict.recognised) + unsure + widening / 100)
 
 

@@ -1,6 +1,6 @@
 """What passes from stage to stage."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,12 +8,12 @@ from landmark_detector.core.geometry import affine
 from landmark_detector.core.scan import Scan
 from landmark_detector.detection.anatomy import Anatomy
 from landmark_detector.detection.evidence import Evidence
-from landmark_detector.detection.features import Lens, Region, View
-from stratified_forest.arrays import Array
+from landmark_detector.detection.features import FeatureGrid, FeatureVolume, Region
+from landmark_detector.io.records import stored
+from stratified_forest.arrays import Array, require
 
 SUPPORT_FLOOR = 0.02
-# Against the search's log-odds: agreement of the local votes is the better judge of a candidate.
-_SUPPORT_WEIGHT = 8.0
+"""About the share of scattered votes that fall under one kernel. Less support says no more."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,38 +24,31 @@ class Candidate:
     points_lps_mm: Array
     support: Array
     """(landmarks,) The share of the last stage's votes that landed near each point."""
-    score: float = 0.0
-    """Log evidence from the search and the pictorial structure."""
+    log_odds: float = 0.0
+    """That this is the anatomy, from the pose search and the pictorial structure."""
     history: tuple[Array, ...] = ()
     """The points before each round of local forests, the latest first."""
     evidence: Evidence | None = None
-    view: View | None = None
-    """The view that gave the evidence, for a second forest to use again."""
 
     @classmethod
-    def at(cls, pose: Array, anatomy: Anatomy, score: float = 0.0) -> "Candidate":
+    def at(cls, pose: Array, anatomy: Anatomy, log_odds: float = 0.0) -> "Candidate":
         points = anatomy.place(pose)
-        return cls(pose, points, np.zeros(len(points)), score)
+        return cls(pose, points, np.zeros(len(points)), log_odds)
 
-    def merit(self, counted: Array | None = None) -> float:
+    def score(self, support_weight: float, counted: Array | None = None) -> float:
         """What candidates are ranked and recognised by, with the support of these points only."""
-        logs = np.log(
-            np.maximum(self.support if counted is None else self.support[counted], SUPPORT_FLOOR)
-        )
-        return self.score + _SUPPORT_WEIGHT * float(
-            logs.mean() if len(logs) else np.log(SUPPORT_FLOOR)
-        )
+        support = self.support if counted is None else self.support[counted]
+        logs = np.log(np.maximum(support if len(support) else 0, SUPPORT_FLOOR))
+        return self.log_odds + support_weight * float(logs.mean())
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
-    """One scan's passage through a model."""
+class Context:
+    """What stages may read of one scan's passage through a model."""
 
     scan: Scan
     anatomy: Anatomy
     threads: int = 1
-    fold: int | None = None
-    """In training, the subject's fold: only trees that never saw it are asked."""
     pins_lps_mm: Array | None = None
     """(landmarks, 3) Where a person has put points; NaN for the others."""
     start: Candidate | None = None
@@ -68,25 +61,41 @@ class Job:
             else self.pins_lps_mm
         )
 
-    def view(self, region: Region, lens: Lens) -> View:
-        return View(self.scan, region, lens, self.anatomy, self.threads)
+    def pinned(self, candidate: Candidate) -> Candidate:
+        """With the pins in place of their points."""
+        return replace(candidate, points_lps_mm=or_else(self.pins(), candidate.points_lps_mm))
+
+    def first_candidate(self) -> Candidate:
+        """The start, or else the mean shape at the scan's centre."""
+        anatomy = self.anatomy
+        return self.start or Candidate.at(anatomy.pose_model.scan_pose(self.scan), anatomy)
+
+    def features(self, region: Region, feature_grid: FeatureGrid) -> FeatureVolume:
+        return FeatureVolume(self.scan, region, feature_grid, self.anatomy, self.threads)
 
     def whole_scan(self, size: float = 1.0) -> Region:
-        pose = self.anatomy.scan_pose(self.scan) @ affine(np.diag(self.anatomy.scales(size)))
+        scales = affine(np.diag(self.anatomy.scales(size)))
+        pose = self.anatomy.pose_model.scan_pose(self.scan) @ scales
         return Region.around(pose, self.scan.grid.corners_lps_mm)
 
 
+@stored("beam")
 @dataclass(frozen=True)
 class Beam:
     """Which candidates go on after a stage."""
 
-    most: int = 1
-    score_gap: float = 0.0
+    most: int
+    score_gap: float
     """Candidates this far behind the best are dropped."""
+    support_weight: float
+
+    def __post_init__(self) -> None:
+        require(self.most >= 1 and self.score_gap >= 0, "a beam keeps no candidate")
 
     def narrow(self, candidates: list[Candidate]) -> list[Candidate]:
-        ranked = sorted(candidates, key=lambda candidate: -candidate.merit())[: max(self.most, 1)]
-        return [c for c in ranked if ranked[0].merit() - c.merit() <= max(self.score_gap, 0)]
+        scores = {candidate: candidate.score(self.support_weight) for candidate in candidates}
+        ranked = sorted(candidates, key=lambda candidate: -scores[candidate])[: self.most]
+        return [own for own in ranked if scores[ranked[0]] - scores[own] <= self.score_gap]
 
 
 def or_else(points: Array, fallback: Array) -> Array:

@@ -11,7 +11,7 @@ from landmark_detector.core.geometry import affine, unit_axes
 from landmark_detector.core.landmark import Points
 from landmark_detector.core.progress import thread_count
 from landmark_detector.core.scan import Frames
-from landmark_detector.detection.candidate import Candidate, Job
+from landmark_detector.detection.candidate import Candidate, Context
 from landmark_detector.detection.model import Model
 from landmark_detector.detection.result import Result, Solution
 from landmark_detector.detection.smoothing import smooth_in_time, turns_of
@@ -27,39 +27,39 @@ def detect_frames(
     pins, count, threads = pins or {}, len(cine.scans), thread_count(threads)
     if not pins.keys() <= set(range(count)):
         raise LandmarkError(f"there are pins for frames that the scan, with {count}, does not have")
-    jobs = [Job(scan, model.anatomy, max(threads // count, 1)) for scan in cine.scans]
+    contexts = [Context(scan, model.anatomy, max(threads // count, 1)) for scan in cine.scans]
     with ThreadPoolExecutor(threads) as pool:
-        solutions = _solve_all(model, jobs, lambda solve, some: list(pool.map(solve, some)))
+        solutions = _solve_all(model, contexts, lambda solve, some: list(pool.map(solve, some)))
     if count >= _LEAST_SMOOTHED_FRAMES:
         solutions = _steadied(model, solutions, turns_of(cine))
     return tuple(
-        model.result_of(solution, job, pins.get(number, ()))
-        for number, (solution, job) in enumerate(zip(solutions, jobs, strict=True))
+        model.result_of(solution, context, pins.get(number, ()))
+        for number, (solution, context) in enumerate(zip(solutions, contexts, strict=True))
     )
 
 
 def _solve_all(
     model: Model,
-    jobs: list[Job],
-    each: Callable[[Callable[[Job], Solution], Sequence[Job]], list[Solution]],
+    contexts: list[Context],
+    each: Callable[[Callable[[Context], Solution], Sequence[Context]], list[Solution]],
 ) -> list[Solution]:
     """Search a few frames. The best pose starts them all, so none lies the other way up."""
-    searched = each(model.solve, jobs[:: -(-len(jobs) // _SEARCHED_FRAMES)])
-    if len(searched) == len(jobs):
+    searched = each(model.solve, contexts[:: -(-len(contexts) // _SEARCHED_FRAMES)])
+    if len(searched) == len(contexts):
         return searched
-    best = max(searched, key=lambda solution: solution.verdict.merit).candidate
+    best = max(searched, key=lambda solution: solution.verdict.score).candidate
     pose = affine(unit_axes(best.pose), best.pose[:3, 3])
-    start = Candidate.at(pose, model.anatomy, best.score)
+    start = Candidate.at(pose, model.anatomy, best.log_odds)
     is_hopeful = any(solution.verdict.recognised for solution in searched)
 
-    def follow(job: Job) -> Solution:
-        followed = model.solve(replace(job, start=start))
+    def follow(context: Context) -> Solution:
+        followed = model.solve(replace(context, start=start))
         if followed.verdict.recognised or not is_hopeful:
             return followed
-        alone = model.solve(job)
+        alone = model.solve(context)
         return alone if alone.verdict.recognised else followed
 
-    return each(follow, jobs)
+    return each(follow, contexts)
 
 
 def _steadied(model: Model, solutions: list[Solution], turns: tuple[float, ...]) -> list[Solution]:

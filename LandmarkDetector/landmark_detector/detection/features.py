@@ -1,8 +1,6 @@
-"""A part of a scan, resampled in some frame, with the planes that forests read."""
+"""A part of a scan, resampled in some pose, with the planes that forests read."""
 
-import math
 from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 
@@ -10,19 +8,18 @@ from landmark_detector.core.errors import TooLargeError
 from landmark_detector.core.geometry import Grid, affine, lattice, transform, untransform
 from landmark_detector.core.scan import Scan
 from landmark_detector.detection.anatomy import Anatomy
+from landmark_detector.io.records import stored
 from stratified_forest import Channels, Probes, Trees
 from stratified_forest.arrays import Array, Size, check_array, require
 
-# In a stack the brightest voxels are fat. In a specimen they are the bone that matters.
-_WINDOW_SHARES = {"stack": (0.02, 0.98), "patient": (0.02, 0.998)}
-_SAMPLES_ABOVE_WINDOW = 80
 _UNTURNED = np.eye(3)[None]
 _MAX_VOXELS = 40_000_000
 
 
+@stored("feature grid")
 @dataclass(frozen=True, eq=False)
-class Lens:
-    """How a stage looks at a scan."""
+class FeatureGrid:
+    """The spacing and channels with which a stage samples a scan."""
 
     unit_mm: float
     """The forests' unit of length: the finest side of a voxel, for an anatomy of mean size."""
@@ -31,22 +28,12 @@ class Lens:
     """(3,) Voxels that the grid extends beyond the voters, for probes and patches."""
 
     def __post_init__(self) -> None:
-        require(1e-6 < self.unit_mm < 1e3, "a stage's spacing is out of range")
+        check_spacing(self.unit_mm)
         check_array("margin", self.margin, (3,), (1, 100), integer=True)
 
     @property
     def spacing_mm(self) -> Array:
         return self.unit_mm * self.channels.spacing
-
-    def same_as(self, other: "Lens") -> bool:
-        same_channels = map(
-            np.array_equal, vars(self.channels).values(), vars(other.channels).values()
-        )
-        return (
-            self.unit_mm == other.unit_mm
-            and all(self.margin == other.margin)
-            and all(same_channels)
-        )
 
     def check_fits(
         self,
@@ -64,15 +51,19 @@ class Lens:
         require(np.all(reach <= self.margin), "a forest reads beyond its margin")
 
 
+def check_spacing(spacing_mm: float) -> None:
+    require(1e-6 < spacing_mm < 1e3, "a stage's spacing is out of range")
+
+
 def probe_reach(probes: Probes, channels: Channels, turns: Array) -> Array:
     """(3,) How many voxels from its voter a probe may read."""
-    reach = [np.abs(probes.offsets @ frame.T).max(axis=0) for frame in channels.frame @ turns]
+    reach = [np.abs(probes.offsets @ own.T).max(axis=0) for own in channels.to_voxels @ turns]
     return np.floor(np.max(reach, axis=0) + 0.501).astype(np.int32)
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """A box in the frame of a pose."""
+    """A box along the axes of a pose."""
 
     pose: Array
     low_mm: Array
@@ -84,43 +75,42 @@ class Region:
         return cls(pose, points.min(axis=0) - border_mm, points.max(axis=0) + border_mm)
 
 
-class View:
-    """The planes of a region, and of the lens's margin around it."""
+class FeatureVolume:
+    """The planes of a region, and of the grid's margin around it."""
 
     def __init__(
-        self, scan: Scan, region: Region, lens: Lens, anatomy: Anatomy, threads: int = 1
+        self,
+        scan: Scan,
+        region: Region,
+        feature_grid: FeatureGrid,
+        anatomy: Anatomy,
+        threads: int = 1,
     ) -> None:
-        self.lens = lens
+        self.feature_grid = feature_grid
         self.pose = region.pose
-        anchor = np.zeros(3)
-        if anatomy.frame_kind == "stack":
-            # Putting planes of the grid on the scan's slices saves blurring them together.
-            on_slice = np.round(scan.grid.to_index(region.pose[:3, 3]))
-            anchor[2] = untransform(region.pose, transform(scan.grid.index_to_lps, on_slice))[2]
-        spacing = lens.spacing_mm
+        anchor = anatomy.pose_model.grid_anchor_mm(scan, region.pose)
+        spacing = feature_grid.spacing_mm
         low = np.floor((region.low_mm - anchor) / spacing)
         extent = np.ceil((region.high_mm - anchor) / spacing) - low
-        if np.prod(extent + 1 + 2 * lens.margin) > _MAX_VOXELS:
+        if np.prod(extent + 1 + 2 * feature_grid.margin) > _MAX_VOXELS:
             across = " x ".join(f"{length:.0f}" for length in extent * spacing)
             raise TooLargeError(
                 f"a region of {across} mm is too large for it; is the spacing in mm?"
             )
         self._low, self._extent = low.astype(np.int32), extent.astype(np.int32)
         self.grid = Grid(
-            tuple((self._extent + 1 + 2 * lens.margin).tolist()),
-            region.pose @ affine(np.diag(spacing), anchor + (low - lens.margin) * spacing),
+            tuple((self._extent + 1 + 2 * feature_grid.margin).tolist()),
+            region.pose @ affine(np.diag(spacing), anchor + (low - feature_grid.margin) * spacing),
         )
         source = scan.shrunk(float(self.grid.spacing_mm.min()), threads)
         values = source.sample(self.grid, threads=threads)
         self._outside = np.isnan(values)
-        window = anatomy.window or _percentile_window(
-            values[self._region_slices()], _WINDOW_SHARES[anatomy.frame_kind]
-        )
-        self.planes = lens.channels.compute(values, window, threads)
+        window = anatomy.intensity.window(values[self._region_slices()])
+        self.planes = feature_grid.channels.compute(values, window, threads)
 
     def voters(self, stride: Array) -> Array:
         """(voters, 3) A lattice over the part of the region that lies in the scan."""
-        first = self.lens.margin + (-self._low) % stride
+        first = self.feature_grid.margin + (-self._low) % stride
         k, j, i = np.nonzero(~self._outside[self._region_slices(first, stride)])
         return (np.column_stack([i, j, k]) * stride + first).astype(np.int32)
 
@@ -128,13 +118,13 @@ class View:
         """The voxels at these offsets from a point that lie in the region and the scan."""
         voters = (np.round(self.to_index(point_lps_mm)) + offsets).astype(np.int32)
         # As unsigned numbers, the negative ones are too large as well.
-        fits = (voters - self.lens.margin).astype(np.uint32) <= self._extent
+        fits = (voters - self.feature_grid.margin).astype(np.uint32) <= self._extent
         voters = voters[fits[:, 0] & fits[:, 1] & fits[:, 2]]
         return voters[~self._outside[voters[:, 2], voters[:, 1], voters[:, 0]]]
 
     def nearest_voters(self, indices: Array) -> Array:
         """The voxels of the region that are nearest to these positions."""
-        margin = self.lens.margin
+        margin = self.feature_grid.margin
         return np.clip(np.round(indices), margin, margin + self._extent).astype(np.int32)
 
     def to_index(self, points_lps_mm: Array) -> Array:
@@ -146,28 +136,16 @@ class View:
     def offsets_to(self, points_lps_mm: Array, voters: Array) -> Array:
         """(voters, points, 3) In the forest's units."""
         steps = self.to_index(points_lps_mm) - voters[:, None]
-        return (steps * self.lens.channels.spacing).astype(np.float32)
+        return (steps * self.feature_grid.channels.spacing).astype(np.float32)
 
     def _region_slices(
         self, first: Array | None = None, stride: Array | tuple[int, ...] = (1, 1, 1)
     ) -> tuple[slice, ...]:
-        starts = self.lens.margin if first is None else first
-        return tuple(map(slice, starts, self.lens.margin + self._extent + 1, stride))[::-1]
+        starts = self.feature_grid.margin if first is None else first
+        return tuple(map(slice, starts, self.feature_grid.margin + self._extent + 1, stride))[::-1]
 
 
 def ball(radius: Array, stride: Array) -> Array:
     """(offsets, 3) The lattice points in an ellipsoid, in voxels."""
     offsets = lattice(-radius, radius, stride)
     return offsets[np.sum((offsets / radius) ** 2, axis=1) <= 1].astype(np.int32)
-
-
-def _percentile_window(values: Array, shares: tuple[float, float]) -> tuple[float, float]:
-    least_step = int(values.size * (1 - shares[1]) / _SAMPLES_ABOVE_WINDOW) | 1
-    # A step that shared a factor with the rows would meet only a few columns.
-    step = next(step for step in count(least_step) if math.gcd(step, values.size) == 1)
-    drawn = values.ravel()[::step]
-    drawn = np.sort(drawn[~np.isnan(drawn)])
-    if not drawn.size:
-        return 0.0, 1.0
-    low, high = (float(drawn[int(share * drawn.size)]) for share in shares)
-    return low, max(high, low + 1e-5 * abs(low) + 1e-20)

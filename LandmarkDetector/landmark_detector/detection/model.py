@@ -13,16 +13,14 @@ from landmark_detector.core.measurements import Measurement, measure
 from landmark_detector.core.progress import thread_count
 from landmark_detector.core.scan import Scan
 from landmark_detector.detection.anatomy import Anatomy, fixes_pose
-from landmark_detector.detection.candidate import Job
+from landmark_detector.detection.candidate import Context
 from landmark_detector.detection.corrections import follow_pins, number_pins
-from landmark_detector.detection.evidence import HoughEvidence, PictorialEvidence
 from landmark_detector.detection.result import Result, Solution
-from landmark_detector.detection.stage import Stage, check_stages, run_stages
-from landmark_detector.detection.stages.pictorial import PictorialStage
-from landmark_detector.detection.uncertainty import Confidence, measure_clues
+from landmark_detector.detection.stage import Stage, run_stages
+from landmark_detector.detection.uncertainty import Uncertainty, measure_cues
+from landmark_detector.io.records import stored
 from landmark_detector.io.scans import read_scan
 from landmark_detector.io.templates import Segment
-from pictorial_structures import Structure
 from pictorial_structures.graph import spanning_tree
 from stratified_forest.arrays import require
 
@@ -32,13 +30,12 @@ _MIRRORED = (
     "The anatomy appears mirrored, as when a header has the slices in reverse order. "
     "The points follow the image."
 )
-# A pin this many radii of the anatomy from its point suggests that the whole answer was wrong.
-_RESCUE_RADII = 0.6
-_RESCUE_TOLERANCE = 1.0  # of merit
-_OTHER_MODALITY = 10.0  # of merit: among enough tries, something in a CT looks like MR anatomy
-_FOREIGN_MERIT = 3.0  # below the least that is recognised
+# Candidates this far apart, in the anatomy's scale, are distinct answers of the pose search.
+_RESCUE_SCALES = 0.6
+_RESCUE_TOLERANCE = 1.0  # of the score, which varies this much between right answers
 
 
+@stored("model")
 @dataclass(frozen=True, eq=False)
 class Model:
     """Holds no case names and no subject's scan, so it can be passed on."""
@@ -48,7 +45,7 @@ class Model:
     description: str
     anatomy: Anatomy
     stages: tuple[Stage, ...]
-    confidence: Confidence
+    uncertainty: Uncertainty
     measurements: tuple[Measurement, ...]
     segments: tuple[Segment, ...]
     training: dict[str, Any]
@@ -56,18 +53,19 @@ class Model:
 
     def __post_init__(self) -> None:
         counts = {len(self.labels), len(set(self.labels)), len(self.definitions)}
-        counts |= {len(self.anatomy.mean_shape_mm), len(self.confidence.radii_mm)}
+        counts |= {len(self.anatomy.mean_shape_mm), len(self.uncertainty.radii_mm)}
         require(len(counts) == 1, "landmark counts differ")
         require(
             all(own.labels <= set(self.labels) for own in self.measurements),
             "a measurement names no landmark",
         )
-        check_stages(self.stages, self.anatomy)
+        require(self.map_kinds, "no stage gives evidence")
+        for stage in self.stages:
+            stage.check(self.anatomy)
 
     @property
     def map_kinds(self) -> tuple[str, ...]:
-        evidence = PictorialEvidence if self._structure else HoughEvidence
-        return evidence.landmark_kinds + evidence.shared_kinds
+        return next((stage.map_kinds for stage in self.stages[::-1] if stage.map_kinds), ())
 
     @property
     def segment_names(self) -> dict[int, str]:
@@ -78,16 +76,8 @@ class Model:
         """The landmark graph. A forest has none, so it gets the shortest tree of its mean shape."""
         shape = self.anatomy.mean_shape_mm
         squared_lengths = np.sum((shape[:, None] - shape) ** 2, axis=2)
-        pairs = (
-            self._structure.graph.edges.tolist()
-            if self._structure
-            else spanning_tree(squared_lengths)
-        )
-        return [(self.labels[a], self.labels[b]) for a, b in pairs]
-
-    @property
-    def _structure(self) -> Structure | None:
-        return next((s.structure for s in self.stages if isinstance(s, PictorialStage)), None)
+        own = [pair for stage in self.stages for pair in stage.edges]
+        return [(self.labels[a], self.labels[b]) for a, b in own or spanning_tree(squared_lengths)]
 
     def detect(self, scan: ScanSource, *, pins: Points = (), threads: int | None = None) -> Result:
         """Find the landmarks in a file or a SimpleITK image. Threads do not change the answer."""
@@ -95,8 +85,8 @@ class Model:
             scan = Scan.from_image(scan)
         elif not isinstance(scan, Scan):
             scan = read_scan(scan)
-        job = Job(scan, self.anatomy, thread_count(threads))
-        return self.result_of(self.solve(job), job, pins)
+        context = Context(scan, self.anatomy, thread_count(threads))
+        return self.result_of(self.solve(context), context, pins)
 
     def correct(self, result: Result, pins: Points, *, threads: int | None = None) -> Result:
         """Solve again with these pins, which replace any that `result` had.
@@ -104,20 +94,20 @@ class Model:
         The answer depends only on the scan and the pins, not on the order in which they came.
         """
         return self.result_of(
-            result.unpinned, Job(result.scan, self.anatomy, thread_count(threads)), pins
+            result.unpinned, Context(result.scan, self.anatomy, thread_count(threads)), pins
         )
 
-    def result_of(self, unpinned: Solution, job: Job, pins: Points = ()) -> Result:
+    def result_of(self, unpinned: Solution, context: Context, pins: Points = ()) -> Result:
         numbered = number_pins(pins, self.labels)
         places = np.full((len(self.labels), 3), np.nan)
         for number, pin in numbered.items():
             places[number] = pin.position_lps_mm or np.nan
-        solution = self._rescued(unpinned, replace(job, pins_lps_mm=places))
+        solution = self._rescued(unpinned, replace(context, pins_lps_mm=places))
         best, verdict = solution.candidate, solution.verdict
         points = follow_pins(
-            best.points_lps_mm, places, verdict.radii_mm, best.pose, self.confidence.correlation
+            best.points_lps_mm, places, verdict.radii_mm, best.pose, self.uncertainty.correlation
         )
-        shown = ~verdict.absent & job.scan.grid.holds(points)
+        shown = ~verdict.absent & context.scan.grid.holds(points)
         landmarks = []
         for n, (x, y, z) in enumerate(points.tolist()):
             free = Landmark(self.labels[n], "absent")
@@ -133,36 +123,34 @@ class Model:
             tuple(landmarks),
             measure(self.measurements, landmarks),
             self.anatomy.fit_pose(points, best.pose) if numbered else best.pose,
-            job.scan.notes + self._messages(solution, job.scan),
-            job.scan,
+            context.scan.notes + self._messages(solution, context.scan),
+            context.scan,
             best.evidence,
             unpinned,
-            is_foreign=verdict.merit < self.confidence.least_merit - _FOREIGN_MERIT
-            and not fixes_pose(places),
+            is_foreign=verdict.is_foreign and not fixes_pose(places),
         )
 
-    def solve(self, job: Job) -> Solution:
-        obstacle = "the scan is blank" if job.scan.is_blank else ""
+    def solve(self, context: Context) -> Solution:
+        obstacle = "the scan is blank" if context.scan.is_blank else ""
         try:
-            best = run_stages(() if obstacle else self.stages, job)
+            best = run_stages(() if obstacle else self.stages, context)
         except TooLargeError as error:
-            best, obstacle = run_stages((), job), str(error)
-        if self.anatomy.window is None and self.anatomy.frame_kind == "stack" and job.scan.is_ct:
-            best = replace(best, score=best.score - _OTHER_MODALITY)
-        clues = measure_clues(best, job.scan, self.confidence.step_mm)
-        return Solution(best, self.confidence.judge(best, clues), obstacle)
+            best, obstacle = run_stages((), context), str(error)
+        cues = measure_cues(best, context.scan, self.uncertainty.step_mm)
+        refused = self.anatomy.intensity.refuses(context.scan)
+        return Solution(best, self.uncertainty.assess(best, cues, wrong_modality=refused), obstacle)
 
-    def _rescued(self, unpinned: Solution, job: Job) -> Solution:
+    def _rescued(self, unpinned: Solution, context: Context) -> Solution:
         """Search again from the pins, if they or the evidence say that the anatomy was missed."""
-        gaps = np.linalg.norm(job.pins() - unpinned.candidate.points_lps_mm, axis=1)
+        gaps = np.linalg.norm(context.pins() - unpinned.candidate.points_lps_mm, axis=1)
         if unpinned.obstacle or np.isnan(gaps).all():
             return unpinned
-        if unpinned.verdict.recognised and np.nanmax(gaps) < _RESCUE_RADII * self.anatomy.radius_mm:
+        if unpinned.verdict.recognised and np.nanmax(gaps) < _RESCUE_SCALES * self.anatomy.scale_mm:
             return unpinned
-        again = self.solve(job)
-        new_gaps = np.linalg.norm(job.pins() - again.candidate.points_lps_mm, axis=1)
+        again = self.solve(context)
+        new_gaps = np.linalg.norm(context.pins() - again.candidate.points_lps_mm, axis=1)
         is_nearer = np.nanmean(new_gaps) < np.nanmean(gaps)
-        is_as_likely = again.verdict.merit > unpinned.verdict.merit - _RESCUE_TOLERANCE
+        is_as_likely = again.verdict.score > unpinned.verdict.score - _RESCUE_TOLERANCE
         return (
             again if is_nearer and (is_as_likely or not unpinned.verdict.recognised) else unpinned
         )
@@ -170,11 +158,9 @@ class Model:
     def _messages(self, solution: Solution, scan: Scan) -> tuple[str, ...]:
         if solution.verdict.recognised:
             return (_MIRRORED,) if np.linalg.det(solution.candidate.pose) < 0 else ()
-        cause = "the scan looks unlike those it learnt from, in anatomy, contrast or field of view"
-        if scan.is_ct != (self.anatomy.window is not None):
-            cause = (
-                "the scan is CT, but it did not learn from CT"
-                if scan.is_ct
-                else "it learnt from CT, but the scan has no Hounsfield values"
-            )
-        return (f"The model did not recognise its anatomy: {solution.obstacle or cause}.",)
+        cause = (
+            solution.obstacle
+            or self.anatomy.intensity.other_modality(scan)
+            or "the scan looks unlike those it learnt from, in anatomy, contrast or field of view"
+        )
+        return (f"The model did not recognise its anatomy: {cause}.",)

@@ -7,20 +7,43 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+import pictorial_structures as pictorial
+import stratified_forest as forest
 from landmark_detector.core.errors import LandmarkError, naming
+from landmark_detector.core.measurements import Measurement
 from landmark_detector.core.resources import built_in_models
+from landmark_detector.detection import stages  # noqa: F401 (each has its tag)
+from landmark_detector.detection.migrations import MIGRATIONS
 from landmark_detector.detection.model import Model
 from landmark_detector.io.atomic import staged_files
-from landmark_detector.io.records import from_record, to_record
+from landmark_detector.io.records import UnknownTypeError, from_record, stored, to_record
+from landmark_detector.io.templates import Segment
 from stratified_forest.arrays import Array, require
 
 FORMAT = "landmark-detector model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = max(MIGRATIONS) + 1
 MAX_UNPACKED_BYTES = 2**30
 _DOCUMENT = "model.json"
+
+# The layers below know nothing of files, so their types get their tags here.
+for _tag, _kind in {
+    "appearance": pictorial.Appearance,
+    "boosted forest": forest.BoostedForest,
+    "byte scale": forest.ByteScale,
+    "channels": forest.Channels,
+    "forest": forest.Forest,
+    "graph": pictorial.Graph,
+    "measurement": Measurement,
+    "parts and graph": pictorial.Structure,
+    "probes": forest.Probes,
+    "segment": Segment,
+    "trees": forest.Trees,
+}.items():
+    stored(_tag)(_kind)
 
 
 def load_model(name_or_path: str | PathLike[str]) -> Model:
@@ -49,6 +72,8 @@ def model_from_bytes(data: bytes) -> Model:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             return _read(archive)
+    except UnknownTypeError as error:
+        raise LandmarkError(f"{error}; upgrade LandmarkDetector") from error
     except (ValueError, OverflowError) as error:
         raise LandmarkError(f"the model file is damaged ({error})") from error
     except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, OSError, RuntimeError) as error:
@@ -61,18 +86,31 @@ def _read(archive: zipfile.ZipFile) -> Model:
     document = json.loads(archive.read(_DOCUMENT))
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise LandmarkError("not a LandmarkDetector model")
-    if document["version"] != FORMAT_VERSION:
+    version = document["version"]
+    require(type(version) is int and version >= 1, "it has no format version")
+    if version > FORMAT_VERSION:
         raise LandmarkError(
-            f"the model has format version {document['version']!r} and this release reads "
-            f"version {FORMAT_VERSION}; upgrade LandmarkDetector"
+            f"the model has format version {version} and this release reads versions up to "
+            f"{FORMAT_VERSION}; upgrade LandmarkDetector"
         )
     # Unpacking goes on beside the checks. Each array is handed out once, which bounds the memory.
     with ThreadPoolExecutor(1) as pool:
         names = dict.fromkeys(name for name in archive.namelist() if name != _DOCUMENT)
         unpacked = {name: pool.submit(archive.read, name) for name in names}
-        model: Model = from_record(
-            Model, document["model"], lambda name: _array(unpacked.pop(f"{name}.npy").result())
-        )
+
+        def read_array(record: Any) -> Array:
+            if isinstance(record, np.ndarray):
+                return record  # from a migration
+            require(isinstance(record, dict) and "array" in record, "not an array")
+            return _array(unpacked.pop(f"{record['array']}.npy").result())
+
+        record = document["model"]
+        for older in range(version, FORMAT_VERSION):
+            try:
+                record = MIGRATIONS[older](record, read_array)
+            except (AttributeError, LookupError, TypeError) as error:
+                raise ValueError(f"it is not laid out as format {older} is") from error
+        model: Model = from_record(Model, record, read_array)
     return model
 
 

@@ -14,7 +14,7 @@ from landmark_detector.core.scan import Scan, to_image
 from landmark_detector.detection.anatomy import Anatomy
 from landmark_detector.detection.candidate import Candidate
 from landmark_detector.detection.evidence import Evidence
-from landmark_detector.detection.uncertainty import Judgement
+from landmark_detector.detection.uncertainty import Verdict
 from stratified_forest.arrays import Array
 
 
@@ -23,7 +23,7 @@ class Solution:
     """The stages' best candidate, and what is thought of it."""
 
     candidate: Candidate
-    verdict: Judgement
+    verdict: Verdict
     obstacle: str = ""
     """Why the stages could not run, if so."""
 

@@ -1,54 +1,46 @@
-"""Running stages in order."""
+"""What every stage of a model is."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import ClassVar
 
 from landmark_detector.detection.anatomy import Anatomy
-from landmark_detector.detection.candidate import Candidate, Job, or_else
-from landmark_detector.detection.stages.hough import HoughStage
-from landmark_detector.detection.stages.linear_correction import Fusion
-from landmark_detector.detection.stages.local_forests import Refinement
-from landmark_detector.detection.stages.matched_filters import MatchedFilters
-from landmark_detector.detection.stages.pictorial import PictorialStage
-from landmark_detector.detection.stages.pose_search import PoseSearch
-from landmark_detector.detection.stages.shape_regression import ShapeRegression
-from stratified_forest.arrays import require
-
-Stage = (
-    PoseSearch
-    | HoughStage
-    | PictorialStage
-    | ShapeRegression
-    | Refinement
-    | Fusion
-    | MatchedFilters
-)
+from landmark_detector.detection.candidate import Candidate, Context
 
 
-def check_stages(stages: Sequence[Stage], anatomy: Anatomy) -> None:
-    """Raise ValueError unless these stages can run, in this order, for this anatomy."""
-    require(
-        any(isinstance(stage, HoughStage | PictorialStage) for stage in stages),
-        "no stage gives evidence",
-    )
-    for before, stage in zip([None, *stages], stages, strict=False):
-        stage.check(anatomy)
-        if isinstance(stage, HoughStage) and stage.global_scale is not None:
-            follows = isinstance(before, HoughStage) and before.layout.lens.same_as(
-                stage.layout.lens
-            )
-            require(follows, "a second forest must follow a first on the same grid")
+class Stage(ABC):
+    """One step of detection: a frozen dataclass in `stages/`, marked with `@stored(TAG)`.
+
+    Its fields are all that is stored of it. They hold every number that its answer depends on and
+    that a later release might choose otherwise. It knows nothing of folds: training makes one
+    version of it without each fold.
+    """
+
+    map_kinds: ClassVar[tuple[str, ...]] = ()
+    """The maps of the evidence that it leaves on a candidate, if it leaves any."""
+
+    @abstractmethod
+    def check(self, anatomy: Anatomy) -> None:
+        """Raise ValueError unless it can run for this anatomy. Its fields come from a file."""
+
+    @abstractmethod
+    def run(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
+        """At least one better candidate, the best first.
+
+        It may read the context and all of a candidate. It keeps the fields that it does not
+        improve, and gives every landmark a finite place, also one that the scan does not show.
+        Pins are hints of where to look; the result puts them back exactly, so it may ignore them.
+        """
+
+    @property
+    def edges(self) -> list[list[int]]:
+        """The pairs of landmarks that it joins in a graph, if it has one."""
+        return []
 
 
-def run_stages(stages: Sequence[Stage], job: Job) -> Candidate:
-    """The best candidate, from the job's start or the mean shape at the scan's centre."""
-    candidates = [job.start or Candidate.at(job.anatomy.scan_pose(job.scan), job.anatomy)]
+def run_stages(stages: Sequence[Stage], context: Context) -> Candidate:
+    """The best candidate."""
+    candidates = [context.first_candidate()]
     for stage in stages:
-        if job.start and isinstance(stage, PoseSearch):
-            continue
-        if job.pins_lps_mm is not None and isinstance(stage, ShapeRegression | Refinement):
-            candidates = [
-                replace(c, points_lps_mm=or_else(job.pins(), c.points_lps_mm)) for c in candidates
-            ]
-        candidates = stage.run(job, candidates)
+        candidates = stage.run(context, candidates)
     return candidates[0]

@@ -23,7 +23,7 @@ from landmark_detector.segmentation.label_maps import read_names
 from stratified_forest.arrays import Array
 
 MAX_TISSUES = 255
-_THUMBNAIL_VOXEL, _THUMBNAIL_BORDER = 0.08, 0.3  # radii of the anatomy
+_THUMBNAIL_VOXEL, _THUMBNAIL_BORDER = 0.08, 0.3  # times the anatomy's scale
 _SHAPE_WEIGHT = 0.5
 
 
@@ -44,8 +44,8 @@ class Posed:
     def thumbnail(self, scan: Scan, anatomy: Anatomy) -> Array:
         """A small picture of the scan in the mean pose."""
         mean = Posed(tuple(pin_at("", point) for point in anatomy.mean_shape_mm), np.eye(4))
-        voxel_mm = _THUMBNAIL_VOXEL * anatomy.radius_mm
-        border_mm = _THUMBNAIL_BORDER * anatomy.radius_mm
+        voxel_mm = _THUMBNAIL_VOXEL * anatomy.scale_mm
+        border_mm = _THUMBNAIL_BORDER * anatomy.scale_mm
         low = anatomy.mean_shape_mm.min(axis=0) - border_mm
         size = (np.ptp(anatomy.mean_shape_mm, axis=0) + 2 * border_mm) // voxel_mm + 1
         to_scan = alignment(mean, self) @ affine(voxel_mm * np.eye(3), low)

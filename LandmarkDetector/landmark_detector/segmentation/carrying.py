@@ -11,7 +11,7 @@ from landmark_detector.segmentation.atlases import Atlas
 from landmark_detector.segmentation.deformation import Deformer, sample_displaced
 from stratified_forest.arrays import Array
 
-_BORDER = 0.3  # radii of the anatomy
+_BORDER = 0.3  # times the anatomy's scale
 _MOST_VOXELS, _MOST_VOTES = 1_000_000, 30_000_000
 _THICK = 2
 
@@ -20,14 +20,14 @@ class Workspace:
     """`starts` map the target's LPS to each atlas's."""
 
     def __init__(
-        self, scan: Scan, starts: Mapping[Atlas, Array], values: Sequence[int], radius_mm: float
+        self, scan: Scan, starts: Mapping[Atlas, Array], values: Sequence[int], scale_mm: float
     ) -> None:
         self._values = np.array(values)
         most_voxels = min(_MOST_VOXELS, _MOST_VOTES // (len(values) + 1))
-        grid = _working_grid(scan.grid, starts, radius_mm, most_voxels)
+        grid = _working_grid(scan.grid, starts, scale_mm, most_voxels)
         voxels = scan.shrunk(float(grid.spacing_mm.min())).sample(grid)
         self.target = Scan(_windowed(voxels, voxels), grid.index_to_lps)
-        self._deformer = Deformer(self.target, radius_mm)
+        self._deformer = Deformer(self.target, scale_mm)
 
     def carry(self, atlas: Atlas, start: Array) -> tuple[Array, Array]:
         """Its intensities and its tissues' numbers, on the target's grid."""
@@ -47,10 +47,10 @@ class Workspace:
         return intensities, (np.searchsorted(self._values, values) + 1) * (values != 0)
 
 
-def _working_grid(grid: Grid, starts: Mapping[Atlas, Array], radius_mm: float, most: int) -> Grid:
+def _working_grid(grid: Grid, starts: Mapping[Atlas, Array], scale_mm: float, most: int) -> Grid:
     """A box of the scan's own voxels; coarser, if they are too many."""
     boxes = np.array([grid.to_index(untransform(s, a.corners_lps_mm)) for a, s in starts.items()])
-    border = _BORDER * radius_mm / grid.spacing_mm
+    border = _BORDER * scale_mm / grid.spacing_mm
     low = np.clip(np.floor(np.median(boxes.min(axis=1), axis=0) - border), 0, grid.size)
     high = np.clip(np.ceil(np.median(boxes.max(axis=1), axis=0) + border) + 1, 0, grid.size)
     if np.any(high <= low):

@@ -17,13 +17,13 @@ from stratified_forest.arrays import Array
 
 _NOISE_VARIANCE = 0.02**2  # of intensities that run from 0 to 1
 _MOMENTUM, _RATE, _GAIN = 0.7, 0.4, 4
-_NEAR_LABELS = 0.6  # radii of the anatomy
+_NEAR_LABELS = 0.6  # times the anatomy's scale
 _FAR_WEIGHT = 0.05
 
 
 @dataclass(frozen=True)
 class _Step:
-    """One level of the pyramid. Lengths are in radii of the anatomy."""
+    """One level of the pyramid. Lengths are in times the anatomy's scale."""
 
     voxel: float
     knots: float
@@ -90,12 +90,12 @@ def _through(bases: Sequence[Array], values: Array) -> Array:
 class _Level:
     """The target at one step, with what every atlas needs of it."""
 
-    def __init__(self, target: Scan, step: _Step, radius_mm: float) -> None:
-        self.step, self.voxel_mm = step, step.voxel * radius_mm
-        self.knots_mm, self._near_mm = step.knots * radius_mm, _NEAR_LABELS * radius_mm
+    def __init__(self, target: Scan, step: _Step, scale_mm: float) -> None:
+        self.step, self.voxel_mm = step, step.voxel * scale_mm
+        self.knots_mm, self._near_mm = step.knots * scale_mm, _NEAR_LABELS * scale_mm
         shrunk = target.shrunk(self.voxel_mm)
         self.grid, self.values = shrunk.grid, shrunk.voxels
-        self.sides = odd_sides(step.window * radius_mm, self.grid)
+        self.sides = odd_sides(step.window * scale_mm, self.grid)
         self.mean = box_mean(self.values, self.sides)
         self.variance = box_mean(self.values**2, self.sides) - self.mean**2 + _NOISE_VARIANCE
 
@@ -122,9 +122,9 @@ class _Level:
 class Deformer:
     """Registers atlases to one target, whose intensities run from about 0 to 1."""
 
-    def __init__(self, target: Scan, radius_mm: float) -> None:
+    def __init__(self, target: Scan, scale_mm: float) -> None:
         self._grid = target.grid
-        self._levels = [_Level(target, step, radius_mm) for step in _STEPS]
+        self._levels = [_Level(target, step, scale_mm) for step in _STEPS]
 
     def shifts_mm(self, atlas: Scan, label_map: Scan, to_atlas: Array) -> Array:
         """[axis, k, j, i] For `sample_displaced` on the target's grid."""

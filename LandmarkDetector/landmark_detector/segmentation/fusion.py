@@ -12,7 +12,7 @@ from stratified_forest.arrays import Array
 
 Fusion = Literal["patch", "weighted", "majority"]
 FUSIONS: tuple[Fusion, ...] = get_args(Fusion)
-_PATCH = 0.5  # radii of the anatomy
+_PATCH = 0.5  # times the anatomy's scale
 _SEARCH = 0.08
 _NORMALISING = 0.8
 _POWER = 3
@@ -22,12 +22,12 @@ _NOISE = 0.02
 class Ballot:
     """One target's votes. Tissues are numbered from 0, the background."""
 
-    def __init__(self, target: Scan, radius_mm: float, tissue_count: int, fusion: Fusion) -> None:
+    def __init__(self, target: Scan, scale_mm: float, tissue_count: int, fusion: Fusion) -> None:
         grid, self._fusion = target.grid, fusion
-        self._patch = odd_sides(_PATCH * radius_mm, grid)
-        self._wide = odd_sides(_NORMALISING * radius_mm, grid)
+        self._patch = odd_sides(_PATCH * scale_mm, grid)
+        self._wide = odd_sides(_NORMALISING * scale_mm, grid)
         self._target = self._standardised(target.voxels)
-        reach = np.round(_SEARCH * radius_mm / grid.spacing_mm - 0.2).astype(int) * (
+        reach = np.round(_SEARCH * scale_mm / grid.spacing_mm - 0.2).astype(int) * (
             fusion == "patch"
         )
         # At most 25 or 27 places are searched.

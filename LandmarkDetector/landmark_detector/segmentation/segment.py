@@ -61,9 +61,9 @@ def fuse_atlases(
 ) -> Segmentation:
     if fusion not in FUSIONS or not starts:
         raise LandmarkError(f"it takes at least one atlas, fused by {', '.join(FUSIONS)}")
-    radius_mm = atlases.model.anatomy.radius_mm
-    workspace = Workspace(scan, starts, atlases.values, radius_mm)
-    ballot = Ballot(workspace.target, radius_mm, len(atlases.values) + 1, fusion)
+    scale_mm = atlases.model.anatomy.scale_mm
+    workspace = Workspace(scan, starts, atlases.values, scale_mm)
+    ballot = Ballot(workspace.target, scale_mm, len(atlases.values) + 1, fusion)
 
     def votes_of(atlas: Atlas) -> Array:
         return ballot.votes_of(*workspace.carry(atlas, starts[atlas]))

@@ -17,7 +17,7 @@ _NOISE_POOL = 1 << 20
 
 
 def augment(example: Example, anatomy: Anatomy, rng: np.random.Generator) -> Example:
-    if anatomy.frame_kind == "stack":
+    if anatomy.pose_model.has_slices:
         example = _shift_slices(example, anatomy, rng)
     voxels = _alter_intensities(example.scan.voxels, anatomy, rng)
     warp = _random_warp(example.scan, anatomy, rng)
@@ -28,30 +28,27 @@ def augment(example: Example, anatomy: Anatomy, rng: np.random.Generator) -> Exa
 
 def slight_turn(anatomy: Anatomy, most_degrees: float, rng: np.random.Generator) -> Array:
     """A random rotation of up to this much about each axis that the anatomy can turn about."""
-    angles = np.radians(rng.uniform(-most_degrees, most_degrees, 3))
-    if anatomy.frame_kind == "stack":
-        return turn_about_z(angles[2])
-    return turn_by(angles)
+    return anatomy.pose_model.rotation_by(np.radians(rng.uniform(-most_degrees, most_degrees, 3)))
 
 
 def _random_warp(scan: Scan, anatomy: Anatomy, rng: np.random.Generator) -> Array:
     """Stretch, shear and turn. Moving the grid does it without resampling."""
     # Points that are defined by the patient's axes would not follow much of a turn or a shear.
-    share = 0.4 if anatomy.lies_alike else 1.0
+    share = 0.4 if anatomy.pose_model.is_upright else 1.0
     strain = rng.normal(0, 0.05, (3, 3)) * np.where(np.eye(3), 1, share)
     linear = (np.eye(3) + strain) * np.exp(rng.normal(0, 0.11))
-    if anatomy.frame_kind == "patient":
+    if not anatomy.pose_model.has_slices:
         return affine(turn_by(rng.normal(0, 0.08 * share, 3)) @ linear)
     linear[2] = 0, 0, np.exp(rng.normal(-0.04, 0.08)) if rng.random() < 0.5 else 1
-    frame = anatomy.scan_pose(scan)
-    return frame @ affine(turn_about_z(rng.normal(0, 0.2)) @ linear) @ np.linalg.inv(frame)
+    pose = anatomy.pose_model.scan_pose(scan)
+    return pose @ affine(turn_about_z(rng.normal(0, 0.2)) @ linear) @ np.linalg.inv(pose)
 
 
 def _shift_slices(example: Example, anatomy: Anatomy, rng: np.random.Generator) -> Example:
     """Slide each slice a little, as differing breath-holds do."""
     scan, axis = example.scan, example.scan.slice_axis
     count = scan.grid.size[axis]
-    sigma = rng.uniform(0, 0.04) * anatomy.radius_mm / scan.grid.spacing_mm
+    sigma = rng.uniform(0, 0.04) * anatomy.scale_mm / scan.grid.spacing_mm
     shifts = np.round(rng.normal(0, sigma, (count, 3))).astype(int)
     shifts[:, axis] = 0
 
@@ -73,8 +70,8 @@ def _shift_slices(example: Example, anatomy: Anatomy, rng: np.random.Generator) 
 
 
 def _alter_intensities(voxels: Array, anatomy: Anatomy, rng: np.random.Generator) -> Array:
-    if anatomy.window is not None:
-        span = anatomy.window[1] - anatomy.window[0]
+    if anatomy.intensity.is_absolute:
+        span = float(np.ptp(anatomy.intensity.window(voxels)))
         altered = voxels * np.float32(rng.normal(1, 0.04))
     else:
         # NumPy takes a slow path for powers of zero.

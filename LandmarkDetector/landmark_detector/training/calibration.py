@@ -10,32 +10,33 @@ from landmark_detector.core.geometry import unit_axes
 from landmark_detector.core.landmark import as_landmarks
 from landmark_detector.core.measurements import Measurement, measure
 from landmark_detector.detection.anatomy import Anatomy
-from landmark_detector.detection.candidate import Candidate, Job
+from landmark_detector.detection.candidate import Candidate
 from landmark_detector.detection.corrections import follow_pins
 from landmark_detector.detection.uncertainty import (
-    CLUES,
-    Confidence,
-    measure_clues,
+    CUES,
+    Uncertainty,
+    measure_cues,
     with_scan_means,
 )
 from landmark_detector.training.evaluation import Evaluation
 from landmark_detector.training.examples import Example
+from landmark_detector.training.stages.local_forests import SUPPORT_WEIGHT
 from stratified_forest.arrays import Array
 
-_COVERAGE = 0.9
-_DOUBTED_POINTS = 0.05
+_COVERAGE = 0.9  # what "radius90" promises
+_DOUBTED_POINTS = 0.05  # of right answers; about what a reviewer will put up with
 _PIN_TRIALS = 400
 _LEAST_MEASURED = 15
-_MISSED = 0.5  # mean error, in radii of the anatomy
-_BLANK_AROUND = CLUES.index("blank around it")
+_MISSED = 0.5  # mean error, in times the anatomy's scale
+_BLANK_AROUND = CUES.index("blank around it")
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Prediction:
     """What the stages did on one scan, beside the truth."""
 
     candidate: Candidate
-    clues: Array
+    cues: Array
     errors_mm: Array
     """(landmarks, 3) Along the anatomy's axes; NaN where the case has no such point."""
     hidden: Array
@@ -43,13 +44,11 @@ class Trial:
     fold: int
 
     @classmethod
-    def of(cls, candidate: Candidate, example: Example, job: Job, step_mm: float) -> "Trial":
+    def of(cls, candidate: Candidate, example: Example, fold: int, step_mm: float) -> "Prediction":
         errors = (example.points_lps_mm - candidate.points_lps_mm) @ unit_axes(candidate.pose)
         hidden = np.zeros(len(errors), bool) if example.hidden is None else example.hidden
-        clues = measure_clues(candidate, example.scan, step_mm)
-        return cls(
-            replace(candidate, evidence=None, view=None), clues, errors, hidden, job.fold or 0
-        )
+        cues = measure_cues(candidate, example.scan, step_mm)
+        return cls(replace(candidate, evidence=None), cues, errors, hidden, fold)
 
     @property
     def shown(self) -> Array:
@@ -61,41 +60,46 @@ class Trial:
 
 
 def calibrate(
-    augmented: Sequence[Trial],
-    originals: Sequence[Trial],
+    augmented: Sequence[Prediction],
+    originals: Sequence[Prediction],
     anatomy: Anatomy,
     step_mm: float,
     subjects: int,
-) -> Confidence:
-    """The many augmented scans show how clues relate to errors. The real ones set the levels."""
-    floor_mm = 0.005 * anatomy.radius_mm
-    masked = [np.where(trial.shown[:, None], trial.clues, np.nan) for trial in originals]
-    typical_clues = np.nanmedian(masked, axis=0)
-    weights, typical_mm = _fit_radii(augmented, typical_clues, floor_mm)
-    confidence = Confidence(
+) -> Uncertainty:
+    """The many augmented scans show how cues relate to errors. The real ones set the levels."""
+    floor_mm = 0.005 * anatomy.scale_mm
+    masked = [
+        np.where(prediction.shown[:, None], prediction.cues, np.nan) for prediction in originals
+    ]
+    typical_cues = np.nanmedian(masked, axis=0)
+    weights, typical_mm = _fit_radii(augmented, typical_cues, floor_mm)
+    uncertainty = Uncertainty(
         step_mm=step_mm,
-        typical_clues=typical_clues.round(4),
+        typical_cues=typical_cues.round(4),
         radii_mm=typical_mm,
         radius_weights=weights.round(4) + 0,
-        absence_weights=_fit_absence(augmented, typical_clues).round(3) + 0,
-        least_merit=-1e9,
+        absence_weights=_fit_absence(augmented, typical_cues).round(3) + 0,
+        support_weight=SUPPORT_WEIGHT,
+        least_score=-1e9,
         most_widening=1e9,
         correlation=np.eye(3 * len(typical_mm)),
     )
 
-    verdicts = [confidence.judge(trial.candidate, trial.clues) for trial in originals]
+    verdicts = [
+        uncertainty.assess(prediction.candidate, prediction.cues) for prediction in originals
+    ]
     radii = np.array([verdict.radii_mm for verdict in verdicts])
-    distances = np.array([trial.distances_mm for trial in originals])
+    distances = np.array([prediction.distances_mm for prediction in originals])
     factor = max(float(np.nanquantile(distances / radii, _coverage_for(subjects))), 0.5)
     widening = (radii / typical_mm)[~np.isnan(distances)]
-    is_right = np.nanmean(distances, axis=1) < _MISSED * anatomy.radius_mm
-    merits = np.array([verdict.merit for verdict in verdicts])
+    is_right = np.nanmean(distances, axis=1) < _MISSED * anatomy.scale_mm
+    scores = np.array([verdict.score for verdict in verdicts])
     return replace(
-        confidence,
+        uncertainty,
         radii_mm=(typical_mm * factor).astype(np.float32),
-        least_merit=round(_least_merit(merits, is_right), 3),
+        least_score=round(_least_score(scores, is_right), 3),
         most_widening=round(float(np.quantile(widening, 1 - _DOUBTED_POINTS)), 3),
-        correlation=_fit_correlation(augmented, confidence, anatomy),
+        correlation=_fit_correlation(augmented, uncertainty, anatomy),
     )
 
 
@@ -132,21 +136,21 @@ def calibrate_measurements(
     )
 
 
-def _least_merit(merits: Array, is_right: Array) -> float:
+def _least_score(scores: Array, is_right: Array) -> float:
     """Just below nearly all the scans where the anatomy was found."""
     if not is_right.any():
-        return float(merits.max()) + 1
-    right = merits[is_right]
+        return float(scores.max()) + 1
+    right = scores[is_right]
     # The fewer the scans, the farther below their range a new one may fall.
     return float(np.quantile(right, 0.04) - 30 * max(right.std(), 1) / len(right))
 
 
 def _fit_radii(
-    trials: Sequence[Trial], typical_clues: Array, floor_mm: float
+    predictions: Sequence[Prediction], typical_cues: Array, floor_mm: float
 ) -> tuple[Array, Array]:
-    """Weights of the clues on the log error, and each landmark's typical error."""
-    logs = np.log(np.array([trial.distances_mm for trial in trials]) + floor_mm)
-    inputs = np.array([with_scan_means(t.clues - typical_clues, t.shown) for t in trials])
+    """Weights of the cues on the log error, and each landmark's typical error."""
+    logs = np.log(np.array([prediction.distances_mm for prediction in predictions]) + floor_mm)
+    inputs = np.array([with_scan_means(t.cues - typical_cues, t.shown) for t in predictions])
     known = ~np.isnan(logs)
     x = (inputs - np.nanmean(np.where(known[..., None], inputs, np.nan), axis=0))[known]
     y = (logs - np.nanmean(logs, axis=0))[known]
@@ -154,11 +158,11 @@ def _fit_radii(
     return weights, np.exp(np.nanquantile(logs - inputs @ weights, 0.8, axis=0)).astype(np.float32)
 
 
-def _fit_absence(trials: Sequence[Trial], typical_clues: Array) -> Array:
+def _fit_absence(predictions: Sequence[Prediction], typical_cues: Array) -> Array:
     """Logistic regression for whether a point is hidden."""
-    excess = np.concatenate([trial.clues - typical_clues for trial in trials])
+    excess = np.concatenate([prediction.cues - typical_cues for prediction in predictions])
     shown, hidden = (
-        np.concatenate([getattr(t, name) for t in trials]) for name in ("shown", "hidden")
+        np.concatenate([getattr(t, name) for t in predictions]) for name in ("shown", "hidden")
     )
     # A point that a case lacks was either not in the scan or just not placed. Blanks tell which.
     hidden |= ~shown & (excess[:, _BLANK_AROUND] > 0.25)
@@ -174,14 +178,16 @@ def _fit_absence(trials: Sequence[Trial], typical_clues: Array) -> Array:
     return weights
 
 
-def _fit_correlation(trials: Sequence[Trial], confidence: Confidence, anatomy: Anatomy) -> Array:
+def _fit_correlation(
+    predictions: Sequence[Prediction], uncertainty: Uncertainty, anatomy: Anatomy
+) -> Array:
     """Of the errors over their radii, shrunk as far as serves pins on the folds left out."""
-    radii = np.array([confidence.judge(t.candidate, t.clues).radii_mm for t in trials])
-    errors = np.array([np.where(t.shown[:, None], t.errors_mm, 0) for t in trials])
+    radii = np.array([uncertainty.assess(t.candidate, t.cues).radii_mm for t in predictions])
+    errors = np.array([np.where(t.shown[:, None], t.errors_mm, 0) for t in predictions])
     scaled = errors / radii[:, :, None]
     scaled *= 2 / np.maximum(np.linalg.norm(scaled, axis=2, keepdims=True), 2)
-    folds = np.array([trial.fold for trial in trials])
-    shape = anatomy.mean_shape_mm / anatomy.radius_mm
+    folds = np.array([prediction.fold for prediction in predictions])
+    shape = anatomy.mean_shape_mm / anatomy.scale_mm
     squared_gaps = np.sum((shape[:, None] - shape) ** 2, axis=2)
 
     def covariance_of(chosen: Array) -> Array:
@@ -198,11 +204,13 @@ def _fit_correlation(trials: Sequence[Trial], confidence: Confidence, anatomy: A
 
     def error_after_a_pin(shrinkage: tuple[float, float]) -> float:
         total, correlations = 0.0, {f: shrunk(c, *shrinkage) for f, c in of_others.items()}
-        for trial, truth, radius in zip(trials[:_PIN_TRIALS], errors, radii, strict=False):
+        for prediction, truth, radius in zip(
+            predictions[:_PIN_TRIALS], errors, radii, strict=False
+        ):
             distances = np.linalg.norm(truth, axis=1, keepdims=True)
             pins = np.where(distances == distances.max(), truth, np.nan)
-            moved = follow_pins(0 * truth, pins, radius, np.eye(4), correlations[trial.fold])
-            total += np.linalg.norm(moved - truth, axis=1)[trial.shown].sum()
+            moved = follow_pins(0 * truth, pins, radius, np.eye(4), correlations[prediction.fold])
+            total += np.linalg.norm(moved - truth, axis=1)[prediction.shown].sum()
         return total
 
     best = min(product((0.2, 0.5, 0.8, 1.0), (0.4, 1.0, 100.0)), key=error_after_a_pin)

@@ -1,147 +1,191 @@
 """Training stage after stage, each on the errors of those before it."""
 
-import math
+import copy
+import zlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.progress import Progress, map_with_progress
-from landmark_detector.detection.anatomy import Anatomy
-from landmark_detector.detection.candidate import Candidate, Job
+from landmark_detector.detection.candidate import Candidate, Context
 from landmark_detector.detection.stage import Stage
 from landmark_detector.training.augmentation import augment
+from landmark_detector.training.budget import Budget
+from landmark_detector.training.data_summary import DataSummary
 from landmark_detector.training.examples import Example
-from landmark_detector.training.feature_spaces import Optics
 from landmark_detector.training.mean_shape import averaged_over
 from landmark_detector.training.sample_table import SampleTable
-from landmark_detector.training.settings import Settings
-from landmark_detector.training.stack_extension import Grafter
+from landmark_detector.training.stack_extension import StackExtender
 from landmark_detector.training.symmetry import find_symmetry
-from stratified_forest import FOLDS, Growth, Plan, Probes
+from stratified_forest import FOLDS, Channels, Growth, Plan, Probes
 from stratified_forest.arrays import Array
 
-Lesson = TypeVar("Lesson")
+Output = TypeVar("Output")
 _FOLD_DRAWS = 1000
-_MANY_EPISODES = 600
 
 
 @dataclass(frozen=True, eq=False)
-class Episode:
-    """One augmented scan, as the stages so far would leave it had they never seen its subject."""
+class AugmentedScan:
+    """As the stages so far would leave it had they never seen its subject."""
 
     example: Example
     true_pose: Array
-    job: Job
+    fold: int
+    context: Context
+    """With the mean shape of the other folds."""
     candidate: Candidate
     rng: np.random.Generator
 
+    @property
+    def misses_mm(self) -> Array:
+        """(landmarks, 3) From each point to the truth, in the candidate's pose; NaN if unknown."""
+        gaps = self.example.points_lps_mm - self.candidate.points_lps_mm
+        return gaps @ np.linalg.inv(self.candidate.pose[:3, :3]).T
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A stage, and the same stage as it would be without each fold of the subjects."""
+
+    whole: Stage
+    without_fold: tuple[Stage, ...]
+    simulation: Callable[[AugmentedScan], Candidate] | None = None
+    """What later stages learn from, where running the stage itself would not serve."""
+    record: dict[str, Any] = field(default_factory=dict)
+    """What the model's record of its training should tell of it."""
+
+    @classmethod
+    def of(cls, without: Callable[[int | None], Stage]) -> "Trained":
+        """From a function that leaves out one fold, or none."""
+        return cls(without(None), tuple(map(without, range(FOLDS))))
+
+    def apply(self, augmented: AugmentedScan) -> Candidate:
+        if self.simulation:
+            return self.simulation(augmented)
+        return self.without_fold[augmented.fold].run(augmented.context, [augmented.candidate])[0]
+
 
 class Cascade:
-    """Holds the episodes between stages. Scans are augmented afresh from a seed, never stored."""
+    """Holds each augmented scan's candidate between stages. Scans are made afresh from seeds."""
 
     def __init__(
         self,
         examples: Sequence[Example],
-        anatomy: Anatomy,
-        settings: Settings,
+        data: DataSummary,
+        budget: Budget,
+        seed: int,
         threads: int,
         progress: Progress,
     ) -> None:
-        self.examples, self.anatomy = examples, anatomy
+        self.examples, self.data, self.anatomy, self.budget = examples, data, data.anatomy, budget
         self.threads, self.progress = threads, progress
-        self.rng = np.random.default_rng(settings.seed)
-        self.episode_count = len(examples) * settings.copies_for(len(examples))
-        # All forests share the folds, so that a subject can be left out of every stage at once.
+        self.rng = np.random.default_rng(seed)
+        self.trained: tuple[Trained, ...] = ()
+        self.title, self.is_last = "", False
+        """Of the stage that is being trained."""
+        self.scan_count = budget.scans
+        # All stages share the folds, so that a subject can be left out of every one at once.
         self._folds = _draw_folds(examples, self.rng)
         # A mean shape that held the subject would tell later stages how it differs from the rest.
         self._anatomies = [
-            averaged_over(anatomy, [e for e in examples if self._folds[e.subject] != fold])
+            averaged_over(self.anatomy, [e for e in examples if self.fold_of(e) != fold])
             for fold in range(FOLDS)
         ]
-        self._seed = settings.seed
-        self._grafter = Grafter(examples, anatomy, self._folds)
-        self._symmetry = find_symmetry(anatomy)
+        self._seed = seed
+        self._extender = StackExtender(examples, self.anatomy, self._folds)
+        self._symmetry = find_symmetry(self.anatomy)
         if self._symmetry:
             progress.note(
                 "Symmetry: the landmarks pair up left and right, so scans are mirrored too."
             )
-        # Fewer scans hold less to learn, and their forests need fewer samples.
-        self._sample_share = min(self.episode_count / max(settings.episodes, 1), 1) ** 0.5
-        self._candidates: dict[int, Candidate] = {}
-        self._pending: list[Callable[[Episode], Candidate]] = []
+        self._steps: tuple[Callable[[AugmentedScan], Candidate], ...] = ()
+        self._reached: dict[int, tuple[int, Candidate]] = {}
+        """By scan: how many steps it has taken, and its candidate after them."""
 
-    def job_for(self, example: Example) -> Job:
-        fold = int(self._folds[example.subject])
-        return Job(example.scan, self._anatomies[fold], fold=fold)
+    def branch(self) -> "Cascade":
+        """A copy that can go on with other stages."""
+        other = copy.copy(self)
+        other._reached = dict(self._reached)
+        return other
+
+    def begin(self, title: str, *, is_last: bool) -> None:
+        """A stage draws from a seed of its own, so that changing one reshuffles no other."""
+        self.title, self.is_last = title, is_last
+        self.rng = np.random.default_rng([self._seed, zlib.crc32(title.encode())])
+
+    def add(self, trained: Trained) -> None:
+        self.trained += (trained,)
+        self.then(trained.apply)
+
+    def then(self, step: Callable[[AugmentedScan], Candidate]) -> None:
+        """Move every scan on by a step, the next time that it is visited."""
+        self._steps += (step,)
+
+    def fold_of(self, example: Example) -> int:
+        return int(self._folds[example.subject])
+
+    def context_for(self, example: Example) -> Context:
+        return Context(example.scan, self._anatomies[self.fold_of(example)])
+
+    def stages_without(self, example: Example) -> list[Stage]:
+        """The stages so far, as they would be had they never seen this subject."""
+        return [trained.without_fold[self.fold_of(example)] for trained in self.trained]
 
     def keep_copies(self, most: int) -> None:
-        """From now on, visit no more than this many episodes of each case."""
-        self.episode_count = min(self.episode_count, most * len(self.examples))
+        """From now on, visit no more than this many scans of each case."""
+        self.scan_count = min(self.scan_count, most * len(self.examples))
 
-    def then(self, step: Callable[[Episode], Candidate]) -> None:
-        """Move every episode on by a step, the next time that it is visited."""
-        self._pending.append(step)
+    def visit(
+        self, task: str, read: Callable[[AugmentedScan], Output], copies: int | None = None
+    ) -> Iterable[Output]:
+        """What is read from each scan, or from so many of each case. The first is not augmented."""
+        steps, visit_seed = self._steps, int(self.rng.integers(2**32))
+        count = min(self.scan_count, (copies or self.scan_count) * len(self.examples))
 
-    def then_run(self, stage: Stage) -> None:
-        self.then(lambda episode: stage.run(episode.job, [episode.candidate])[0])
+        def visit_one(number: int) -> Output:
+            example = self._example(number)
+            context = self.context_for(example)
+            taken, candidate = self._reached.get(number) or (0, context.first_candidate())
+            pose = context.anatomy.true_pose(example.points_lps_mm, example.scan)
 
-    def visit(self, task: str, teach: Callable[[Episode], Lesson]) -> Iterable[Lesson]:
-        """What each episode teaches, in order."""
-        lessons = self._visit(task, teach, self.episode_count, keep=True)
-        self._pending = []
-        return lessons
+            def with_seed(*seed: int) -> AugmentedScan:
+                rng = np.random.default_rng([*seed, number])
+                return AugmentedScan(example, pose, self.fold_of(example), context, candidate, rng)
 
-    def visit_some(
-        self, task: str, teach: Callable[[Episode], Lesson], copies: int = 1
-    ) -> Iterable[Lesson]:
-        """As `visit`, for so many episodes of each case. The first is without augmentation."""
-        count = min(self.episode_count, copies * len(self.examples))
-        return self._visit(task, teach, count, keep=False)
+            for step in range(taken, len(steps)):
+                candidate = steps[step](with_seed(self._seed, 2, step))
+            # Votes are too large to keep for thousands of scans.
+            self._reached[number] = len(steps), replace(candidate, evidence=None)
+            return read(with_seed(visit_seed))
 
-    def _visit(
-        self, task: str, teach: Callable[[Episode], Lesson], count: int, keep: bool
-    ) -> Iterable[Lesson]:
-        steps, visit_seed = self._pending, int(self.rng.integers(2**32))
-
-        def visit_one(number: int) -> Lesson:
-            episode = self._episode(number, np.random.default_rng([visit_seed, number]))
-            for step in steps:
-                episode = replace(episode, candidate=step(episode))
-            if keep:
-                # Views and votes are too large to keep for thousands of episodes.
-                self._candidates[number] = replace(episode.candidate, evidence=None, view=None)
-            return teach(episode)
-
+        task = f"{self.title}: {task}" if self.title else task
         return map_with_progress(task, visit_one, range(count), self.threads, self.progress)
 
-    def table(self, samples: int, probes: int, most: float = math.inf) -> SampleTable:
-        most *= min(self.episode_count / _MANY_EPISODES, 1)
-        count = round(min(samples * self._sample_share, most))
-        return SampleTable(self.episode_count, count, probes)
+    def start(self, task: str, steps: int) -> None:
+        self.progress.start(f"{self.title}: {task}", steps)
 
-    def plan(self, probes: Probes, optics: Optics, growth: Growth) -> Plan:
+    def table(self, samples: float, probes: int) -> SampleTable:
+        """For a forest that has this many samples at the full budget."""
+        return SampleTable(self.scan_count, self.budget.samples(samples), probes)
+
+    def plan(self, probes: Probes, channels: Channels, growth: Growth) -> Plan:
         """For a forest whose trees or members are steps of the task that the caller has started."""
-        features = probes.features(optics.lens.channels, self.rng)
-        seed = int(self.rng.integers(2**32))
+        features, seed = probes.features(channels, self.rng), int(self.rng.integers(2**32))
         return Plan(
             probes, features, self._folds, growth, seed, self.threads, self.progress.advance
         )
 
-    def _episode(self, number: int, rng: np.random.Generator) -> Episode:
+    def _example(self, number: int) -> Example:
         example = self.examples[number % len(self.examples)]
         if self._symmetry and number // len(self.examples) % 2:
             example = self._symmetry.mirror(example, self.anatomy)
-        if number >= len(self.examples):
-            own = np.random.default_rng([self._seed, 1, number])
-            example = augment(self._grafter.lengthen(example, own), self.anatomy, own)
-        candidate = self._candidates.get(number)
-        if candidate is None:
-            candidate = Candidate.at(self.anatomy.scan_pose(example.scan), self.anatomy)
-        pose = self.anatomy.true_pose(example.points_lps_mm, example.scan)
-        return Episode(example, pose, self.job_for(example), candidate, rng)
+        if number < len(self.examples):
+            return example
+        rng = np.random.default_rng([self._seed, 1, number])
+        return augment(self._extender.lengthen(example, rng), self.anatomy, rng)
 
 
 def _draw_folds(examples: Sequence[Example], rng: np.random.Generator) -> Array:

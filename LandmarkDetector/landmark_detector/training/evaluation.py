@@ -29,7 +29,7 @@ _SMALL_ANATOMY_MM = 15
 
 def missed_mm_for(model: Model) -> float:
     """The error that a landmark counts as if it is not reported."""
-    return 5.0 if model.anatomy.radius_mm < _SMALL_ANATOMY_MM else 50.0
+    return 5.0 if model.anatomy.scale_mm < _SMALL_ANATOMY_MM else 50.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,13 +176,11 @@ def score_result(case: Case, result: Result, model: Model) -> CaseScore:
     anatomy, truth, pose = model.anatomy, case.points_in_order(model.labels), None
     if fixes_pose(truth):
         true_pose = anatomy.true_pose(truth, result.scan)
-        turn = anatomy.scan_pose(result.scan)[:3, :3].T @ unit_axes(true_pose)
-        degrees = degrees_between(turn, np.eye(3))
-        if anatomy.frame_kind == "stack":
-            degrees = np.degrees(np.arctan2(turn[1, 0], turn[0, 0]))
+        turn = anatomy.pose_model.scan_pose(result.scan)[:3, :3].T @ unit_axes(true_pose)
+        degrees = anatomy.pose_model.degrees_of(turn)
         size = anatomy.size_of(true_pose)
         miss = float(degrees_between(unit_axes(true_pose), result.rotation))
-        pose = PoseScore(float(degrees), size, miss, result.size - size)
+        pose = PoseScore(degrees, size, miss, result.size - size)
     return CaseScore(
         case,
         result.landmarks,

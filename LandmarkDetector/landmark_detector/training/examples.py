@@ -22,6 +22,12 @@ class Example:
     hidden: Array | None = None
     """(landmarks,) Points that augmentation has blanked or cut off."""
 
+    @property
+    def shown(self) -> Array:
+        """(landmarks,) The points that are placed and in view."""
+        placed = ~np.isnan(self.points_lps_mm[:, 0])
+        return placed if self.hidden is None else placed & ~self.hidden
+
 
 @dataclass(frozen=True, eq=False)
 class Survey:

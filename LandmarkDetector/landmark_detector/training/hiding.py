@@ -14,11 +14,11 @@ _LEAST_SIDE = 4
 
 
 def hide_part(example: Example, anatomy: Anatomy, rng: np.random.Generator) -> Example:
-    """Hide a box about a landmark, or one end of the scan. Most landmarks stay in view."""
+    """Hide a box about a landmark, or one end of the scan. Most landmarks stay in volume."""
     grid = example.scan.grid
     indices = grid.to_index(example.points_lps_mm)
     known = indices[~np.isnan(indices[:, 0])]
-    size, reach = np.array(grid.size), anatomy.radius_mm / grid.spacing_mm
+    size, reach = np.array(grid.size), anatomy.scale_mm / grid.spacing_mm
     axis, upwards, is_box = int(rng.integers(3)), rng.random() < 0.5, rng.random() < 0.3
     if is_box:
         centre = rng.choice(known) + rng.normal(0, 0.05, 3) * reach
@@ -26,7 +26,7 @@ def hide_part(example: Example, anatomy: Anatomy, rng: np.random.Generator) -> E
         low, high = centre - half, centre + half + 1
     else:
         depth = rng.uniform(-0.25, 0.5) * reach[axis]
-        if anatomy.frame_kind == "stack" and axis == example.scan.slice_axis:
+        if anatomy.pose_model.has_slices and axis == example.scan.slice_axis:
             # A stack that merely ends at a landmark is a usual one.
             depth = max(depth, 1.6)
         low, high = np.zeros(3), size.astype(float)

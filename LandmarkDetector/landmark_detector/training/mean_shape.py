@@ -1,4 +1,4 @@
-"""The anatomy's frame and mean shape, from the training landmarks."""
+"""The anatomy's axes and mean shape, from the training landmarks."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,8 +7,10 @@ from itertools import permutations
 import numpy as np
 
 from landmark_detector.core.geometry import untransform
-from landmark_detector.detection.anatomy import SLICES_REVERSED, Anatomy
+from landmark_detector.detection.anatomy import Anatomy
+from landmark_detector.detection.pose_models import SLICES_REVERSED
 from landmark_detector.training.examples import Example
+from stratified_forest.arrays import Array
 
 _ALIGNMENT_ROUNDS = 4
 
@@ -16,7 +18,7 @@ _ALIGNMENT_ROUNDS = 4
 def learn_mean_shape(anatomy: Anatomy, examples: Sequence[Example]) -> Anatomy:
     """Generalised Procrustes analysis, turned and sized as the examples are on average."""
     fullest = max(examples, key=lambda example: np.isfinite(example.points_lps_mm).sum())
-    start = untransform(anatomy.scan_pose(fullest.scan), fullest.points_lps_mm)
+    start = untransform(anatomy.pose_model.scan_pose(fullest.scan), fullest.points_lps_mm)
     anatomy = replace(anatomy, mean_shape_mm=np.nan_to_num(start - np.nanmean(start, axis=0)))
     for _ in range(_ALIGNMENT_ROUNDS):
         poses = [anatomy.true_pose(e.points_lps_mm, e.scan) for e in examples]
@@ -25,19 +27,24 @@ def learn_mean_shape(anatomy: Anatomy, examples: Sequence[Example]) -> Anatomy:
             anatomy = replace(anatomy, mean_shape_mm=anatomy.mean_shape_mm @ SLICES_REVERSED)
             poses = [anatomy.true_pose(e.points_lps_mm, e.scan) for e in examples]
         pairs = zip(poses, examples, strict=True)
-        shape = averaged_over(anatomy, examples).mean_shape_mm
-        typical = [anatomy.describe_pose(pose, anatomy.scan_pose(e.scan)) for pose, e in pairs]
+        shape = _mean_shape(poses, examples)
+        typical = [
+            anatomy.describe_pose(pose, anatomy.pose_model.scan_pose(e.scan)) for pose, e in pairs
+        ]
         mean_pose = anatomy.described_pose(np.mean(typical, axis=0), np.eye(4), np.zeros(3))
         anatomy = replace(anatomy, mean_shape_mm=(shape - shape.mean(axis=0)) @ mean_pose[:3, :3].T)
     return anatomy
 
 
 def averaged_over(anatomy: Anatomy, examples: Sequence[Example]) -> Anatomy:
-    """In the same frame, with the mean shape of these examples."""
-    shapes = [
-        untransform(anatomy.true_pose(e.points_lps_mm, e.scan), e.points_lps_mm) for e in examples
-    ]
-    return replace(anatomy, mean_shape_mm=np.nanmean(shapes, axis=0))
+    """Along the same axes, with the mean shape of these examples."""
+    poses = [anatomy.true_pose(e.points_lps_mm, e.scan) for e in examples]
+    return replace(anatomy, mean_shape_mm=_mean_shape(poses, examples))
+
+
+def _mean_shape(poses: Sequence[Array], examples: Sequence[Example]) -> Array:
+    pairs = zip(poses, examples, strict=True)
+    return np.nanmean([untransform(pose, e.points_lps_mm) for pose, e in pairs], axis=0)
 
 
 def along_own_axes(anatomy: Anatomy) -> Anatomy:

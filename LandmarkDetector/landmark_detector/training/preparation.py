@@ -8,22 +8,27 @@ from landmark_detector.core.errors import LandmarkError, some_of
 from landmark_detector.core.geometry import degrees_between, spread_of, unit_axes
 from landmark_detector.core.measurements import Measurement, spelt_as
 from landmark_detector.core.progress import Progress, map_with_progress
-from landmark_detector.detection.anatomy import Anatomy, FrameKind, fixes_pose
+from landmark_detector.detection.anatomy import Anatomy, fixes_pose
+from landmark_detector.detection.intensity import HounsfieldWindow, IntensityModel, PercentileWindow
+from landmark_detector.detection.pose_models import AnyPose, InSlices, Upright
 from landmark_detector.io.dataset import Case, Dataset
+from landmark_detector.training.data_summary import DataSummary
 from landmark_detector.training.examples import Example, Survey, load_example, survey_case
 from landmark_detector.training.mean_shape import along_own_axes, learn_mean_shape
-from landmark_detector.training.settings import Method, Settings
+from landmark_detector.training.settings import Settings
 from landmark_detector.training.shape_checks import find_mistakes
-from stratified_forest.arrays import Array
 
 MAX_LANDMARKS = 500
 _LEAST_SUBJECTS = 3
-_LEAST_PARTS = 4
 _ALIKE_DEGREES = 20
 _STACK_RATIO = 2.5
-_OVERSAMPLING = 0.72  # probes and voters lie on whole voxels
 # Landmarks that lie close together still need their surroundings to be found by.
-_LEAST_RADIUS_OF_DIAGONAL = 1 / 16
+_LEAST_SCALE_OF_DIAGONAL = 1 / 16
+# In a stack the brightest voxels are fat. In a specimen they are the bone that matters.
+_PERCENTILES = {
+    True: PercentileWindow(0.02, 0.98, refuses_ct=True),
+    False: PercentileWindow(0.02, 0.998, refuses_ct=False),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +36,7 @@ class Prepared:
     labels: tuple[str, ...]
     cases: list[Case]
     examples: list[Example]
-    anatomy: Anatomy
-    finest_mm: Array
-    """(3,) The least spacing that is worth using along each of the anatomy's axes."""
-    method: Method
+    data: DataSummary
     measurements: tuple[Measurement, ...]
 
 
@@ -46,22 +48,18 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
     measurements = spelt_as(dataset.about.measurements, labels, progress.warn)
     surveys = _survey(dataset.cases, threads, progress)
     cases = _usable_cases(dataset, progress)
-    window = _hounsfield_window(surveys)
-    spacings = np.median([np.roll(s.grid.spacing_mm, 2 - s.slice_axis) for s in surveys], axis=0)
-    is_stack = window is None and spacings[2] >= _STACK_RATIO * spacings[:2].max()
-    frame_kind: FrameKind = settings.frame_kind or ("stack" if is_stack else "patient")
-    finest_mm = np.full(3, _OVERSAMPLING * spacings.min())
-    if frame_kind == "stack":
-        finest_mm = np.maximum((0, 0, spacings[2] / 2), spacings.min())
+    is_ct = np.mean([survey.is_ct for survey in surveys]) >= 0.5
+    voxel_mm = np.median([np.roll(s.grid.spacing_mm, 2 - s.slice_axis) for s in surveys], axis=0)
+    is_stack = not is_ct and voxel_mm[2] >= _STACK_RATIO * voxel_mm[:2].max()
+    is_stack = settings.frame_kind == "stack" if settings.frame_kind else bool(is_stack)
+    pose_model = InSlices() if is_stack else AnyPose()
+    intensity = _hounsfield_window(surveys) if is_ct else _PERCENTILES[is_stack]
 
-    shapes = [np.array(list(case.points_lps_mm.values())) for case in cases]
-    radii = [spread_of(shape) for shape in shapes]
+    spreads = [spread_of(np.array(list(case.points_lps_mm.values()))) for case in cases]
     diagonal = np.median([np.linalg.norm(s.grid.spacing_mm * s.grid.size) for s in surveys])
-    radius_mm = float(max(np.median(radii), _LEAST_RADIUS_OF_DIAGONAL * diagonal))
-    detail = max(
-        settings.pictorial.detail, *(s.detail for s in (settings.hough, *settings.refinements))
-    )
-    keep_mm = min(0.7 * radius_mm / detail, settings.pictorial.spacing_mm or np.inf)
+    scale_mm = float(max(np.median(spreads), _LEAST_SCALE_OF_DIAGONAL * diagonal))
+    stages = settings.forest_stages + settings.pictorial_stages
+    keep_mm = 0.7 * min(stage.finest_spacing_mm(scale_mm) for stage in stages)
     subjects = {name: n for n, name in enumerate(dict.fromkeys(case.subject for case in cases))}
 
     def load(case: Case) -> Example:
@@ -69,23 +67,17 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
 
     examples = list(map_with_progress("Loading scans", load, cases, threads, progress))
     anatomy = learn_mean_shape(
-        Anatomy(frame_kind, np.zeros((len(labels), 3)), radius_mm, window), examples
+        Anatomy(pose_model, intensity, np.zeros((len(labels), 3)), scale_mm), examples
     )
     names = [case.name for case in cases]
     for message in find_mistakes(names, examples, labels, anatomy, dataset.about.pairs):
         progress.warn(message)
-    axes = np.array([unit_axes(anatomy.true_pose(e.points_lps_mm, e.scan)) for e in examples])
-    turns = degrees_between(axes, np.eye(3))
-    lie_alike = frame_kind == "patient" and bool(np.percentile(turns, 90) < _ALIKE_DEGREES)
-    method = settings.method
-    if method == "auto":
-        # It takes a few parts for a graph to rule out look-alikes.
-        suits_graph = window is not None and lie_alike and len(labels) >= _LEAST_PARTS
-        method = "pictorial" if suits_graph else "forest"
-    anatomy = replace(anatomy, lies_alike=lie_alike)
-    if frame_kind == "patient" and not lie_alike:
-        anatomy = along_own_axes(anatomy)
-    return Prepared(labels, cases, examples, anatomy, finest_mm, method, measurements)
+    if not is_stack:
+        axes = np.array([unit_axes(anatomy.true_pose(e.points_lps_mm, e.scan)) for e in examples])
+        lie_alike = np.percentile(degrees_between(axes, np.eye(3)), 90) < _ALIKE_DEGREES
+        anatomy = replace(anatomy, pose_model=Upright()) if lie_alike else along_own_axes(anatomy)
+    data = DataSummary(anatomy, pose_model.finest_spacing_mm(voxel_mm))
+    return Prepared(labels, cases, examples, data, measurements)
 
 
 def _survey(cases: tuple[Case, ...], threads: int, progress: Progress) -> list[Survey]:
@@ -134,9 +126,6 @@ def _usable_cases(dataset: Dataset, progress: Progress) -> list[Case]:
     return cases
 
 
-def _hounsfield_window(surveys: list[Survey]) -> tuple[float, float] | None:
-    """CT keeps one window for all scans."""
-    if np.mean([survey.is_ct for survey in surveys]) < 0.5:
-        return None
+def _hounsfield_window(surveys: list[Survey]) -> IntensityModel:
     low, high = np.percentile(np.concatenate([s.near_landmarks for s in surveys]), [1, 99.7])
-    return float(low), float(max(high, low + 1))
+    return HounsfieldWindow(float(low), float(max(high, low + 1)))

@@ -12,7 +12,7 @@ from landmark_detector.training.examples import Example
 from stratified_forest.arrays import Array
 
 _OUTLIER_SPREADS = 5.0
-_LEAST_OUTLIER = 0.08  # of the anatomy's radius
+_LEAST_OUTLIER = 0.08  # of the anatomy's scale
 _SUSPECTS = 8
 
 
@@ -28,7 +28,7 @@ def find_mistakes(
     typical = np.nanmedian(shapes, axis=0)
     distances = np.linalg.norm(shapes - typical, axis=2)
     spreads = np.maximum(np.nanmedian(distances, axis=0), np.nanmedian(distances))
-    limits = np.maximum(_OUTLIER_SPREADS * spreads, _LEAST_OUTLIER * anatomy.radius_mm)
+    limits = np.maximum(_OUTLIER_SPREADS * spreads, _LEAST_OUTLIER * anatomy.scale_mm)
     mirrored = _mirror_order(labels, pairs)
 
     def misfit(example: Example, order: Array) -> Array:

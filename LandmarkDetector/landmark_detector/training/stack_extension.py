@@ -17,7 +17,7 @@ from stratified_forest.arrays import Array
 
 _CHANCE = 0.5
 _MOST_SLICES = 3
-_FULL_WITHIN, _NONE_BEYOND = 1.3, 2.2  # radii of the anatomy
+_FULL_WITHIN, _NONE_BEYOND = 1.3, 2.2  # times the anatomy's scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class _End:
     """The slice of a stack's outermost landmark, at one end of the anatomy."""
 
     example: Example
-    frame: Array
+    pose: Array
     """The anatomy's pose, moved to that landmark."""
     last: int
     outwards: int
@@ -59,19 +59,19 @@ class _End:
     def seen_from(self, host: "_End", beyond: int, volume: Scan, nearest: bool = False) -> Array:
         """One of this stack's slices, as it would lie in the host's last."""
         grid, axis = host.slice_grid(), self.example.scan.slice_axis
-        carried = self.frame @ np.linalg.solve(host.frame, grid.index_to_lps)
+        carried = self.pose @ np.linalg.solve(host.pose, grid.index_to_lps)
         to_own = np.linalg.solve(volume.grid.index_to_lps, carried)
         to_own[axis] = 0, 0, 0, self.last + beyond * self.outwards
         return volume.sample(Grid(grid.size, volume.grid.index_to_lps @ to_own), nearest=nearest)
 
 
-class Grafter:
+class StackExtender:
     """Donors come from the host's own fold, so that no tree sees a subject that it leaves out."""
 
     def __init__(self, examples: Sequence[Example], anatomy: Anatomy, folds: Array) -> None:
         self._anatomy, self._folds = anatomy, folds
         self._donors: dict[tuple[int, int], list[_End]] = {}
-        for example in examples if anatomy.frame_kind == "stack" else ():
+        for example in examples if anatomy.pose_model.has_slices else ():
             for side in (-1, 1):
                 if (end := _End.of(example, anatomy, side)) and end.spare:
                     self._donors.setdefault((folds[example.subject], side), []).append(end)
@@ -84,18 +84,18 @@ class Grafter:
                 and rng.random() < _CHANCE
                 and (host := _End.of(example, self._anatomy, side))
             ):
-                example = self._grafted(host, donors[rng.integers(len(donors))], rng)
+                example = self._extended(host, donors[rng.integers(len(donors))], rng)
         return example
 
-    def _grafted(self, host: _End, donor: _End, rng: np.random.Generator) -> Example:
+    def _extended(self, host: _End, donor: _End, rng: np.random.Generator) -> Example:
         if host.spare:
             return host.example
         example, grid, source = host.example, host.slice_grid(), donor.example.scan
         scan, axis = example.scan, 2 - example.scan.slice_axis
-        to_frame = np.linalg.solve(host.frame, grid.index_to_lps)[:2] / self._anatomy.radius_mm
+        to_pose = np.linalg.solve(host.pose, grid.index_to_lps)[:2] / self._anatomy.scale_mm
         k, j, i = np.ogrid[: grid.size[2], : grid.size[1], : grid.size[0]]
-        radii = np.hypot(*(row[0] * i + row[1] * j + row[2] * k + row[3] for row in to_frame))
-        share = np.interp(radii, (_FULL_WITHIN, _NONE_BEYOND), (1, 0)).astype(np.float32)
+        distances = np.hypot(*(row[0] * i + row[1] * j + row[2] * k + row[3] for row in to_pose))
+        share = np.interp(distances, (_FULL_WITHIN, _NONE_BEYOND), (1, 0)).astype(np.float32)
         own, theirs = np.take(scan.voxels, [host.last], axis), donor.seen_from(host, 0, source)
         near = (share == 1) & ~np.isnan(theirs)
         if not near.any() or not theirs[near].mean() > 0:

@@ -10,7 +10,7 @@ from landmark_detector.detection.anatomy import Anatomy
 from landmark_detector.training.examples import Example
 from stratified_forest.arrays import Array
 
-_MOST_ASYMMETRY = 0.12  # of the anatomy's radius
+_MOST_ASYMMETRY = 0.12  # of the anatomy's scale
 _LEAST_PAIRED = 0.9
 _LEAST_PAIRS = 2  # one pair is symmetric in any anatomy
 
@@ -34,7 +34,7 @@ class Symmetry:
 def find_symmetry(anatomy: Anatomy) -> Symmetry | None:
     """The plane, if any, across which the mean shape's landmarks pair up."""
     shape = anatomy.mean_shape_mm
-    if anatomy.frame_kind == "stack":
+    if anatomy.pose_model.has_slices:
         return None
     # A plane of symmetry is about square to a principal axis; its pairs then say just how it lies.
     own = np.arange(len(shape))
@@ -44,7 +44,7 @@ def find_symmetry(anatomy: Anatomy) -> Symmetry | None:
             gaps = np.linalg.norm((shape @ reflection)[:, None] - shape, axis=2)
             partners = gaps.argmin(axis=1)
             paired = (partners[partners] == own) & (
-                gaps.min(axis=1) < _MOST_ASYMMETRY * anatomy.radius_mm
+                gaps.min(axis=1) < _MOST_ASYMMETRY * anatomy.scale_mm
             )
             normal = np.linalg.svd((shape - shape[partners]) * paired[:, None])[2][0]
         if (

@@ -1,1 +1,7 @@
-"""The steps that a model takes, in order, from a scan to points."""
+"""The stages of detection. All are imported, so that a model file can name any of them."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

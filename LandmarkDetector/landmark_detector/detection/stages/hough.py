@@ -1,24 +1,25 @@
-"""The paper's forest: a surface map, a Hough map per landmark, and rotation and size."""
+"""The paper's forests: a surface map, a Hough map per landmark, and rotation and size."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from landmark_detector.detection.anatomy import Anatomy
-from landmark_detector.detection.candidate import Candidate, Job, or_else
+from landmark_detector.detection.candidate import Candidate, Context, or_else
 from landmark_detector.detection.evidence import HoughEvidence
-from landmark_detector.detection.features import Lens, Region, View
-from stratified_forest import ByteScale, Forest, Question, Voting, describe_image, detect
+from landmark_detector.detection.features import FeatureGrid, FeatureVolume, Region
+from landmark_detector.detection.stage import Stage
+from landmark_detector.io.records import stored
+from stratified_forest import ByteScale, Detection, Forest, Query, Voting, describe_image, detect
 from stratified_forest.arrays import Array, check_array, require
 
-_LEAST_SURFACE = 0.1
 
-
+@stored("hough layout")
 @dataclass(frozen=True, eq=False)
 class HoughLayout:
     """Where a Hough stage looks and who votes; the same in training and detection."""
 
-    lens: Lens
+    feature_grid: FeatureGrid
     border_mm: float | None
     """Voters cover the candidate's points and this much more; None for the whole scan."""
     stride: Array
@@ -31,67 +32,97 @@ class HoughLayout:
         require(self.border_mm is None or 0 <= self.border_mm < 1e4, "the border is out of range")
         require(0.5 <= self.bandwidth <= 20, "the bandwidth is out of range")
 
-    def view(self, job: Job, candidate: Candidate, second: bool) -> View:
-        """A second forest looks at just what the first did."""
-        if second and candidate.view is not None:
-            return candidate.view
+    @property
+    def bandwidth_voxels(self) -> Array:
+        return self.bandwidth / self.feature_grid.channels.spacing
+
+    def features(self, context: Context, candidate: Candidate) -> FeatureVolume:
         if self.border_mm is None:
-            return job.view(job.whole_scan(), self.lens)
+            return context.features(context.whole_scan(), self.feature_grid)
         region = Region.around(candidate.pose, candidate.points_lps_mm, self.border_mm)
-        return job.view(region, self.lens)
+        return context.features(region, self.feature_grid)
 
 
-def global_features(candidate: Candidate) -> Array:
-    """What the first forest's answer says of the whole image."""
-    view, evidence = candidate.view, candidate.evidence
-    if view is None or not isinstance(evidence, HoughEvidence):
-        raise ValueError("a second forest must follow a first")
-    points = view.to_index(candidate.points_lps_mm)
-    return describe_image(points, evidence.surface, view.lens.channels)
-
-
+@stored("second forest")
 @dataclass(frozen=True, eq=False)
-class HoughStage:
-    """One forest that votes for all landmarks together."""
+class SecondForest:
+    """It stratifies on global features of the first forest's answer."""
+
+    forest: Forest
+    global_scale: ByteScale
+
+
+@stored("hough forests")
+@dataclass(frozen=True, eq=False)
+class HoughForests(Stage):
+    """One or two forests that vote for all landmarks together. They ignore pins."""
 
     layout: HoughLayout
     forest: Forest
-    global_scale: ByteScale | None
-    """Present in a second forest, which stratifies on the first one's answer."""
+    second: SecondForest | None
+    least_surface: float
+    """Voters no more likely than this to lie on the surface stay silent."""
+
+    map_kinds = HoughEvidence.landmark_kinds + HoughEvidence.shared_kinds
 
     def check(self, anatomy: Anatomy) -> None:
-        require(self.forest.landmark_count == len(anatomy.mean_shape_mm), "landmark counts differ")
-        require(self.forest.poses.shape[1] == anatomy.pose_columns, "the leaves' poses are wrong")
-        lens, count = self.layout.lens, 0
-        if self.global_scale is not None:
-            count = len(describe_image(anatomy.mean_shape_mm, np.zeros((2, 2, 2)), lens.channels))
-            require(count == len(self.global_scale.low), "the global features do not match")
-        lens.check_fits(self.forest.trees, patch_size=self.forest.patch_size, global_count=count)
+        grid, shape = self.layout.feature_grid, anatomy.mean_shape_mm
+        global_counts = {self.forest: 0}
+        if self.second:
+            count = len(describe_image(shape, np.zeros((2, 2, 2)), grid.channels))
+            require(count == len(self.second.global_scale.low), "the global features do not match")
+            global_counts[self.second.forest] = count
+        for forest, count in global_counts.items():
+            require(forest.landmark_count == len(shape), "landmark counts differ")
+            require(forest.poses.shape[1] == anatomy.pose_columns, "the leaves' poses are wrong")
+            grid.check_fits(forest.trees, patch_size=forest.patch_size, global_count=count)
 
-    def run(self, job: Job, candidates: list[Candidate]) -> list[Candidate]:
-        return [self._vote(job, candidate) for candidate in candidates]
+    def run(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
+        return [self._place(context, candidate) for candidate in candidates]
 
-    def _vote(self, job: Job, candidate: Candidate) -> Candidate:
-        layout, channels = self.layout, self.layout.lens.channels
-        view = layout.view(job, candidate, second=self.global_scale is not None)
-        features = np.zeros(0, np.uint8)
-        if self.global_scale is not None:
-            features = self.global_scale.apply(global_features(candidate))
-        voters = view.voters(layout.stride)
-        question = Question(voters, channels.frame, job.fold, features)
-        if layout.border_mm is not None:
-            question = replace(question, expected=view.to_index(candidate.points_lps_mm))
-        bandwidth = layout.bandwidth / channels.spacing
-        voting = Voting(bandwidth, _LEAST_SURFACE, keep_votes=True, keep_surface=True)
-        [found] = detect(view.planes, [(self.forest, question)], voting, job.threads)
-        points = or_else(view.to_lps(found.peaks), candidate.points_lps_mm)
-        return Candidate(
-            pose=job.anatomy.described_pose(found.pose, view.pose, points.mean(axis=0)),
+    def first_answer(
+        self, context: Context, volume: FeatureVolume, candidate: Candidate
+    ) -> tuple[Array, Array]:
+        """The first forest's points, and the global features that they and its surface map give."""
+        start = candidate.points_lps_mm
+        points, found = self._vote(self.forest, context, volume, start, np.zeros(0, np.uint8))
+        channels = volume.feature_grid.channels
+        return points, describe_image(volume.to_index(points), found.surface, channels)
+
+    def _place(self, context: Context, candidate: Candidate) -> Candidate:
+        volume = self.layout.features(context, candidate)
+        forest, start, global_bytes = self.forest, candidate.points_lps_mm, np.zeros(0, np.uint8)
+        if self.second:
+            start, global_features = self.first_answer(context, volume, candidate)
+            forest = self.second.forest
+            global_bytes = self.second.global_scale.apply(global_features)
+        points, found = self._vote(forest, context, volume, start, global_bytes)
+        bandwidth = self.layout.bandwidth_voxels
+        return replace(
+            candidate,
+            pose=context.anatomy.described_pose(found.pose, volume.pose, points.mean(axis=0)),
             points_lps_mm=points,
             support=found.support,
-            score=candidate.score,
             evidence=HoughEvidence(
-                view.grid, bandwidth, found.votes, found.surface, found.leaf_weights
+                volume.grid, bandwidth, found.votes, found.surface, found.leaf_weights
             ),
-            view=view,
         )
+
+    def _vote(
+        self,
+        forest: Forest,
+        context: Context,
+        volume: FeatureVolume,
+        start_lps_mm: Array,
+        global_bytes: Array,
+    ) -> tuple[Array, Detection]:
+        layout = self.layout
+        to_voxels = layout.feature_grid.channels.to_voxels
+        query = Query(volume.voters(layout.stride), to_voxels, global_bytes)
+        if layout.border_mm is not None:
+            query = replace(query, expected=volume.to_index(start_lps_mm))
+        voting = Voting(
+            layout.bandwidth_voxels, self.least_surface, keep_votes=True, keep_surface=True
+        )
+        [found] = detect(volume.planes, [(forest, query)], voting, context.threads)
+        return or_else(volume.to_lps(found.peaks), start_lps_mm), found

@@ -1,21 +1,24 @@
-"""Small forests, one per landmark, that look closely in the anatomy's own frame."""
+"""Small forests, one per landmark, that look closely along the anatomy's own axes."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from landmark_detector.detection.anatomy import Anatomy
-from landmark_detector.detection.candidate import Beam, Candidate, Job, or_else
-from landmark_detector.detection.features import Lens, Region, View
-from stratified_forest import Forest, Question, Voting, detect
+from landmark_detector.detection.candidate import Beam, Candidate, Context, or_else
+from landmark_detector.detection.features import FeatureGrid, FeatureVolume, Region
+from landmark_detector.detection.stage import Stage
+from landmark_detector.io.records import stored
+from stratified_forest import Forest, Query, Voting, detect
 from stratified_forest.arrays import Array, check_array, require
 
 
+@stored("local layout")
 @dataclass(frozen=True, eq=False)
 class LocalLayout:
-    """Where a refinement looks and who votes; the same in training and detection."""
+    """Where local forests look and who votes; the same in training and detection."""
 
-    lens: Lens
+    feature_grid: FeatureGrid
     voter_offsets: Array
     """(voters, 3) In voxels, from the point being refined."""
     bandwidth: float
@@ -26,15 +29,20 @@ class LocalLayout:
         require(0 < len(self.voter_offsets) <= 100_000, "there are no voters, or too many")
         require(0.5 <= self.bandwidth <= 20, "the bandwidth is out of range")
 
-    def view(self, job: Job, candidate: Candidate) -> View:
-        pose = job.anatomy.upright(job.anatomy.fit_pose(candidate.points_lps_mm, candidate.pose))
-        border_mm = np.abs(self.voter_offsets).max(axis=0) * self.lens.spacing_mm
-        return job.view(Region.around(pose, candidate.points_lps_mm, border_mm), self.lens)
+    def features(self, context: Context, candidate: Candidate) -> FeatureVolume:
+        pose = context.anatomy.pose_model.local_pose(
+            context.anatomy.fit_pose(candidate.points_lps_mm, candidate.pose)
+        )
+        border_mm = np.abs(self.voter_offsets).max(axis=0) * self.feature_grid.spacing_mm
+        return context.features(
+            Region.around(pose, candidate.points_lps_mm, border_mm), self.feature_grid
+        )
 
 
+@stored("local forests")
 @dataclass(frozen=True, eq=False)
-class Refinement:
-    """One round of local forests."""
+class LocalForests(Stage):
+    """One round of local forests. A pinned landmark's voters lie around its pin."""
 
     layout: LocalLayout
     forests: tuple[Forest, ...]
@@ -47,31 +55,32 @@ class Refinement:
         require(1 <= self.passes <= 10, "the number of passes is out of range")
         require(all(f.landmark_count == 1 for f in self.forests), "a local forest has one landmark")
         for forest in self.forests:
-            self.layout.lens.check_fits(forest.trees, patch_size=forest.patch_size)
+            self.layout.feature_grid.check_fits(forest.trees, patch_size=forest.patch_size)
 
-    def run(self, job: Job, candidates: list[Candidate]) -> list[Candidate]:
-        return self.beam.narrow([self._refine(job, candidate) for candidate in candidates])
+    def run(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
+        return self.beam.narrow(
+            [self._refine(context, context.pinned(candidate)) for candidate in candidates]
+        )
 
-    def _refine(self, job: Job, candidate: Candidate) -> Candidate:
-        layout, channels = self.layout, self.layout.lens.channels
-        view = layout.view(job, candidate)
+    def _refine(self, context: Context, candidate: Candidate) -> Candidate:
+        layout, channels = self.layout, self.layout.feature_grid.channels
+        volume = layout.features(context, candidate)
         points, voting = candidate.points_lps_mm, Voting(layout.bandwidth / channels.spacing)
         for _ in range(self.passes):
             queries = [
                 (
                     forest,
-                    Question(view.voters_near(at, layout.voter_offsets), channels.frame, job.fold),
+                    Query(volume.voters_near(at, layout.voter_offsets), channels.to_voxels),
                 )
                 for forest, at in zip(self.forests, points, strict=True)
             ]
-            answers = detect(view.planes, queries, voting, job.threads)
-            points = or_else(view.to_lps(np.concatenate([own.peaks for own in answers])), points)
+            answers = detect(volume.planes, queries, voting, context.threads)
+            points = or_else(volume.to_lps(np.concatenate([own.peaks for own in answers])), points)
         support = np.concatenate([answer.support for answer in answers])
         return replace(
             candidate,
-            pose=job.anatomy.fit_pose(points, view.pose),
+            pose=context.anatomy.fit_pose(points, volume.pose),
             points_lps_mm=points,
             history=(candidate.points_lps_mm, *candidate.history),
             support=support,
-            view=None,
         )

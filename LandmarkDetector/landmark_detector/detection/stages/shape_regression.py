@@ -5,17 +5,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from landmark_detector.detection.anatomy import Anatomy
-from landmark_detector.detection.candidate import Candidate, Job
-from landmark_detector.detection.features import Lens, Region, View
-from stratified_forest import BoostedForest, Question, predict
+from landmark_detector.detection.candidate import Candidate, Context
+from landmark_detector.detection.features import FeatureGrid, FeatureVolume, Region
+from landmark_detector.detection.stage import Stage
+from landmark_detector.io.records import stored
+from stratified_forest import BoostedForest, Query, predict
 from stratified_forest.arrays import Array, check_array, require
 
 
+@stored("shape layout")
 @dataclass(frozen=True, eq=False)
 class ShapeLayout:
     """Where a shape regression looks and who is asked; the same in training and detection."""
 
-    lens: Lens
+    feature_grid: FeatureGrid
     voter_offsets: Array
     """(voters, 3) In voxels, from the anatomy's centre."""
 
@@ -23,18 +26,24 @@ class ShapeLayout:
         check_array("voter offsets", self.voter_offsets, (None, 3), (-64, 64), integer=True)
         require(0 < len(self.voter_offsets) <= 10_000, "there are no voters, or too many")
 
-    def view(self, job: Job, candidate: Candidate) -> View:
-        pose = job.anatomy.fit_pose(candidate.points_lps_mm, candidate.pose)
-        border_mm = np.abs(self.voter_offsets).max(axis=0) * self.lens.spacing_mm
-        return job.view(Region(pose, -border_mm, border_mm), self.lens)
+    def features(self, context: Context, candidate: Candidate) -> FeatureVolume:
+        pose = context.anatomy.fit_pose(candidate.points_lps_mm, candidate.pose)
+        border_mm = np.abs(self.voter_offsets).max(axis=0) * self.feature_grid.spacing_mm
+        return context.features(Region(pose, -border_mm, border_mm), self.feature_grid)
 
-    def voters(self, view: View) -> Array:
-        return view.nearest_voters(np.round(view.to_index(view.pose[:3, 3])) + self.voter_offsets)
+    def voters(self, volume: FeatureVolume) -> Array:
+        return volume.nearest_voters(
+            np.round(volume.to_index(volume.pose[:3, 3])) + self.voter_offsets
+        )
 
 
+@stored("shape regression")
 @dataclass(frozen=True, eq=False)
-class ShapeRegression:
-    """Each voter, slightly turned, gives a whole shape; the answer is their median."""
+class ShapeRegression(Stage):
+    """Each voter, slightly turned, gives a whole shape; the answer is their median.
+
+    Pins count in the pose that it starts from.
+    """
 
     layout: ShapeLayout
     forest: BoostedForest
@@ -47,23 +56,24 @@ class ShapeRegression:
 
     def check(self, anatomy: Anatomy) -> None:
         require(self.forest.output_count == anatomy.mean_shape_mm.size, "landmark counts differ")
-        self.layout.lens.check_fits(self.forest.trees, self.turns)
+        self.layout.feature_grid.check_fits(self.forest.trees, self.turns)
 
-    def run(self, job: Job, candidates: list[Candidate]) -> list[Candidate]:
-        return [self._place(job, candidate) for candidate in candidates]
+    def run(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
+        return [self._place(context, context.pinned(candidate)) for candidate in candidates]
 
-    def _place(self, job: Job, candidate: Candidate) -> Candidate:
-        view = self.layout.view(job, candidate)
-        voters = self.layout.voters(view)
-        questions = [
-            Question(voters[number :: len(self.turns)], frame, job.fold)
-            for number, frame in enumerate(view.lens.channels.frame @ self.turns)
+    def _place(self, context: Context, candidate: Candidate) -> Candidate:
+        volume = self.layout.features(context, candidate)
+        voters = self.layout.voters(volume)
+        queries = [
+            Query(voters[number :: len(self.turns)], to_voxels)
+            for number, to_voxels in enumerate(volume.feature_grid.channels.to_voxels @ self.turns)
         ]
-        answers = predict(view.planes, [(self.forest, q) for q in questions], job.threads)
+        answers = predict(volume.planes, [(self.forest, q) for q in queries], context.threads)
         shapes = [
-            q.voters[:, None] + offsets.reshape(-1, self.forest.output_count // 3, 3) @ q.frame.T
-            for q, offsets in zip(questions, answers, strict=True)
+            q.voters[:, None]
+            + offsets.reshape(-1, self.forest.output_count // 3, 3) @ q.to_voxels.T
+            for q, offsets in zip(queries, answers, strict=True)
         ]
-        points = view.to_lps(np.median(np.concatenate(shapes), axis=0))
-        pose = job.anatomy.fit_pose(points, view.pose)
-        return replace(candidate, pose=pose, points_lps_mm=points, view=None)
+        points = volume.to_lps(np.median(np.concatenate(shapes), axis=0))
+        pose = context.anatomy.fit_pose(points, volume.pose)
+        return replace(candidate, pose=pose, points_lps_mm=points)

@@ -1,22 +1,27 @@
 """Fitting the linear correction that follows a round of local forests."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from landmark_detector.core.geometry import untransform
 from landmark_detector.detection.anatomy import Anatomy
-from landmark_detector.detection.candidate import Candidate, Job
-from landmark_detector.detection.stages.linear_correction import Fusion, discrepancies, joint_inputs
-from landmark_detector.training.cascade import Cascade, Episode
+from landmark_detector.detection.stages.linear_correction import (
+    LinearCorrection,
+    discrepancies,
+    joint_inputs,
+)
+from landmark_detector.training.cascade import AugmentedScan, Cascade, Trained
+from landmark_detector.training.data_summary import DataSummary
+from landmark_detector.training.stage import StageSettings
 from stratified_forest import FOLDS
 from stratified_forest.arrays import Array
 
 _ROUNDS = 10
 
 
-class _Caution(NamedTuple):
+class _Regularisation(NamedTuple):
     ridge: float
     """On the weights that join all points."""
     sharing: float = 0.15
@@ -24,68 +29,55 @@ class _Caution(NamedTuple):
 
 
 _OFF = 1e7
-_CAUTIONS = (
-    *map(_Caution, 10.0 ** np.arange(-1.5, 1.6, 0.75)),
-    _Caution(_OFF),
-    _Caution(_OFF, _OFF),
+_REGULARISATIONS = (
+    *map(_Regularisation, 10.0 ** np.arange(-1.5, 1.6, 0.75)),
+    _Regularisation(_OFF),
+    _Regularisation(_OFF, _OFF),
 )
 
 
-@dataclass(frozen=True, eq=False)
-class FusionInTraining(Fusion):
-    """With many landmarks and few subjects, a fusion would know its own subjects by heart."""
+@dataclass(frozen=True)
+class LinearCorrectionSettings(StageSettings):
+    """Cross-validation sets its strength, which with few subjects is next to none."""
 
-    without_fold: tuple[Fusion, ...]
+    title = "Linear correction"
 
-    @property
-    def whole(self) -> Fusion:
-        return Fusion(self.pulls, self.weights)
+    def needless(self, data: DataSummary, earlier: Sequence[StageSettings]) -> str:
+        return "it would follow another" if self in earlier[-1:] else ""
 
-    def run(self, job: Job, candidates: list[Candidate]) -> list[Candidate]:
-        own = self.whole if job.fold is None else self.without_fold[job.fold]
-        return own.run(job, candidates)
+    def train(self, cascade: Cascade) -> Trained:
+        def read(augmented: AugmentedScan) -> tuple[Array, Array, int]:
+            gaps = discrepancies(augmented.candidate, augmented.context.anatomy)
+            return gaps, augmented.misses_mm, augmented.fold
 
+        gaps, misses, folds = map(np.array, zip(*cascade.visit("fitting", read), strict=True))
+        anatomy = cascade.anatomy
+        fits = {
+            strength: tuple(
+                _fit(gaps[folds != n], misses[folds != n], anatomy, strength) for n in range(FOLDS)
+            )
+            for strength in _REGULARISATIONS
+        }
 
-def train_fusion(cascade: Cascade) -> Fusion:
-    def teach(episode: Episode) -> tuple[Array, Array, int | None]:
-        candidate = episode.candidate
-        truth, found = untransform(
-            candidate.pose, np.array([episode.example.points_lps_mm, candidate.points_lps_mm])
-        )
-        return discrepancies(candidate, episode.job.anatomy), truth - found, episode.job.fold
+        def error_with(strength: _Regularisation) -> float:
+            pairs = zip(gaps, folds, strict=True)
+            moves = [fits[strength][fold].moves(own, anatomy) for own, fold in pairs]
+            return float(np.nansum(np.linalg.norm(misses - moves, axis=2)))
 
-    lessons = cascade.visit("Fusion", teach)
-    gaps, misses, folds = map(np.array, zip(*lessons, strict=True))
-    anatomy = cascade.anatomy
-
-    def without_each_fold(caution: _Caution) -> tuple[Fusion, ...]:
-        return tuple(
-            _fit(gaps[folds != n], misses[folds != n], anatomy, caution) for n in range(FOLDS)
-        )
-
-    fits = {caution: without_each_fold(caution) for caution in _CAUTIONS}
-
-    def error_with(caution: _Caution) -> float:
-        moves = [
-            fits[caution][fold].moves(own, anatomy) for own, fold in zip(gaps, folds, strict=True)
-        ]
-        return float(np.nansum(np.linalg.norm(misses - moves, axis=2)))
-
-    caution = min(_CAUTIONS, key=error_with)
-    whole = _fit(gaps, misses, anatomy, caution)
-    stage = FusionInTraining(whole.pulls, whole.weights, fits[caution])
-    cascade.then_run(stage)
-    return stage
+        best = min(_REGULARISATIONS, key=error_with)
+        return Trained(_fit(gaps, misses, anatomy, best), fits[best])
 
 
-def _fit(gaps: Array, misses: Array, anatomy: Anatomy, caution: _Caution) -> Fusion:
+def _fit(
+    gaps: Array, misses: Array, anatomy: Anatomy, strength: _Regularisation
+) -> LinearCorrection:
     """Ridge regression in which no miss counts for more than a median one (Huber's loss)."""
     typical = max(float(np.nanmedian(np.linalg.norm(misses, axis=2))), 1e-9)
     inputs = np.array([joint_inputs(own, anatomy) for own in gaps])
-    penalty = caution.ridge * typical**2 * len(inputs) * np.eye(inputs.shape[1])
-    prior = caution.sharing * typical**2 * len(inputs)
+    penalty = strength.ridge * typical**2 * len(inputs) * np.eye(inputs.shape[1])
+    prior = strength.sharing * typical**2 * len(inputs)
     solver = np.linalg.solve(inputs.T @ inputs + penalty, inputs.T)
-    own = np.ascontiguousarray(gaps.transpose(2, 0, 3, 1))  # [landmark, episode, axis, kind]
+    own = np.ascontiguousarray(gaps.transpose(2, 0, 3, 1))  # [landmark, scan, axis, kind]
     by_own, by_all = np.zeros_like(misses), np.zeros_like(misses)
     for _ in range(_ROUNDS):
         rest = np.nan_to_num(misses - by_own - by_all)
@@ -97,7 +89,9 @@ def _fit(gaps: Array, misses: Array, anatomy: Anatomy, caution: _Caution) -> Fus
         weights = solver @ targets.reshape(len(inputs), -1)
         by_all = (inputs @ weights).reshape(misses.shape)
     # Rounding hides the last digits, which the linear algebra library's threads may change.
-    return Fusion(*(np.round(values, 4).astype(np.float32) + 0 for values in (pulls.T, weights)))
+    return LinearCorrection(
+        *(np.round(values, 4).astype(np.float32) + 0 for values in (pulls.T, weights))
+    )
 
 
 def _fit_pulls(gaps: Array, misses: Array, trust: Array, prior: float) -> Array:

@@ -1,65 +1,100 @@
 """Training a round of local forests."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from landmark_detector.detection.candidate import Beam
 from landmark_detector.detection.features import ball
-from landmark_detector.detection.stages.local_forests import LocalLayout, Refinement
-from landmark_detector.training.cascade import Cascade, Episode
-from landmark_detector.training.feature_spaces import Optics
+from landmark_detector.detection.stages.local_forests import LocalForests, LocalLayout
+from landmark_detector.training.cascade import AugmentedScan, Cascade, Trained
+from landmark_detector.training.feature_spaces import design_feature_space
 from landmark_detector.training.sample_table import ImageSamples, draw
-from stratified_forest import Samples, train_forest
+from landmark_detector.training.stage import GridSettings
+from stratified_forest import Growth, Samples, train_forest
 
 # Over all landmarks; they bound the memory and the model's size.
-_MAX_SAMPLES, _MAX_LEAVES = 2_700_000, 400_000
-_DENSE_RADIUS = 5
-_BEAM = Beam(most=1)
+_MAX_SAMPLES, _MAX_LEAVES = 3_200_000, 400_000
+_DENSE_REACH = 5
+SUPPORT_WEIGHT = 8.0
+"""Of the mean log support, against the search's log-odds. Halving the support then costs 5.5, more
+than the gap of 4 within which the search passes candidates on: the local votes decide."""
+_BEAM = Beam(most=1, score_gap=0.0, support_weight=SUPPORT_WEIGHT)
 
 
-def train_refinement(cascade: Cascade, optics: Optics, name: str) -> Refinement:
-    lens, settings = optics.lens, optics.settings
-    cascade.progress.note(f"{name}: {optics.describe()}.")
-    spacing = lens.channels.spacing
-    stride = 1 if settings.voter_radius <= _DENSE_RADIUS else 2
-    offsets = ball(settings.voter_radius / spacing, np.maximum(np.round(stride / spacing), 1))
-    layout = LocalLayout(lens, offsets, float(settings.bandwidth))
+@dataclass(frozen=True)
+class LocalForestSettings(GridSettings):
+    title = "Local forests"
+    detail: float = 20
+    reach: float = 13
+    """How far features look, in voxels."""
+    probes: int = 700
+    samples: int = 450_000
+    """For each landmark's forest."""
+    trees: int = 12
+    growth: Growth = field(
+        default_factory=lambda: Growth((0.0, 1.0, 0.0), max_leaves=4500, features_per_node=192)
+    )
+    bandwidth: float = 1.5
+    """Of the voting kernel, in voxels."""
+    voter_reach: float = 8
+    """Voters lie within this many voxels of the point."""
+    most_miss: float | None = None
+    """Scans that start over this many median misses from the truth teach no votes."""
+    passes: int = 1
+    """How often the forests vote, each time around their last answer."""
+
+    def train(self, cascade: Cascade) -> Trained:
+        return _train(cascade, self)
+
+
+def _train(cascade: Cascade, settings: LocalForestSettings) -> Trained:
+    space = design_feature_space(cascade.data, settings.detail, settings.reach)
+    cascade.progress.note(f"{cascade.title}: {space.describe()}.")
+    feature_grid = space.feature_grid
+    spacing = feature_grid.channels.spacing
+    stride = 1 if settings.voter_reach <= _DENSE_REACH else 2
+    offsets = ball(settings.voter_reach / spacing, np.maximum(np.round(stride / spacing), 1))
+    layout = LocalLayout(feature_grid, offsets, float(settings.bandwidth))
     landmarks = len(cascade.anatomy.mean_shape_mm)
     leaves = min(settings.growth.max_leaves, _MAX_LEAVES // (landmarks * settings.trees))
     growth = replace(settings.growth, max_leaves=max(leaves, 1))
-    probes = [optics.draw_probes(cascade.rng) for _ in range(landmarks)]
+    probes = [space.draw_probes(settings.probes, cascade.rng) for _ in range(landmarks)]
     tables = [
-        cascade.table(settings.samples, settings.probes, _MAX_SAMPLES // landmarks) for _ in probes
+        cascade.table(min(settings.samples, _MAX_SAMPLES / landmarks), settings.probes)
+        for _ in probes
     ]
 
-    def teach(episode: Episode) -> list[ImageSamples]:
-        view = layout.view(episode.job, episode.candidate)
+    def sample(augmented: AugmentedScan) -> list[ImageSamples]:
+        volume = layout.features(augmented.context, augmented.candidate)
         parts = []
-        for n, truth in enumerate(episode.example.points_lps_mm):
-            voters = view.voters_near(episode.candidate.points_lps_mm[n], offsets)
-            voters = draw(voters, 0 if np.isnan(truth[0]) else tables[n].per_image, episode.rng)
-            values = probes[n].read(view.planes, voters, lens.channels.frame)
-            targets = view.offsets_to(truth[None], voters)
+        for n, truth in enumerate(augmented.example.points_lps_mm):
+            voters = volume.voters_near(augmented.candidate.points_lps_mm[n], offsets)
+            voters = draw(voters, 0 if np.isnan(truth[0]) else tables[n].per_image, augmented.rng)
+            values = probes[n].read(volume.planes, voters, feature_grid.channels.to_voxels)
+            targets = volume.offsets_to(truth[None], voters)
             all_vote = np.ones(len(voters), bool)
-            parts.append(ImageSamples(episode.example.subject, values, targets, all_vote))
+            parts.append(ImageSamples(augmented.example.subject, values, targets, all_vote))
         return parts
 
-    for parts in cascade.visit(f"{name}: sampling", teach):
+    for parts in cascade.visit("sampling", sample):
         for table, part in zip(tables, parts, strict=True):
             table.add(part)
-    cascade.progress.start(f"{name}: growing trees", settings.trees * landmarks)
+    cascade.start("growing trees", settings.trees * landmarks)
     forests = [
         train_forest(
             _within(settings.most_miss, t.samples()),
-            cascade.plan(p, optics, growth),
+            cascade.plan(p, space.feature_grid.channels, growth),
             settings.trees,
         )
         for t, p in zip(tables, probes, strict=True)
     ]
-    stage = Refinement(layout, tuple(forests), _BEAM, settings.passes)
-    cascade.then_run(stage)
-    return stage
+
+    def without(fold: int | None) -> LocalForests:
+        own = tuple(forest.without_fold(fold) for forest in forests)
+        return LocalForests(layout, own, _BEAM, settings.passes)
+
+    return Trained.of(without)
 
 
 def _within(most_miss: float | None, samples: Samples) -> Samples:

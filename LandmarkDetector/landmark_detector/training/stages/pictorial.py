@@ -1,7 +1,9 @@
 """Training the pictorial structure, with its search for patch scales."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 
@@ -10,14 +12,67 @@ from landmark_detector.core.geometry import unit_axes, untransform
 from landmark_detector.core.progress import map_with_progress
 from landmark_detector.detection.candidate import Candidate, or_else
 from landmark_detector.detection.stages.pictorial import PictorialLayout, PictorialStage
-from landmark_detector.training.cascade import Cascade, Episode
-from landmark_detector.training.settings import PictorialSettings
-from pictorial_structures import Structure
-from pictorial_structures.appearance import Scale
+from landmark_detector.training.cascade import AugmentedScan, Cascade, Trained
+from landmark_detector.training.stage import GridSettings
+from pictorial_structures.appearance import Freedom, Scale
 from pictorial_structures.measures import parse_criterion
-from pictorial_structures.scale_search import ScaleScores, Trainer, candidate_scales
 from stratified_forest import FOLDS
 from stratified_forest.arrays import Array
+
+if TYPE_CHECKING:
+    # It needs SciPy's statistics, which would slow every command's start.
+    from pictorial_structures.scale_search import ScaleScores, Trainer
+
+_AIR_LEVELS = 10  # of 231; noise in air stays below this
+_FULL_SUPPORT_LOG_ODDS = 40.0
+_DENSE_COPIES = 2  # of each case, where every scan must be matched densely
+_LARGE_SCAN_VOXELS = 15_000_000
+
+
+@dataclass(frozen=True)
+class PictorialSettings(GridSettings):
+    """The pictorial structure, and the search for its patch scales."""
+
+    title = "Pictorial structure"
+    freedom: Freedom = "anisotropic"
+    criterion: str = "C1"
+    """A measure, a named triplet, or measures with commas between them."""
+    sides: tuple[int, ...] = (2, 4, 6, 8, 12, 16)
+    """The patch sizes to try along each axis, in voxels."""
+    fixed_scale_mm: float | None = None
+    """One size for all patches, in place of the search."""
+    bootstraps: int = 50
+    detail: float = 40
+    spacing_mm: float | None = None
+    """None chooses from the scans."""
+
+    @classmethod
+    def parse(cls, scales: str, criterion: str) -> "PictorialSettings":
+        """From what a user types. `scales` is a kind of freedom, or a size in millimetres."""
+        try:
+            parse_criterion(criterion)
+        except ValueError as error:
+            raise LandmarkError(f"the measure {error}") from None
+        for freedom in get_args(Freedom):
+            if scales.lower() == freedom:
+                return cls(freedom=freedom, criterion=criterion)
+        if not re.fullmatch(r"\d{1,4}(\.\d+)?", scales) or not float(scales):
+            raise LandmarkError(
+                f"scales are {', '.join(get_args(Freedom))} or a size in mm, not {scales!r}"
+            )
+        return cls(fixed_scale_mm=float(scales))
+
+    def finest_spacing_mm(self, scale_mm: float) -> float:
+        return self.spacing_mm or super().finest_spacing_mm(scale_mm)
+
+    def train(self, cascade: Cascade) -> Trained:
+        trained = _train(cascade, self)
+        if not cascade.is_last:
+            return replace(trained, simulation=_simulation_of(trained, cascade))
+        # Turned and stretched, a very large scan could exceed what the stage will match.
+        is_large = any(e.scan.voxels.size > _LARGE_SCAN_VOXELS for e in cascade.examples)
+        cascade.keep_copies(1 if is_large else _DENSE_COPIES)
+        return trained
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +85,9 @@ class TrainingVolumes:
     """(scans, landmarks, 3) In voxels."""
     folds: Array
 
-    def trainer(self, largest: int, seed: int, without_fold: int | None = None) -> Trainer:
+    def trainer(self, largest: int, seed: int, without_fold: int | None = None) -> "Trainer":
+        from pictorial_structures.scale_search import Trainer
+
         kept = np.flatnonzero(self.folds != without_fold)
         try:
             return Trainer([self.levels[n] for n in kept], self.points[kept], largest, seed)
@@ -38,26 +95,26 @@ class TrainingVolumes:
             raise LandmarkError(f"the landmarks cannot be joined in a graph: {error}") from error
 
 
-def collect_volumes(
-    cascade: Cascade, settings: PictorialSettings, after_search: bool
-) -> TrainingVolumes:
-    radius_mm = cascade.anatomy.radius_mm
+def collect_volumes(cascade: Cascade, settings: PictorialSettings) -> TrainingVolumes:
+    scale_mm = cascade.anatomy.scale_mm
     voxel_mm = np.median([np.cbrt(np.prod(e.scan.grid.spacing_mm)) for e in cascade.examples])
     # One significant digit, so that the scales are round numbers.
-    spacing_mm = settings.spacing_mm or float(f"{max(voxel_mm, radius_mm / settings.detail):.1g}")
-    layout = PictorialLayout(spacing_mm, radius_mm if after_search else None)
+    spacing_mm = settings.spacing_mm or float(f"{max(voxel_mm, scale_mm / settings.detail):.1g}")
+    layout = PictorialLayout(spacing_mm, scale_mm if cascade.trained else None, _AIR_LEVELS)
 
-    def look(episode: Episode) -> tuple[Array, Array, int | None]:
-        levels, to_lps = layout.levels(episode.job, episode.candidate)
-        return levels, untransform(to_lps, episode.example.points_lps_mm), episode.job.fold
+    def look(augmented: AugmentedScan) -> tuple[Array, Array, int]:
+        levels, to_lps = layout.levels(augmented.context, augmented.candidate)
+        return levels, untransform(to_lps, augmented.example.points_lps_mm), augmented.fold
 
-    levels, points, folds = zip(*cascade.visit_some("Resampling", look), strict=True)
+    levels, points, folds = zip(*cascade.visit("resampling", look, copies=1), strict=True)
     return TrainingVolumes(layout, list(levels), np.array(points), np.array(folds))
 
 
 def score_scales(
-    cascade: Cascade, trainer: Trainer, scales: list[Scale], bootstraps: int
-) -> ScaleScores:
+    cascade: Cascade, trainer: "Trainer", scales: list[Scale], bootstraps: int
+) -> "ScaleScores":
+    from pictorial_structures.scale_search import ScaleScores
+
     def score(part: int) -> Array:
         return trainer.score(part, trainer.learn(part, scales), bootstraps)
 
@@ -66,11 +123,10 @@ def score_scales(
     return ScaleScores(scales, np.array(list(scores)))
 
 
-def train_pictorial_stage(
-    cascade: Cascade, settings: PictorialSettings, after_search: bool
-) -> tuple[PictorialStage, dict[str, Any]]:
-    """The stage, and a record of the scales that were chosen."""
-    volumes = collect_volumes(cascade, settings, after_search)
+def _train(cascade: Cascade, settings: PictorialSettings) -> Trained:
+    from pictorial_structures.scale_search import candidate_scales
+
+    volumes = collect_volumes(cascade, settings)
     spacing_mm, seed = volumes.layout.spacing_mm, int(cascade.rng.integers(2**32))
     sides = settings.sides
     if settings.fixed_scale_mm is not None:
@@ -84,50 +140,50 @@ def train_pictorial_stage(
     scores = score_scales(cascade, volumes.trainer(max(sides), seed), scales, settings.bootstraps)
     chosen = scores.choose(criterion, settings.freedom)
 
-    def learn(without_fold: int | None) -> Structure:
+    def learn(without_fold: int | None) -> PictorialStage:
         trainer = volumes.trainer(max(sides), seed, without_fold)
-        return trainer.structure(
-            [trainer.learn(part, [scales[n]])[0] for part, n in enumerate(chosen)]
-        )
+        parts = [trainer.learn(part, [scales[n]])[0] for part, n in enumerate(chosen)]
+        return PictorialStage(volumes.layout, trainer.structure(parts), _FULL_SUPPORT_LOG_ODDS)
 
     folds = [None, *range(FOLDS)]
     whole, *partial = map_with_progress(
         "Appearance", learn, folds, cascade.threads, cascade.progress
     )
-    stage = PictorialStage(volumes.layout, whole, tuple(partial))
     scales_mm = spacing_mm * np.array(scales)
     drawn_mm = scales_mm[scores.choose_per_bootstrap(criterion, settings.freedom)]
-    return stage, {
+    patches = {
         "scales_mm": scales_mm[chosen].round(4).tolist(),
         "bootstrap_sd_mm": drawn_mm.std(axis=0).round(4).tolist(),
     }
+    return Trained(whole, tuple(partial), record={"patches": patches})
 
 
-def imitate(cascade: Cascade, stage: PictorialStage) -> None:
-    """Give each episode the errors that the stage makes on some real scan that it never saw.
+def _simulation_of(trained: Trained, cascade: Cascade) -> Callable[[AugmentedScan], Candidate]:
+    """Give each augmented scan the errors that the stage makes on some real scan that it never saw.
 
-    Matching densely in every episode would take most of the training time.
+    Matching densely in every one would take most of the training time.
     """
-    anatomy = cascade.anatomy
 
-    def errors_in(episode: Episode) -> Array:
-        [found] = stage.run(episode.job, [episode.candidate])
-        return (found.points_lps_mm - episode.example.points_lps_mm) @ unit_axes(episode.true_pose)
+    def errors_in(augmented: AugmentedScan) -> Array:
+        found = trained.apply(augmented)
+        return (found.points_lps_mm - augmented.example.points_lps_mm) @ unit_axes(
+            augmented.true_pose
+        )
 
-    errors = np.nan_to_num(list(cascade.visit_some("Matching", errors_in)))
+    errors = np.nan_to_num(list(cascade.visit("matching", errors_in, copies=1)))
     typical_mm = np.median(np.linalg.norm(errors, axis=2))
 
-    def as_if_matched(episode: Episode) -> Candidate:
-        rng, example = episode.rng, episode.example
+    def as_if_matched(augmented: AugmentedScan) -> Candidate:
+        rng, example, anatomy = augmented.rng, augmented.example, augmented.context.anatomy
         drawn = rng.choice(errors) * rng.choice([-1, 1]) + rng.normal(
             0, typical_mm / 3, errors.shape[1:]
         )
-        points = example.points_lps_mm + drawn @ unit_axes(episode.true_pose).T
+        points = example.points_lps_mm + drawn @ unit_axes(augmented.true_pose).T
         if example.hidden is not None:
             points[example.hidden] = np.nan
-        pose = anatomy.fit_pose(points, episode.true_pose)
+        pose = anatomy.fit_pose(points, augmented.true_pose)
         return replace(
             Candidate.at(pose, anatomy), points_lps_mm=or_else(points, anatomy.place(pose))
         )
 
-    cascade.then(as_if_matched)
+    return as_if_matched

@@ -1,102 +1,167 @@
 """Training the pose search."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from landmark_detector.core.geometry import affine, degrees_between, turn_about_z, unit_axes
-from landmark_detector.detection.anatomy import HALF_TURN_ABOUT_X, SLICES_REVERSED
+from landmark_detector.core.geometry import affine, degrees_between, unit_axes
 from landmark_detector.detection.candidate import Beam, Candidate
-from landmark_detector.detection.features import Lens, View, ball
+from landmark_detector.detection.features import FeatureGrid, FeatureVolume, ball
+from landmark_detector.detection.pose_models import SLICES_REVERSED
 from landmark_detector.detection.stages.pose_search import PoseSearch, Proposer
 from landmark_detector.training.augmentation import slight_turn
-from landmark_detector.training.cascade import Cascade, Episode
-from landmark_detector.training.feature_spaces import Optics
+from landmark_detector.training.cascade import AugmentedScan, Cascade, Trained
+from landmark_detector.training.data_summary import DataSummary
+from landmark_detector.training.feature_spaces import FeatureSpace, design_feature_space
 from landmark_detector.training.sample_table import ImageSamples, draw
-from landmark_detector.training.settings import ForestSettings
-from stratified_forest import FOLDS, BoostedForest, Probes, train_boosted, train_forest
+from landmark_detector.training.stage import GridSettings, StageSettings
+from stratified_forest import (
+    FOLDS,
+    BoostedForest,
+    Boosting,
+    Growth,
+    Probes,
+    train_boosted,
+    train_forest,
+)
 from stratified_forest.arrays import Array
+from stratified_forest.boosting import SHALLOW
 
 _STEP_DEGREES = 30
 _WRONG_DEGREES = 50
 _WRONG_TURNS = 6
 _FEW_ROTATIONS = 100
-_BEAM = Beam(most=5, score_gap=4.0)
+_BEAM = Beam(most=5, score_gap=4.0, support_weight=0.0)
+_LEAST_FOREGROUND = 0.2
+_CONVINCING_LOG_ODDS = 1.0
+_SIZES = (0.8, 1.0, 1.2)  # augmentation teaches about a tenth either way
+_MIRRORED_LOG_ODDS = -1.5  # about one header in five
+_NEAR_CENTRE, _FAR_FROM_CENTRE = 6, 5  # voxels: who votes, and which proposals are wrong
 
 
-def train_pose_search(cascade: Cascade, optics: Optics, judge: ForestSettings) -> PoseSearch:
-    proposer = _train_proposer(cascade, optics)
-    search = PoseSearch(
-        proposer, _train_judge(cascade, proposer, replace(optics, settings=judge)), _BEAM
+@dataclass(frozen=True)
+class PoseSearchSettings(GridSettings):
+    """A Hough forest proposes poses, and a boosted classifier on the same grid ranks them."""
+
+    title = "Pose search"
+    detail: float = 7.5
+    reach: float = 16
+    """How far features look, in voxels."""
+    probes: int = 1000
+    samples: int = 800_000
+    trees: int = 8
+    growth: Growth = field(default_factory=lambda: Growth((0.7, 0.3, 0.0), max_leaves=4000))
+    classifier_probes: int = 1500
+    classifier_samples: int = 240_000
+    boosting: Boosting = field(
+        default_factory=lambda: Boosting(trees=400, classify=True, rate=0.2, subject_share=0.7)
     )
+    unless_upright: bool = False
+    """Leave the search out if all scans lie alike, for a next stage that covers the whole scan."""
 
-    def as_if_found(episode: Episode) -> Candidate:
+    def needless(self, data: DataSummary, earlier: Sequence[StageSettings]) -> str:
+        is_needless = self.unless_upright and data.anatomy.pose_model.is_upright
+        return "all scans lie alike" if is_needless else super().needless(data, earlier)
+
+    def train(self, cascade: Cascade) -> Trained:
+        return _train(cascade, self)
+
+
+def _train(cascade: Cascade, settings: PoseSearchSettings) -> Trained:
+    space = design_feature_space(cascade.data, settings.detail, settings.reach, turning=True)
+    proposer = _train_proposer(cascade, settings, space)
+    classifier = _train_classifier(cascade, settings, space, proposer)
+
+    def without(fold: int | None) -> PoseSearch:
+        return PoseSearch(
+            _without(proposer, fold),
+            classifier.without_fold(fold),
+            _BEAM,
+            _CONVINCING_LOG_ODDS,
+            _SIZES,
+            _MIRRORED_LOG_ODDS,
+        )
+
+    def as_if_found(augmented: AugmentedScan) -> Candidate:
         """Later stages learn from searches that succeeded; a wrong one is dropped, not mended."""
-        turn = slight_turn(cascade.anatomy, 0.9 * _STEP_DEGREES, episode.rng)
-        centre = episode.true_pose[:3, 3] + episode.rng.normal(0, optics.lens.unit_mm, 3)
-        return Candidate.at(affine(unit_axes(episode.true_pose) @ turn, centre), cascade.anatomy)
+        turn = slight_turn(cascade.anatomy, 0.9 * _STEP_DEGREES, augmented.rng)
+        centre = augmented.true_pose[:3, 3] + augmented.rng.normal(0, space.feature_grid.unit_mm, 3)
+        return Candidate.at(
+            affine(unit_axes(augmented.true_pose) @ turn, centre), augmented.context.anatomy
+        )
 
-    cascade.then(as_if_found)
-    return search
+    return replace(Trained.of(without), simulation=as_if_found)
 
 
-def _train_proposer(cascade: Cascade, optics: Optics) -> Proposer:
-    lens, settings = optics.lens, optics.settings
-    rotations = _rotations_to_search(cascade)
-    cascade.progress.note(f"Pose search: {len(rotations)} rotations; {optics.describe()}.")
-    # Leaving the slices' order to the judge halves the search.
-    blind_to = np.array([np.eye(3), SLICES_REVERSED][: 1 + (cascade.anatomy.frame_kind == "stack")])
-    probes = optics.draw_probes(cascade.rng)
+def _without(proposer: Proposer, fold: int | None) -> Proposer:
+    return replace(proposer, forest=proposer.forest.without_fold(fold))
+
+
+def _train_proposer(
+    cascade: Cascade, settings: PoseSearchSettings, space: FeatureSpace
+) -> Proposer:
+    feature_grid, anatomy = space.feature_grid, cascade.anatomy
+    seen = [unit_axes(anatomy.true_pose(e.points_lps_mm, e.scan)) for e in cascade.examples]
+    rotations = anatomy.pose_model.rotations_to_search(np.array(seen), _STEP_DEGREES, cascade.rng)
+    cascade.progress.note(f"Pose search: {len(rotations)} rotations; {space.describe()}.")
+    # Leaving the slices' order to the classifier halves the search.
+    blind_to = np.array([np.eye(3), SLICES_REVERSED][: 1 + (cascade.anatomy.pose_model.has_slices)])
+    probes = space.draw_probes(settings.probes, cascade.rng)
     table = cascade.table(settings.samples, len(probes))
     every_voxel = np.ones(3, int)
-    near = ball(settings.voter_radius / lens.channels.spacing, every_voxel)
+    near = ball(_NEAR_CENTRE / feature_grid.channels.spacing, every_voxel)
 
-    def teach(episode: Episode) -> ImageSamples:
+    def sample(augmented: AugmentedScan) -> ImageSamples:
         """Voters near the centre and rightly turned vote. The rest learn to stay silent."""
-        rng, centre = episode.rng, episode.true_pose[:3, 3]
-        view, truth = _view_and_true_turn(episode, lens)
+        rng, centre = augmented.rng, augmented.true_pose[:3, 3]
+        volume, truth = _features_and_true_turn(augmented, feature_grid)
         right = truth @ slight_turn(cascade.anatomy, _STEP_DEGREES / 2, rng) @ rng.choice(blind_to)
-        at_anatomy, anywhere = view.voters_near(centre, near), view.voters(every_voxel)
+        at_anatomy, anywhere = volume.voters_near(centre, near), volume.voters(every_voxel)
         third = table.per_image // 3
         anywhere = draw(anywhere, 2 * third, rng)
-        gaps = np.linalg.norm(view.offsets_to(centre[None], anywhere)[:, 0], axis=1)
-        elsewhere = anywhere[gaps > 1.3 * settings.voter_radius]
+        gaps = np.linalg.norm(volume.offsets_to(centre[None], anywhere)[:, 0], axis=1)
+        elsewhere = anywhere[gaps > 1.3 * _NEAR_CENTRE]
         groups = [(right, draw(at_anatomy, third, rng))]
         for turn in draw(rotations, _WRONG_TURNS, rng):
             groups.append((turn, draw(elsewhere, 2 * third // _WRONG_TURNS, rng)))
         voters = np.vstack([voters for _, voters in groups])
         votes = np.arange(len(voters)) < len(groups[0][1])
-        offsets = view.offsets_to(centre[None], voters) @ right
-        return ImageSamples(episode.example.subject, _read(probes, view, groups), offsets, votes)
+        offsets = volume.offsets_to(centre[None], voters) @ right
+        return ImageSamples(
+            augmented.example.subject, _read(probes, volume, groups), offsets, votes
+        )
 
-    for part in cascade.visit("Pose search: sampling", teach):
+    for part in cascade.visit("sampling", sample):
         table.add(part)
     # Every tree is asked in every rotation.
     trees = settings.trees if len(rotations) <= _FEW_ROTATIONS else FOLDS
-    cascade.progress.start("Pose search: growing trees", trees)
-    plan = cascade.plan(probes, optics, settings.growth)
+    cascade.start("growing trees", trees)
+    plan = cascade.plan(probes, space.feature_grid.channels, settings.growth)
     forest = train_forest(table.samples(), plan, trees)
-    return Proposer(lens, forest, rotations.astype(np.float32), blind_to)
+    return Proposer(feature_grid, forest, rotations.astype(np.float32), blind_to, _LEAST_FOREGROUND)
 
 
-def _train_judge(cascade: Cascade, proposer: Proposer, optics: Optics) -> BoostedForest:
-    settings, rotations = optics.settings, proposer.turns
-    probes = optics.draw_probes(cascade.rng)
-    table = cascade.table(settings.samples, len(probes))
+def _train_classifier(
+    cascade: Cascade, settings: PoseSearchSettings, space: FeatureSpace, proposer: Proposer
+) -> BoostedForest:
+    rotations, proposers = proposer.turns, [_without(proposer, fold) for fold in range(FOLDS)]
+    probes = space.draw_probes(settings.classifier_probes, cascade.rng)
+    table = cascade.table(settings.classifier_samples, len(probes))
 
-    def teach(episode: Episode) -> ImageSamples:
+    def sample(augmented: AugmentedScan) -> ImageSamples:
         """The true pose, a little off, against wrong proposals and wrong turns of the truth."""
-        rng, quarter = episode.rng, table.per_image // 4
-        view, truth = _view_and_true_turn(episode, optics.lens)
-        centre = view.to_index(episode.true_pose[:3, 3])
-        spacing = optics.lens.channels.spacing
+        rng, quarter = augmented.rng, table.per_image // 4
+        volume, truth = _features_and_true_turn(augmented, space.feature_grid)
+        centre = volume.to_index(augmented.true_pose[:3, 3])
+        spacing = space.feature_grid.channels.spacing
 
         def near_centre() -> Array:
-            return view.nearest_voters(centre + rng.normal(0, 1, (1, 3)) / spacing)
+            return volume.nearest_voters(centre + rng.normal(0, 1, (1, 3)) / spacing)
 
         turned_wrong = degrees_between(rotations, truth) > _WRONG_DEGREES
-        turns, centres = proposer.propose(episode.job, view)
-        far = np.linalg.norm((centres - centre) * spacing, axis=1) > settings.voter_radius
+        turns, centres = proposers[augmented.fold].propose(augmented.context, volume)
+        far = np.linalg.norm((centres - centre) * spacing, axis=1) > _FAR_FROM_CENTRE
         mistakes = draw(np.flatnonzero(far | turned_wrong[turns]), 2 * quarter, rng)
         groups = [
             *(
@@ -109,43 +174,26 @@ def _train_judge(cascade: Cascade, proposer: Proposer, optics: Optics) -> Booste
         is_right = np.arange(len(groups)) < quarter
         no_offsets = np.zeros((len(groups), 0, 3))
         return ImageSamples(
-            episode.example.subject, _read(probes, view, groups), no_offsets, is_right
+            augmented.example.subject, _read(probes, volume, groups), no_offsets, is_right
         )
 
-    for part in cascade.visit("Pose judge: sampling", teach):
+    for part in cascade.visit("sampling proposals", sample):
         table.add(part)
-    cascade.progress.start("Pose judge: boosting", FOLDS)
-    plan = cascade.plan(probes, optics, settings.growth)
-    return train_boosted(table.samples(), plan, settings.boosting)
+    cascade.start("boosting", FOLDS)
+    plan = cascade.plan(probes, space.feature_grid.channels, SHALLOW)
+    return train_boosted(table.samples(), plan, cascade.budget.boosting(settings.boosting))
 
 
-def _view_and_true_turn(episode: Episode, lens: Lens) -> tuple[View, Array]:
-    view = episode.job.view(episode.job.whole_scan(), lens)
-    return view, view.pose[:3, :3].T @ unit_axes(episode.true_pose)
+def _features_and_true_turn(
+    augmented: AugmentedScan, feature_grid: FeatureGrid
+) -> tuple[FeatureVolume, Array]:
+    volume = augmented.context.features(augmented.context.whole_scan(), feature_grid)
+    return volume, volume.pose[:3, :3].T @ unit_axes(augmented.true_pose)
 
 
-def _read(probes: Probes, view: View, groups: list[tuple[Array, Array]]) -> Array:
+def _read(probes: Probes, volume: FeatureVolume, groups: list[tuple[Array, Array]]) -> Array:
     """The probes of each group of voters, turned by the group's rotation."""
-    frame = view.lens.channels.frame
-    return np.vstack([probes.read(view.planes, voters, frame @ turn) for turn, voters in groups])
-
-
-def _rotations_to_search(cascade: Cascade) -> Array:
-    anatomy = cascade.anatomy
-    if anatomy.frame_kind == "stack":
-        # Nothing in a header says how the slices are turned, or which way they run.
-        turns = np.array([turn_about_z(a) for a in np.radians(range(0, 360, _STEP_DEGREES))])
-        return np.concatenate([turns, turns @ HALF_TURN_ABOUT_X])
-    seen = np.array(
-        [unit_axes(anatomy.true_pose(e.points_lps_mm, e.scan)) for e in cascade.examples]
+    to_voxels = volume.feature_grid.channels.to_voxels
+    return np.vstack(
+        [probes.read(volume.planes, voters, to_voxels @ turn) for turn, voters in groups]
     )
-    # A new case may lie farther out than any one case lies from all the others.
-    gaps = degrees_between(seen[:, None], seen) + np.diag(np.full(len(seen), 360))
-    allowance = 1.5 * gaps.min(axis=1).max() + _STEP_DEGREES / 2
-    left, _, right = np.linalg.svd(cascade.rng.normal(size=(20_000, 3, 3)))
-    pool = left @ right * np.linalg.det(left @ right)[:, None, None]
-    pool = pool[np.min([degrees_between(pool, axes) for axes in seen], axis=0) <= allowance]
-    chosen = [np.eye(3)]
-    while len(pool := pool[degrees_between(pool, chosen[-1]) > 0.8 * _STEP_DEGREES]):
-        chosen.append(pool[np.trace(pool, axis1=1, axis2=2).argmax()])
-    return np.array(chosen)

@@ -1,0 +1,200 @@
+"""How an anatomy may lie in a scan. All that differs between stacks and volumes is here."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from landmark_detector.core.geometry import (
+    affine,
+    axis_lengths,
+    degrees_between,
+    nearest_rotation,
+    transform,
+    turn_about_z,
+    turn_by,
+    unit_axes,
+    untransform,
+)
+from landmark_detector.core.scan import Scan
+from landmark_detector.io.records import stored
+from stratified_forest.arrays import Array, Size, require
+
+HALF_TURN_ABOUT_X = np.diag([1.0, -1.0, -1.0])
+SLICES_REVERSED = np.diag([1.0, 1.0, -1.0])
+_GOLDEN = (1 + 5**0.5) / 2
+_OVERSAMPLING = 0.72  # probes and voters lie on whole voxels
+
+
+class PoseModel(ABC):
+    free_axes: ClassVar[int]
+    """How many of the anatomy's leading axes turn and scale."""
+    has_slices: ClassVar[bool] = False
+    """Whether the scan's slices are acquired one by one, square to the anatomy's third axis."""
+    is_upright: ClassVar[bool] = False
+    """Whether the header says how the anatomy is turned, so that no search is needed."""
+    header_errors: ClassVar[Array] = np.eye(3)[None]
+    """(errors, 3, 3) The ways in which a header may misplace the anatomy, starting with none."""
+    gradient_directions: ClassVar[Array]
+    """(bins, 3) The axes of the orientation channels."""
+    patch_size: ClassVar[Size]
+    """Of a Hough forest's surface patches, in voxels."""
+    description: ClassVar[str]
+
+    @abstractmethod
+    def scan_pose(self, scan: Scan) -> Array:
+        """The right-handed pose that a search starts from, at the scan's centre."""
+
+    @abstractmethod
+    def rotation_by(self, vector: Array) -> Array:
+        """The part of a rotation vector that the anatomy can turn by, as a matrix."""
+
+    @abstractmethod
+    def rotation_from(self, columns: Array) -> Array:
+        """The rotation nearest to the leading columns of one, which may have been averaged."""
+
+    @abstractmethod
+    def degrees_of(self, rotation: Array) -> float:
+        """Signed, if there is only one axis to turn about."""
+
+    @abstractmethod
+    def finest_spacing_mm(self, voxel_mm: Array) -> Array:
+        """(3,) The least spacing worth using on scans with such voxels, the slice axis last."""
+
+    @abstractmethod
+    def rotations_to_search(
+        self, seen: Array, step_degrees: float, rng: np.random.Generator
+    ) -> Array:
+        """(rotations, 3, 3) Within the scan's pose, given those of the training scans."""
+
+    def grid_spacing_mm(self, wanted_mm: float, finest_mm: Array) -> Array:
+        return np.maximum(wanted_mm, finest_mm)
+
+    def grid_anchor_mm(self, scan: Scan, pose: Array) -> Array:
+        """A place, in the axes of the pose, through which a stage's grid passes."""
+        return np.zeros(3)
+
+    def local_pose(self, pose: Array) -> Array:
+        """The pose in which local forests look."""
+        return pose
+
+
+@stored("in slices")
+@dataclass(frozen=True)
+class InSlices(PoseModel):
+    """The anatomy turns and scales within thick slices, as a heart does in a short-axis stack."""
+
+    free_axes = 2
+    has_slices = True
+    header_errors = np.array(
+        [np.eye(3), HALF_TURN_ABOUT_X, SLICES_REVERSED, HALF_TURN_ABOUT_X @ SLICES_REVERSED]
+    )
+    gradient_directions = np.array([[1, 0, 0], [1, 1, 0], [0, 1, 0], [-1, 1, 0]])
+    patch_size = (7, 7, 3)
+    description = "stacks of thick slices; the anatomy may lie at any angle within them"
+
+    def scan_pose(self, scan: Scan) -> Array:
+        across, down = np.roll(unit_axes(scan.grid.index_to_lps), -1 - scan.slice_axis, 1).T[:2]
+        normal = np.cross(across, down)
+        normal /= np.linalg.norm(normal)
+        axes = np.column_stack([across, np.cross(normal, across), normal])
+        return affine(axes, scan.grid.corners_lps_mm.mean(axis=0))
+
+    def rotation_by(self, vector: Array) -> Array:
+        return turn_about_z(vector[2])
+
+    def rotation_from(self, columns: Array) -> Array:
+        return turn_about_z(np.arctan2(columns[1], columns[0]))
+
+    def degrees_of(self, rotation: Array) -> float:
+        return float(np.degrees(np.arctan2(rotation[1, 0], rotation[0, 0])))
+
+    def finest_spacing_mm(self, voxel_mm: Array) -> Array:
+        return np.maximum((0, 0, voxel_mm[2] / 2), voxel_mm.min())
+
+    def rotations_to_search(
+        self, seen: Array, step_degrees: float, rng: np.random.Generator
+    ) -> Array:
+        # Nothing in a header says how the slices are turned, or which way they run.
+        turns = np.array([turn_about_z(a) for a in np.radians(np.arange(0, 360, step_degrees))])
+        return np.concatenate([turns, turns @ HALF_TURN_ABOUT_X])
+
+    def grid_spacing_mm(self, wanted_mm: float, finest_mm: Array) -> Array:
+        spacing_mm = np.maximum(wanted_mm, finest_mm)
+        # Whole steps keep the grid's planes on the slices.
+        spacing_mm[2] = finest_mm[2] * np.ceil(spacing_mm[2] / finest_mm[2])
+        return spacing_mm
+
+    def grid_anchor_mm(self, scan: Scan, pose: Array) -> Array:
+        # Putting planes of the grid on the scan's slices saves blurring them together.
+        on_slice = transform(scan.grid.index_to_lps, np.round(scan.grid.to_index(pose[:3, 3])))
+        return untransform(pose, on_slice) * (0, 0, 1)
+
+
+@stored("any pose")
+@dataclass(frozen=True)
+class AnyPose(PoseModel):
+    """The anatomy turns about all three axes, as a specimen does."""
+
+    free_axes = 3
+    # Through opposite corners of an icosahedron.
+    gradient_directions = np.array(
+        [np.roll([0, 1, sign * _GOLDEN], shift) for shift in range(3) for sign in (1, -1)]
+    )
+    patch_size = (5, 5, 5)
+    description = "3D volumes in varied poses"
+
+    def scan_pose(self, scan: Scan) -> Array:
+        return affine(np.eye(3), scan.grid.corners_lps_mm.mean(axis=0))
+
+    def rotation_by(self, vector: Array) -> Array:
+        return turn_by(vector)
+
+    def rotation_from(self, columns: Array) -> Array:
+        return nearest_rotation(np.c_[columns.reshape(2, 3).T, np.zeros(3)])
+
+    def degrees_of(self, rotation: Array) -> float:
+        return float(degrees_between(rotation, np.eye(3)))
+
+    def finest_spacing_mm(self, voxel_mm: Array) -> Array:
+        return np.full(3, _OVERSAMPLING * voxel_mm.min())
+
+    def rotations_to_search(
+        self, seen: Array, step_degrees: float, rng: np.random.Generator
+    ) -> Array:
+        from scipy.spatial.transform import Rotation  # which would slow every command's start
+
+        # A new case may lie farther out than any one case lies from all the others.
+        gaps = degrees_between(seen[:, None], seen) + np.diag(np.full(len(seen), 360))
+        allowance = 1.5 * gaps.min(axis=1).max() + step_degrees / 2
+        pool = Rotation.from_quat(rng.normal(size=(20_000, 4))).as_matrix()
+        pool = pool[np.min([degrees_between(pool, axes) for axes in seen], axis=0) <= allowance]
+        chosen = [np.eye(3)]
+        while len(pool := pool[degrees_between(pool, chosen[-1]) > 0.8 * step_degrees]):
+            chosen.append(pool[np.trace(pool, axis1=1, axis2=2).argmax()])
+        return np.array(chosen)
+
+
+@stored("upright")
+@dataclass(frozen=True)
+class Upright(AnyPose):
+    """The anatomy lies about as the header says, as a patient does in CT."""
+
+    usual_tilt_degrees: float = 15
+    """Local forests do not follow a tilt of this much, since people define points by the patient's
+    axes ("the highest", "the farthest back")."""
+
+    is_upright = True
+    description = "3D volumes, all lying alike"
+
+    def __post_init__(self) -> None:
+        require(0 <= self.usual_tilt_degrees <= 90, "the usual tilt is out of range")
+
+    def local_pose(self, pose: Array) -> Array:
+        turn = unit_axes(pose)
+        if (degrees := self.degrees_of(turn)) > 90:
+            return pose
+        kept = max(1 - self.usual_tilt_degrees / max(degrees, 1e-9), 0)
+        rotation = nearest_rotation(kept * turn + (1 - kept) * np.eye(3))
+        return affine(rotation * axis_lengths(pose)[0], pose[:3, 3])

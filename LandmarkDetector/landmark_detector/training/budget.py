@@ -1,0 +1,31 @@
+"""How much every stage trains on, given the effort and the number of cases."""
+
+from dataclasses import dataclass, replace
+
+from stratified_forest import Boosting
+
+FULL_SCANS = 3000
+"""The augmented scans at full effort. The stages' sample counts were chosen for this many."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Few cases make fewer augmented scans, and fewer scans need fewer samples."""
+
+    effort: float
+    cases: int
+    most_copies: int
+
+    @property
+    def scans(self) -> int:
+        """Augmented ones, equally many of each case."""
+        copies = round(self.effort * FULL_SCANS / self.cases)
+        return self.cases * min(max(copies, 1), self.most_copies)
+
+    def samples(self, at_full: float) -> int:
+        return round(at_full * (self.effort * min(self.scans / FULL_SCANS, self.effort)) ** 0.5)
+
+    def boosting(self, at_full: Boosting) -> Boosting:
+        """Fewer trees take longer steps."""
+        trees = max(round(at_full.trees * self.effort**0.5), 1)
+        return replace(at_full, trees=trees, rate=min(at_full.rate * self.effort**-0.25, 0.5))

@@ -1,0 +1,13 @@
+"""What the choice and the design of stages depend on."""
+
+from dataclasses import dataclass
+
+from landmark_detector.detection.anatomy import Anatomy
+from stratified_forest.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class DataSummary:
+    anatomy: Anatomy
+    finest_mm: Array
+    """(3,) The least spacing that is worth using along each of the anatomy's axes."""
