@@ -11,13 +11,12 @@ from threadpoolctl import threadpool_limits
 from landmark_detector.cli import options
 from landmark_detector.cli.terminal import Terminal, patch_table, summary_table
 from landmark_detector.core.errors import LandmarkError
-from landmark_detector.core.landmark import Landmark
 from landmark_detector.detection.anatomy import FrameKind
 from landmark_detector.detection.model_file import load_model, save_model
 from landmark_detector.io.atomic import check_writable
 from landmark_detector.io.dataset import add_case, load_dataset
-from landmark_detector.io.markups import read_markups, read_point_lists
-from landmark_detector.io.scans import case_name, read_scan, typed_case_key
+from landmark_detector.io.markups import read_checked_points
+from landmark_detector.io.scans import case_name, read_scan
 from landmark_detector.io.templates import load_description, template_names
 from landmark_detector.training.evaluation import Evaluation, evaluate
 from landmark_detector.training.settings import PRESETS, Method, PictorialSettings
@@ -46,14 +45,10 @@ def add(
     terminal: Terminal, dataset: Path, scan: Path, markups: Path, name: str | None, overwrite: bool
 ) -> None:
     """Add a scan and its checked points to a data set."""
-    volume = read_scan(scan)
-    cases = {typed_case_key(case) for case in read_point_lists(markups)}
-    # A table of one case needs no matching name.
-    own = name if name and typed_case_key(name) in cases else case_name(scan)
-    placed = read_markups(markups, own if len(cases) > 1 else "", volume.grid)
-    points = [Landmark(label, "accepted", (x, y, z)) for label, (x, y, z) in placed.items()]
-    add_case(dataset, name or case_name(scan), volume, points, overwrite=overwrite)
-    terminal.say(f"Added {name or case_name(scan)}, with {len(points)} points, to {dataset}.")
+    volume, name = read_scan(scan), name or case_name(scan)
+    points = read_checked_points(markups, (name, case_name(scan)), volume.grid)
+    add_case(dataset, name, volume, points, overwrite=overwrite)
+    terminal.say(f"Added {name}, with {len(points)} points, to {dataset}.")
 
 
 @click.command()

@@ -2,7 +2,7 @@
 
 import csv
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -46,7 +46,10 @@ def read_point_lists(path: Path) -> dict[str, PointList]:
 
 
 def read_point_list(path: Path, case: str = "") -> PointList:
-    lists = read_point_lists(path)
+    return _list_of(path, read_point_lists(path), case)
+
+
+def _list_of(path: Path, lists: Mapping[str, PointList], case: str) -> PointList:
     key = typed_case_key(case)
     fitting = [name for name in lists if not (case and name) or typed_case_key(name) == key]
     if len(fitting) > 1:
@@ -61,20 +64,36 @@ def read_landmarks(
     path: str | PathLike[str], case: str = "", grid: Grid | None = None
 ) -> tuple[Landmark, ...]:
     """With their statuses and radii. A table of x, y and z needs the grid of its scan."""
-    return tuple(map(as_landmark, _read_in_lps(Path(path), case, grid).points))
+    path = Path(path)
+    return tuple(map(as_landmark, _in_lps(path, read_point_list(path, case), grid).points))
 
 
 def read_markups(path: Path, case: str = "", grid: Grid | None = None) -> dict[str, Array]:
     """One case's placed points by label, in LPS millimetres."""
+    return _placed(path, read_point_list(path, case), grid)
+
+
+def read_checked_points(path: Path, names: Sequence[str], grid: Grid) -> list[Landmark]:
+    """The placed points, as accepted ones.
+
+    A table of several cases gives the first of these names that it has. One case needs no name.
+    """
+    lists = read_point_lists(path)
+    keys = set(map(typed_case_key, lists))
+    case = next((name for name in names if typed_case_key(name) in keys), names[-1])
+    placed = _placed(path, _list_of(path, lists, case if len(keys) > 1 else ""), grid)
+    return [Landmark(label, "accepted", (x, y, z)) for label, (x, y, z) in placed.items()]
+
+
+def _placed(path: Path, points: PointList, grid: Grid | None) -> dict[str, Array]:
     placed: dict[str, Array] = {}
-    for label, position in _read_in_lps(path, case, grid).placed:
+    for label, position in _in_lps(path, points, grid).placed:
         if placed.setdefault(label, position) is not position:
             raise LandmarkError(f"{path}: two points have the label {label!r}")
     return placed
 
 
-def _read_in_lps(path: Path, case: str, grid: Grid | None) -> PointList:
-    points = read_point_list(path, case)
+def _in_lps(path: Path, points: PointList, grid: Grid | None) -> PointList:
     with naming(path):
         if not points.is_lps and grid is None:
             raise LandmarkError(_NAME_THE_FRAME)
