@@ -2,12 +2,13 @@
 
 import pictorial_structures
 import stratified_forest
+from landmark_detector.cohort.detecting import detect_cohort
 from landmark_detector.cohort.review import add_reviewed
-from landmark_detector.cohort.run import detect_cohort
 from landmark_detector.core.errors import Cancelled, LandmarkError
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.core.measurements import measure
 from landmark_detector.core.progress import Progress
+from landmark_detector.core.version import VERSION
 from landmark_detector.detection.corrections import read_pins
 from landmark_detector.detection.model import Model
 from landmark_detector.detection.model_file import load_model, save_model
@@ -30,7 +31,7 @@ from landmark_detector.training.evaluation import Evaluation, evaluate
 from landmark_detector.training.settings import PRESETS, Settings
 from landmark_detector.training.train import check_dataset, train, train_and_validate
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "PRESETS",
     "Atlases",

@@ -4,8 +4,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from landmark_detector.cohort.detecting import detect_cohort
 from landmark_detector.cohort.review import add_reviewed
-from landmark_detector.cohort.run import detect_cohort
 from landmark_detector.core.progress import Progress, thread_count
 from landmark_detector.detection.model_file import load_model, save_model
 from landmark_detector.io.atomic import check_writable

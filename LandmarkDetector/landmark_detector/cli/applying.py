@@ -135,8 +135,11 @@ def segment(terminal: Terminal, /, model_name: str, **choices: Any) -> None:
         terminal.say(" ".join([f"{path}: {volumes}.", *found.messages]))
 
     with threadpool_limits(1):
-        if segment_scans(load_model(model_name), progress=terminal, on_case=report, **choices):
-            sys.exit(1)
+        summary = segment_scans(
+            load_model(model_name), progress=terminal, on_case=report, **choices
+        )
+    if summary.failures:
+        sys.exit(1)
 
 
 @click.command()

@@ -9,9 +9,9 @@ import click
 
 from landmark_detector.cli import options
 from landmark_detector.cli.terminal import Terminal, landmark_table
-from landmark_detector.cohort.cases import Record
+from landmark_detector.cohort.detecting import detect_cohort
 from landmark_detector.cohort.folder import OutputFolder
-from landmark_detector.cohort.run import detect_cohort
+from landmark_detector.cohort.records import Record
 from landmark_detector.core.resources import built_in_models, resource
 from landmark_detector.detection.model_file import load_model
 from landmark_detector.report.cohort import PAGE

@@ -1,1 +1,1 @@
-"""Detecting in many scans, into one folder that a rerun resumes and a person reviews."""
+"""Many scans into one folder, which a rerun resumes and a person reviews."""

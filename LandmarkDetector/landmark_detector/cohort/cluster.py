@@ -7,28 +7,30 @@ from typing import Any
 
 from distributed import Client, KilledWorker, WorkerPlugin, as_completed
 
-from landmark_detector.cohort.cases import Order, Outcome
-from landmark_detector.cohort.workers import hold_model, outcome_of, process_with
+from landmark_detector.cohort.orders import Order, Outcome, Product, Work
+from landmark_detector.cohort.workers import attempt_held, hold_work, outcome_of
 from landmark_detector.core.errors import LandmarkError
 
 _CONNECT_SECONDS = 10
 _LEAST_IN_FLIGHT = 16
 
 
-class _ModelPlugin(WorkerPlugin):
+class _WorkPlugin(WorkerPlugin):
     """The scheduler gives it to each worker once, also to those that join later."""
 
-    def __init__(self, key: str, model_bytes: bytes) -> None:
-        self.name, self._model_bytes = key, model_bytes
+    def __init__(self, key: str, work: Work[Any]) -> None:
+        self.name, self._work = key, work
 
     def setup(self, worker: object) -> None:
-        hold_model(self.name, self._model_bytes)
+        hold_work(self.name, self._work)
 
     def teardown(self, worker: object) -> None:
-        hold_model(self.name, None)
+        hold_work(self.name, None)
 
 
-def on_cluster(address: str, model_bytes: bytes, orders: Iterable[Order]) -> Iterator[Outcome]:
+def on_cluster(
+    address: str, work: Work[Product], orders: Iterable[Order]
+) -> Iterator[Outcome[Product]]:
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
@@ -37,7 +39,7 @@ def on_cluster(address: str, model_bytes: bytes, orders: Iterable[Order]) -> Ite
     running: dict[Any, Order] = {}
     with client:
         try:
-            client.register_plugin(_ModelPlugin(key, model_bytes))
+            client.register_plugin(_WorkPlugin(key, work))
         except ImportError as error:
             raise LandmarkError(
                 "the scheduler and its workers need this version of landmark-detector"
@@ -48,7 +50,7 @@ def on_cluster(address: str, model_bytes: bytes, orders: Iterable[Order]) -> Ite
             # Few at a time, so that results do not pile up while they wait to be written.
             room = max(3 * sum(client.nthreads().values()), _LEAST_IN_FLIGHT) - len(running)
             for order in islice(waiting, max(room, 0)):
-                future = client.submit(process_with, key, order, 1, pure=False)
+                future = client.submit(attempt_held, key, order, 1, pure=False)
                 running[future] = order
                 finished.add(future)
 

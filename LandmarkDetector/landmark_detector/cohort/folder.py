@@ -4,72 +4,83 @@ A case's markups are the truth about its points. Its record is written after its
 with a record is whole. The tables are made again from the markups.
 """
 
+import csv
 import hashlib
-import json
 import shutil
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
-from landmark_detector.cohort.cases import Order, Outcome, Record
+from landmark_detector.cohort.cases import DetectedCase
+from landmark_detector.cohort.records import (
+    ModelIdentity,
+    Record,
+    read_model_identity,
+    read_record,
+    to_json,
+)
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.landmark import Landmark
-from landmark_detector.core.measurements import Measurement, measure
+from landmark_detector.core.measurements import measure
+from landmark_detector.core.resources import built_in_models
 from landmark_detector.io.atomic import PARTIAL, staged_files, write_files
 from landmark_detector.io.markups import markups_text, read_landmarks
-from landmark_detector.io.records import from_record, to_record
 from landmark_detector.io.scans import read_frames
 from landmark_detector.io.tables import (
     LANDMARK_COLUMNS,
     MEASUREMENT_COLUMNS,
+    from_text,
     landmark_rows,
     measurement_rows,
     write_table,
 )
 
-FORMAT_VERSION = 1
 _STATE = ".landmark-detector"
-_TABLES = ("landmarks.csv", "measurements.csv")
+_LANDMARKS, _MEASUREMENTS = "landmarks.csv", "measurements.csv"
 
 
 class OutputFolder:
     def __init__(self, folder: Path) -> None:
         self.folder, self._state = folder, folder / _STATE
         self._opened = time.time()
-        self._model: dict[str, Any] = {}
+        self._model_path = self._state / "model.json"
 
     @property
     def model_name(self) -> str | None:
-        """Of the model whose results are here."""
-        about = self._read(self._state / "model.json")
-        return str(about.get("name")) if about else None
+        """Of the model that was last run here."""
+        latest = read_model_identity(self._model_path)
+        return latest.name if latest else None
 
-    def claim(
-        self, model_name: str, model_bytes: bytes, measurements: tuple[Measurement, ...]
-    ) -> None:
-        """Before any work: refuse another model's folder, and tables that we did not write."""
-        digest = hashlib.sha256(model_bytes).hexdigest()
-        self._model = {"name": model_name, "sha256": digest}
-        self._model["measurements"] = to_record(measurements, "", {})
-        there = self._read(self._state / "model.json")
-        if there and there.get("sha256") != digest:
-            raise LandmarkError(
-                f"{self.folder} holds the results of another model, or another version of it "
-                f"({there.get('name')}); choose another folder"
-            )
-        for table in _TABLES:
+    def claim(self, model: ModelIdentity) -> None:
+        """Before any work: refuse other landmarks and edited tables, then take up this model."""
+        latest, records = read_model_identity(self._model_path), list(self.records())
+        for other in {latest, *(record.model for record in records)}:
+            if other and not self._has_same_landmarks(model, other, records):
+                raise LandmarkError(
+                    f"{self.folder} holds the results of another model, with other landmarks "
+                    f"({other.name}); choose another folder"
+                )
+        for table in (_LANDMARKS, _MEASUREMENTS):
             self._require_ours(self.folder / table)
+        # Records of format 1 take their model from model.json, so they are written before it is.
+        if unlabelled := [record for record in records if not record.model.labels]:
+            self.save_records(
+                replace(own, model=replace(own.model, labels=model.labels)) for own in unlabelled
+            )
+        if (latest or records) and latest != model:
+            self._save_model(model)
 
     def record(self, case: str) -> Record | None:
-        return self._record(self._record_path(case))
+        return read_record(self._record_path(case), self._model_path)
 
     def records(self) -> Iterator[Record]:
         """By name."""
         paths = sorted(self._state.glob("cases/*.json"), key=lambda path: path.stem)
-        return filter(None, map(self._record, paths))
+        return filter(None, (read_record(path, self._model_path) for path in paths))
 
     def worst_first(self) -> list[Record]:
         return sorted(self.records(), key=lambda record: -record.doubt)
@@ -90,46 +101,51 @@ class OutputFolder:
                 known[source] = alike.pop(alike.index(record_of[0]))
         return known
 
-    def is_done(self, order: Order) -> bool:
-        record = self.record(order.case)
-        return bool(
-            record
-            and not order.pins
-            and (record.source, record.stamp) == (order.source, order.stamp)
-            and order.series == record.series
-            and (record.has_maps or not order.maps)
-            and (record.has_picture or not order.picture)
-            and all((self.folder / name).exists() for name in record.files)
-        )
+    def is_touched(self, record: Record) -> bool:
+        """Whether a person has pinned, renamed, added or deleted a point in any frame."""
+        try:
+            return any(
+                _would_lose_edits(self.folder / name, (), record.model.labels)
+                for name in record.markups
+            )
+        except LandmarkError:
+            return True  # What cannot be read may hold their work. The tables warn of it.
 
-    def add(self, outcome: Outcome) -> None:
-        """Write all of a case's files, or none. A person's points are never replaced."""
-        record, files = outcome.record, dict(outcome.files)
-        assert record is not None
+    def add(self, detected: DetectedCase, *, has_pins: bool) -> Record:
+        """Write all of a case's files, or none. A person's points are never replaced.
+
+        Returns the record that now stands.
+        """
+        record, files = detected.record, dict(detected.files)
         older = self.record(record.case)
-        is_same_scan = older is not None and older.digest == record.digest
-        by_file = dict(zip(record.markups, outcome.frames, strict=True))
+        may_keep_edits = older is not None and older.digest == record.digest and not has_pins
+        is_new_model = older is not None and older.model.sha256 != record.model.sha256
+        if older and may_keep_edits and is_new_model and self.is_touched(older):
+            # A case is one model's throughout, so only the scan's whereabouts are taken over.
+            kept = replace(older, source=record.source, stamp=record.stamp, series=record.series)
+            self.save_records([kept])
+            return kept
+        by_file = dict(zip(record.markups, detected.frames, strict=True))
+        labels = (older or record).model.labels
         for name in {*record.markups, *(older.markups if older else ())}:
-            if not _would_lose_edits(self.folder / name, by_file.get(name), outcome.frames[0]):
+            if not _would_lose_edits(self.folder / name, by_file.get(name, ()), labels):
                 continue
-            if outcome.order.pins or not is_same_scan:
+            if not may_keep_edits:
                 raise LandmarkError(
                     f"{self.folder / name} holds points that someone has placed, moved or renamed; "
                     "keep them with --pins, or choose another folder"
                 )
             del files[name]
         write_files(self.folder, files)
-        state = {f"{_STATE}/model.json": self._model}
-        state[f"{_STATE}/cases/{self._record_path(record.case).name}"] = asdict(record)
         for name in set(older.files if older else ()) - set(record.files):
             (self.folder / name).unlink(missing_ok=True)
-        write_files(
-            self.folder,
-            {
-                name: json.dumps({"version": FORMAT_VERSION, **fields}, indent=1).encode()
-                for name, fields in state.items()
-            },
-        )
+        if not self._model_path.exists():
+            self._save_model(record.model)
+        self.save_records([record])
+        return record
+
+    def save_records(self, records: Iterable[Record]) -> None:
+        self._save_state({self._record_path(record.case): record for record in records})
 
     def landmarks(self, record: Record) -> list[tuple[Landmark, ...]]:
         """Each frame's points as they are now, with any corrections."""
@@ -147,33 +163,66 @@ class OutputFolder:
     def write_tables(self, outdated: Collection[str] = ()) -> list[str]:
         """Returns what was wrong with any markups that had to be left out."""
         faults: dict[str, None] = {}
+        records = [record for record in self.records() if record.case not in outdated]
 
-        def frames() -> Iterator[tuple[str, int, tuple[Landmark, ...]]]:
-            for record in (own for own in self.records() if own.case not in outdated):
+        def frames() -> Iterator[tuple[Record, int, tuple[Landmark, ...]]]:
+            for record in records:
                 try:
-                    yield from (
-                        (record.case, *frame) for frame in enumerate(self.landmarks(record))
-                    )
+                    yield from ((record, *frame) for frame in enumerate(self.landmarks(record)))
                 except LandmarkError as error:
                     faults[str(error)] = None
 
-        rows = (row for case, n, points in frames() for row in landmark_rows(case, points, n))
-        self._write_table("landmarks.csv", LANDMARK_COLUMNS, rows)
-        if measurements := self._measurements():
-            readings = ((case, measure(measurements, points), n) for case, n, points in frames())
-            rows = (row for own in readings for row in measurement_rows(*own))
-            self._write_table("measurements.csv", MEASUREMENT_COLUMNS, rows)
+        rows = (row for own, n, points in frames() for row in landmark_rows(own.case, points, n))
+        self._write_table(_LANDMARKS, LANDMARK_COLUMNS, rows)
+        if any(own.model.measurements for own in records) or (self.folder / _MEASUREMENTS).exists():
+            rows = (
+                row
+                for own, n, points in frames()
+                for row in measurement_rows(own.case, measure(own.model.measurements, points), n)
+            )
+            self._write_table(_MEASUREMENTS, MEASUREMENT_COLUMNS, rows)
         for leftover in self.folder.glob(f"{PARTIAL}*"):
             self._remove_if_older(leftover)
         return list(faults)
 
-    def _measurements(self) -> tuple[Measurement, ...]:
-        path = self._state / "model.json"
-        record = (self._read(path) or {}).get("measurements", [])
-        try:
-            return from_record(tuple[Measurement, ...], record)
-        except ValueError:
-            raise LandmarkError(f"{path} is damaged; delete it") from None
+    def _has_same_landmarks(
+        self, model: ModelIdentity, other: ModelIdentity, records: Sequence[Record]
+    ) -> bool:
+        labels = set(model.labels)
+        if other.labels:
+            return labels == set(other.labels)
+        if other.sha256 == model.sha256 or other.name == model.name in built_in_models():
+            return True
+        # Format 1 kept only the count. The labels are in files that people may have edited.
+        if any(sum(own.statuses.values()) != len(labels) * own.frame_count for own in records):
+            return False
+        found = self._label_sets(records)
+        if whole := [own for own in found if len(own) == len(labels)]:
+            return labels in whole
+        return all(own < labels or own > labels for own in found)
+
+    def _label_sets(self, records: Iterable[Record]) -> list[set[str]]:
+        """Each frame's labels, as they are now and as they were when the table was written."""
+        found: dict[object, set[str]] = defaultdict(set)
+        for name in (name for record in records for name in record.markups):
+            with suppress(LandmarkError):
+                found[name] = {point.label for point in read_landmarks(self.folder / name)}
+        with (
+            suppress(OSError, ValueError, csv.Error),
+            (self.folder / _LANDMARKS).open(newline="", encoding="utf-8") as table,
+        ):
+            for case, frame, label, *_ in islice(csv.reader(table), 1, None):
+                found[case, frame].add(from_text(label))
+        return list(found.values())
+
+    def _save_model(self, model: ModelIdentity) -> None:
+        self._save_state({self._model_path: model})
+
+    def _save_state(self, documents: Mapping[Path, ModelIdentity | Record]) -> None:
+        write_files(
+            self.folder,
+            {str(path.relative_to(self.folder)): to_json(own) for path, own in documents.items()},
+        )
 
     def _write_table(
         self, name: str, columns: Sequence[str], rows: Iterable[Sequence[str]]
@@ -205,30 +254,6 @@ class OutputFolder:
     def _record_path(self, case: str) -> Path:
         return self._state / "cases" / f"{case.casefold()}.json"
 
-    def _record(self, path: Path) -> Record | None:
-        if not (fields := self._read(path)):
-            return None
-        try:
-            record = Record(**fields)
-            names = [Path(name) for name in (*record.files, *record.markups)]
-            if any(name.is_absolute() or ".." in name.parts for name in names):
-                raise TypeError
-        except TypeError:
-            raise LandmarkError(f"{path} is damaged; delete it") from None
-        return record
-
-    def _read(self, path: Path) -> dict[str, Any] | None:
-        try:
-            fields = json.loads(path.read_bytes())
-            version = fields.pop("version")
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise LandmarkError(f"{path} is damaged; delete it") from None
-        if version != FORMAT_VERSION:
-            raise LandmarkError(f"{self.folder} is from a newer release; upgrade LandmarkDetector")
-        return dict(fields)
-
 
 def _digest(source: Path, series: str | None) -> int | None:
     try:
@@ -237,12 +262,10 @@ def _digest(source: Path, series: str | None) -> int | None:
         return None
 
 
-def _would_lose_edits(path: Path, new: Sequence[Landmark] | None, like: Sequence[Landmark]) -> bool:
+def _would_lose_edits(path: Path, new: Sequence[Landmark], labels: Sequence[str]) -> bool:
     """Whether someone has pinned, renamed or deleted a point in a way that the new ones undo."""
     if not path.exists():
         return False
     there = read_landmarks(path)
-    pins, kept = (
-        {(p.label, p.position_lps_mm) for p in own if p.pinned} for own in (there, new or ())
-    )
-    return [p.label for p in there] != [p.label for p in like] or not pins <= kept
+    pins, kept = ({(p.label, p.position_lps_mm) for p in own if p.pinned} for own in (there, new))
+    return [p.label for p in there] != list(labels) or not pins <= kept

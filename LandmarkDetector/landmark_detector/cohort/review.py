@@ -3,8 +3,8 @@
 from os import PathLike
 from pathlib import Path
 
-from landmark_detector.cohort.cases import Record
 from landmark_detector.cohort.folder import OutputFolder
+from landmark_detector.cohort.records import Record
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.progress import Progress
 from landmark_detector.core.scan import Frames

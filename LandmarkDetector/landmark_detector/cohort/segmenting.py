@@ -1,15 +1,18 @@
 """Segmenting many scans into a folder."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
-from landmark_detector.cohort.cases import detect_in_file, require_one_scan_for
-from landmark_detector.cohort.sources import find_sources, name_cases
+from landmark_detector.cohort.cases import detect_in_file
+from landmark_detector.cohort.orders import Order, Work
+from landmark_detector.cohort.runner import CohortSummary, Command, run_cohort
 from landmark_detector.core.errors import LandmarkError, naming
 from landmark_detector.core.progress import Progress
+from landmark_detector.core.scan import Scan
 from landmark_detector.detection.model import Model
-from landmark_detector.detection.result import Result
 from landmark_detector.io.atomic import check_writable
 from landmark_detector.io.dataset import load_dataset
 from landmark_detector.io.tables import as_number, as_text, require_columns, save_table
@@ -26,6 +29,8 @@ from landmark_detector.segmentation.segment import ATLAS_COUNT, segment
 
 TABLE = "volumes.csv"
 _COLUMNS = ("case", "value", "segment", "volume_ml")
+_Segmented: TypeAlias = dict[Path, tuple[Segmentation, Scan]]
+"""One case's segmentations with their scans, by the file that each goes to."""
 
 
 def segment_scans(
@@ -41,36 +46,76 @@ def segment_scans(
     threads: int | None = None,
     progress: Progress,
     on_case: Callable[[Path, Segmentation], None],
-) -> int:
-    """Counts the failures. They go to `progress.fail`, and stop nothing."""
-    cases = name_cases(find_sources(scans, output))
-    require_one_scan_for(pins, cases)
-    require_columns(output / TABLE, _COLUMNS)
-    check_writable(output)
-    dataset = load_dataset(atlases, needs_points=False)
-    library = Atlases(dataset, model, threads=threads, progress=progress)
+) -> CohortSummary:
+    """What `segment` does. Failures go to `progress.fail` as they happen, and stop nothing."""
+    command = _Segment(model, atlases, output, count, fusion, threads, progress, on_case)
+    return run_cohort(
+        command, scans, output, series=series, pins=pins, threads=threads, progress=progress
+    )
 
-    def segment_frame(result: Result, path: Path) -> None:
-        require_replaceable(path, result.scan)
-        found = segment(
-            result, library, count=count, fusion=fusion, threads=threads, progress=progress
-        )
-        found.save(path, result.scan)
-        on_case(path, found)
 
-    failures = 0
-    for case, source in cases.items():
-        try:
-            cine = detect_in_file(model, source, case, series, pins, threads)
-            with naming(source):
-                for suffix, result in cine.key_frames.items():
-                    segment_frame(result, output / f"{case}{suffix}{SUFFIX}")
-        except LandmarkError as error:
-            failures += 1
-            progress.fail(str(error))
-    if failures < len(cases):
-        save_table(output / TABLE, _COLUMNS, _rows(output, progress))
-    return failures
+@dataclass
+class _Segment(Command[_Segmented]):
+    task = "Segmenting"
+    # One case's atlases keep every core busy, and each process would need all of them in memory.
+    uses_processes = False
+
+    model: Model
+    dataset: str | PathLike[str]
+    output: Path
+    count: int
+    fusion: Fusion
+    threads: int | None
+    progress: Progress
+    on_case: Callable[[Path, Segmentation], None]
+    _has_stored: bool = False
+
+    def prepare(self, orders: Sequence[Order]) -> Work[_Segmented]:
+        require_columns(self.output / TABLE, _COLUMNS)
+        check_writable(self.output)
+        dataset = load_dataset(self.dataset, needs_points=False)
+        atlases = Atlases(dataset, self.model, threads=self.threads, progress=self.progress)
+        # Progress counts the cases, or the atlases of a lone case.
+        within_case = self.progress if len(orders) == 1 else None
+        return _CaseSegmenter(atlases, self.output, self.count, self.fusion, within_case)
+
+    def store(self, order: Order, product: _Segmented) -> None:
+        for path, (found, scan) in product.items():
+            with naming(order.source):
+                found.save(path, scan)
+            self._has_stored = True
+            self.on_case(path, found)
+
+    def finish(self, summary: CohortSummary) -> None:
+        if self._has_stored:
+            save_table(self.output / TABLE, _COLUMNS, _rows(self.output, self.progress))
+
+
+@dataclass(frozen=True)
+class _CaseSegmenter:
+    atlases: Atlases
+    output: Path
+    count: int
+    fusion: Fusion
+    progress: Progress | None
+
+    def __call__(self, order: Order, threads: int) -> _Segmented:
+        model, segmented = self.atlases.model, {}
+        cine = detect_in_file(model, order.source, order.case, order.series, order.pins, threads)
+        with naming(order.source):
+            for suffix, result in cine.key_frames.items():
+                path = self.output / f"{order.case}{suffix}{SUFFIX}"
+                require_replaceable(path, result.scan)
+                found = segment(
+                    result,
+                    self.atlases,
+                    count=self.count,
+                    fusion=self.fusion,
+                    threads=threads,
+                    progress=self.progress,
+                )
+                segmented[path] = found, result.scan
+        return segmented
 
 
 def _rows(output: Path, progress: Progress) -> Iterator[tuple[str, ...]]:

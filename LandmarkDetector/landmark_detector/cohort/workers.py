@@ -8,28 +8,29 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
+from typing import Any
 
-from landmark_detector.cohort.cases import Order, Outcome, process
-from landmark_detector.detection.model import Model
-from landmark_detector.detection.model_file import model_from_bytes
+from landmark_detector.cohort.orders import Order, Outcome, Product, Work, attempt
 
 DIED = "the process that read it died; the file may be damaged, or memory ran out (see --threads)"
-_models: dict[str, Model] = {}
+_held: dict[str, Work[Any]] = {}
 
 
-def hold_model(key: str, model_bytes: bytes | None) -> None:
-    """In a worker: keep a model for the cases to come, or let go of it."""
-    if model_bytes is None:
-        _models.pop(key, None)
+def hold_work(key: str, work: Work[Any] | None) -> None:
+    """In a worker: keep the work, with its model, for the cases to come, or let go of it."""
+    if work is None:
+        _held.pop(key, None)
     else:
-        _models[key] = model_from_bytes(model_bytes)
+        _held[key] = work
 
 
-def process_with(key: str, order: Order, threads: int) -> Outcome:
-    return process(_models[key], order, threads)
+def attempt_held(key: str, order: Order, threads: int) -> Outcome[Any]:
+    return attempt(_held[key], order, threads)
 
 
-def outcome_of(order: Order, result: Callable[[], Outcome], death: type[Exception]) -> Outcome:
+def outcome_of(
+    order: Order, result: Callable[[], Outcome[Product]], death: type[Exception]
+) -> Outcome[Product]:
     """Whatever one case does to its worker, the others go on."""
     try:
         return result()
@@ -39,7 +40,7 @@ def outcome_of(order: Order, result: Callable[[], Outcome], death: type[Exceptio
         return Outcome(order, error=f"{order.source}: unexpected {type(error).__name__}: {error}")
 
 
-def _start_worker(model_bytes: bytes) -> None:
+def _start_worker(work: Work[Any]) -> None:
     def end_with_parent() -> None:
         parent = multiprocessing.parent_process()
         assert parent is not None
@@ -48,15 +49,15 @@ def _start_worker(model_bytes: bytes) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()
-    hold_model("", model_bytes)
+    hold_work("", work)
 
 
 def in_processes(
-    model_bytes: bytes, orders: Iterable[Order], count: int, threads_each: int
-) -> Iterator[Outcome]:
+    work: Work[Product], orders: Iterable[Order], count: int, threads_each: int
+) -> Iterator[Outcome[Product]]:
     """Each process is a pool of its own, so that one's death costs only the case it had."""
     waiting = iter(orders)
-    running: dict[Future[Outcome], tuple[Order, ProcessPoolExecutor]] = {}
+    running: dict[Future[Outcome[Product]], tuple[Order, ProcessPoolExecutor]] = {}
     with ExitStack() as pools:
 
         def hand_out(pool: ProcessPoolExecutor | None) -> None:
@@ -64,8 +65,8 @@ def in_processes(
                 context = multiprocessing.get_context("spawn")
                 if pool is None:
                     pool = pools.enter_context(ProcessPoolExecutor(1, context))
-                    pool.submit(_start_worker, model_bytes)
-                running[pool.submit(process_with, "", order, threads_each)] = order, pool
+                    pool.submit(_start_worker, work)
+                running[pool.submit(attempt_held, "", order, threads_each)] = order, pool
 
         for _ in range(count):
             hand_out(None)

@@ -1,0 +1,38 @@
+"""What passes between the runner and whichever process does a case."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeAlias, TypeVar
+
+from landmark_detector.core.errors import LandmarkError
+
+Product = TypeVar("Product")
+
+
+@dataclass(frozen=True)
+class Order:
+    case: str
+    source: str
+    stamp: list[int]
+    series: str | None = None
+    pins: str | None = None
+
+
+Work: TypeAlias = Callable[[Order, int], Product]
+"""Does one case on this many threads. It reads and computes, but writes no result."""
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[Product]):
+    order: Order
+    product: Product | None = None
+    error: str = ""
+
+
+def attempt(work: Work[Product], order: Order, threads: int) -> Outcome[Product]:
+    try:
+        return Outcome(order, work(order, threads))
+    except LandmarkError as error:
+        return Outcome(order, error=str(error))
+    except (MemoryError, OSError) as error:
+        return Outcome(order, error=f"{order.source}: {str(error) or 'out of memory'}")

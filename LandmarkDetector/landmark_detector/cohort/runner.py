@@ -1,0 +1,142 @@
+"""The one loop over a cohort. A `Command` says what is done to each case, and where it is kept."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import ClassVar, Generic
+
+from landmark_detector.cohort.orders import Order, Outcome, Product, Work, attempt
+from landmark_detector.cohort.sources import find_sources, name_cases, stamp_of
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.progress import Progress, thread_count
+
+# Starting processes takes as long as this many cases do.
+_LEAST_SHARED_CASES = 3
+
+
+@dataclass
+class CohortSummary:
+    cases: int
+    skipped: int
+    """Cases that an earlier run had finished."""
+    failures: dict[str, str] = field(default_factory=dict)
+    """Each failed case's message."""
+
+
+class Command(ABC, Generic[Product]):
+    """Its methods run in the caller's process. To resume, override the last three."""
+
+    task: ClassVar[str]
+    """What the progress bar says."""
+    uses_processes: ClassVar[bool]
+    """Whether cases go to other processes, for which the work and its products must pickle."""
+
+    @abstractmethod
+    def prepare(self, orders: Sequence[Order]) -> Work[Product]:
+        """Called once the cases are known to be in order, so slow loading belongs here."""
+
+    @abstractmethod
+    def store(self, order: Order, product: Product) -> None:
+        """Write one case. A `LandmarkError` fails that case alone."""
+
+    @abstractmethod
+    def finish(self, summary: CohortSummary) -> None:
+        """Write what covers all cases. Called once, also after an interruption."""
+
+    def earlier_orders(self, stamps: Mapping[Path, list[int]]) -> dict[Path, Order]:
+        """Of those of these scans that the folder knows. They keep their names and series."""
+        return {}
+
+    def is_taken(self, case: str) -> bool:
+        return False
+
+    def is_done(self, order: Order) -> bool:
+        return False
+
+
+def run_cohort(
+    command: Command[Product],
+    scans: Iterable[str | PathLike[str]],
+    output: Path,
+    *,
+    series: str | None,
+    pins: str | PathLike[str] | None,
+    threads: int | None,
+    progress: Progress,
+    scheduler: str | None = None,
+) -> CohortSummary:
+    """Failures go to `progress.fail` as they happen, and stop nothing."""
+    cases = _orders(command, find_sources(map(Path, scans), output), series, pins)
+    orders = [order for order in cases if not command.is_done(order)]
+    summary = CohortSummary(len(cases), len(cases) - len(orders))
+    if summary.skipped:
+        progress.note(f"{summary.skipped} of {len(cases)} scans were done already.")
+    work = command.prepare(orders)
+    progress.start(command.task, len(orders))
+    try:
+        for outcome in _outcomes(work, orders, threads, scheduler, command.uses_processes):
+            if error := outcome.error or _store(command, outcome):
+                summary.failures[outcome.order.case] = error
+                progress.fail(error)
+            progress.advance()
+    finally:
+        summary.failures = dict(sorted(summary.failures.items()))
+        command.finish(summary)
+    return summary
+
+
+def _orders(
+    command: Command[Product],
+    sources: Sequence[Path],
+    series: str | None,
+    pins: str | PathLike[str] | None,
+) -> list[Order]:
+    if pins and len(sources) > 1:
+        raise LandmarkError("--pins holds one scan's points, so give one scan")
+    stamps = {source: stamp_of(source) for source in sources}
+    earlier = command.earlier_orders(stamps)
+    new = name_cases([s for s in sources if s not in earlier], lambda n: not command.is_taken(n))
+    names = {s: order.case for s, order in earlier.items()} | {s: name for name, s in new.items()}
+    return [
+        Order(
+            names[source],
+            str(source),
+            stamps[source],
+            series or (earlier[source].series if source in earlier else None),
+            str(Path(pins).absolute()) if pins else None,
+        )
+        for source in sources
+    ]
+
+
+def _outcomes(
+    work: Work[Product],
+    orders: Sequence[Order],
+    threads: int | None,
+    scheduler: str | None,
+    uses_processes: bool,
+) -> Iterator[Outcome[Product]]:
+    threads = thread_count(threads)
+    if scheduler and orders:
+        try:
+            from landmark_detector.cohort.cluster import on_cluster
+        except ImportError:
+            raise LandmarkError("--scheduler needs Dask: install the extra named dask") from None
+        return on_cluster(scheduler, work, orders)
+    if not uses_processes or len(orders) < _LEAST_SHARED_CASES:
+        return (attempt(work, order, threads) for order in orders)
+    from landmark_detector.cohort.workers import in_processes
+
+    count = min(threads, len(orders))
+    return in_processes(work, orders, count, threads // count)
+
+
+def _store(command: Command[Product], outcome: Outcome[Product]) -> str:
+    assert outcome.product is not None
+    try:
+        command.store(outcome.order, outcome.product)
+    except LandmarkError as error:
+        return str(error)
+    return ""
