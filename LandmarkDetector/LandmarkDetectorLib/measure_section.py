@@ -2,7 +2,6 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import qt
 import slicer
@@ -12,16 +11,14 @@ from landmark_detector import LandmarkError, measure
 from landmark_detector.core.measurements import Reading
 from landmark_detector.io.tables import MEASUREMENT_COLUMNS, measurement_rows, save_table
 from LandmarkDetectorLib import markups, measuring
+from LandmarkDetectorLib.atlas_base import AtlasBase
 from LandmarkDetectorLib.correction import Correction
 from LandmarkDetectorLib.following import Follower
 from LandmarkDetectorLib.panel import fill_table, status_name
 
-if TYPE_CHECKING:
-    from LandmarkDetectorLib.atlas_panel import AtlasPanel
-
 
 class MeasureSection:
-    def __init__(self, panel: "AtlasPanel") -> None:
+    def __init__(self, panel: AtlasBase) -> None:
         self.panel, self.ui = panel, panel.ui
         self._measured: Correction | None = None
         self._follower: Follower | None = None
@@ -51,7 +48,7 @@ class MeasureSection:
 
     def _measure(self) -> Correction:
         self.close()
-        self._selected_name()
+        self._list_measurements()
         self._measured = correction = self.panel.points_in(self.ui.scanSelector.currentNode())
         self._follower = Follower([correction.node], partial(self.panel.attempt, self._refresh))
         self._refresh()
@@ -65,7 +62,7 @@ class MeasureSection:
             rows = [(own.name, _as_text(own), status_name(own.status)) for own in readings]
             fill_table(self.ui.measurementTable, rows)
 
-    def _selected_name(self) -> str:
+    def _list_measurements(self) -> None:
         """The names are listed only now, since a model is slow to load."""
         names = [own.name for own in self.panel.model.measurements]
         if names != self._names:
@@ -73,7 +70,9 @@ class MeasureSection:
             self.close()
         if not names:
             raise LandmarkError(_("This model defines no measurements."))
-        return names[max(int(self.ui.measurementTable.currentRow()), 0)]
+
+    def _selected_name(self) -> str:
+        return self._names[max(int(self.ui.measurementTable.currentRow()), 0)]
 
     def _by_frame(self) -> list[tuple[Reading, ...]]:
         correction = self._measure()
@@ -82,6 +81,7 @@ class MeasureSection:
         ]
 
     def _plot_frames(self) -> None:
+        self._list_measurements()
         name = self._selected_name()
         series = [
             (str(n), own)
@@ -92,6 +92,7 @@ class MeasureSection:
         measuring.plot(self.ui.scanSelector.currentNode().GetName(), _("Frame"), series)
 
     def _plot_cohort(self) -> None:
+        self._list_measurements()
         name = self._selected_name()
         if folder := qt.QFileDialog.getExistingDirectory(
             self.panel.widget, _("A folder of results")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import slicer
 from slicer.i18n import tr as _
@@ -13,14 +13,12 @@ from landmark_detector.core.landmark import doubts_of
 from landmark_detector.registration.points import KINDS
 from LandmarkDetectorLib import hand_off, views
 from LandmarkDetectorLib.alignment import Alignment, Marked
+from LandmarkDetectorLib.atlas_base import AtlasBase
 from LandmarkDetectorLib.panel import fill_choices, fill_table
-
-if TYPE_CHECKING:
-    from LandmarkDetectorLib.atlas_panel import AtlasPanel
 
 
 class RegisterSection:
-    def __init__(self, panel: "AtlasPanel") -> None:
+    def __init__(self, panel: AtlasBase) -> None:
         self.panel, self.ui = panel, panel.ui
         self.alignment: Alignment | None = None
         ui = self.ui
@@ -106,7 +104,6 @@ class RegisterSection:
             alignment.take_refined(output)
             self.panel.say(_("Refined by intensity. The residuals are those before it."))
 
-        self._refresh()
         self.panel.run(
             jobs.refine_registration,
             finish,
@@ -115,6 +112,7 @@ class RegisterSection:
             kind=alignment.kind,
             output=output,
         )
+        self._refresh()
 
     def _refresh(self) -> None:
         if (alignment := self.alignment) is None:

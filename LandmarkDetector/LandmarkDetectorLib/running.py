@@ -23,6 +23,7 @@ class RunningJob:
 
     def __init__(self, panel: Panel, on_state: Callable[[WorkerState], None]) -> None:
         self.worker: Worker | None = None
+        self._panel = panel
         self._bar, self._cancel, self._on_state = (
             panel.ui.progressBar,
             panel.ui.cancelButton,
@@ -39,6 +40,7 @@ class RunningJob:
         return bool(self.worker and self.worker.state.running)
 
     def start(self, job: Callable[..., dict[str, Any]], **arguments: object) -> None:
+        self._panel.say("")
         self.worker = Worker(job, **arguments)
         self._timer.start()
         self._poll()

@@ -170,7 +170,6 @@ class TrainerPanel(Panel):
 
     def _start_worker(self, *, trains: bool) -> None:
         folder = self._folder()
-        self.say("")
         if trains:
             output, is_quick = annotation.new_model_path(folder), self.ui.quickBox.checked
             effort = _QUICK_EFFORT if is_quick else 1.0
