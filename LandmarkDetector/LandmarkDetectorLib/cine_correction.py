@@ -7,10 +7,10 @@ from typing import Any
 
 import slicer
 
-from landmark_detector import CineResult, Result, detect_cine
+from landmark_detector import CineResult, Model, Result, detect_cine
 from landmark_detector.core.scan import Frames
 from LandmarkDetectorLib import markups, sequences, volumes
-from LandmarkDetectorLib.correction import Correction, Landmarks, Steps, new_node
+from LandmarkDetectorLib.correction import Correction, Landmarks, Steps, new_node, updated
 from LandmarkDetectorLib.model_shelf import model_named
 
 _PHASES = "LandmarkDetector.Phases"
@@ -22,6 +22,7 @@ class CineCorrection(Correction):
         self._by_frame: dict[int, Steps] = {}
         self._results = list(results)
         super().__init__(node)
+        self._results_model: Model | None = self.model if results else None
         self._frame_told = self.frame
         # After Slicer's own observer, which brings the new frame into the nodes.
         tag = self.browser.AddObserver("ModifiedEvent", self._on_browsed, -1.0)
@@ -46,12 +47,18 @@ class CineCorrection(Correction):
         return [self._steps_of(number).current for number in range(self.browser.GetNumberOfItems())]
 
     def detect_again(self) -> None:
+        self._require_room_for_model()
         self.take_edits()
         cine, before = _detect(self.volume, self.model_name), self.frames
-        self._results, self._by_frame = list(cine.frames), {}
+        self._results, self._results_model, self._by_frame = list(cine.frames), self.model, {}
         self.browser.GetSequenceNode(self.node).SetAttribute(_PHASES, json.dumps(cine.phases))
-        solved = zip(cine.frames, before, strict=True)
-        self._record_frames([self.model.correct(r, self._pins(old)).landmarks for r, old in solved])
+        self._was_detected_again = True
+        self._record_frames(
+            [
+                updated(old, self.model.correct(result, self._pins(old)))
+                for result, old in zip(cine.frames, before, strict=True)
+            ]
+        )
 
     @property
     def _steps(self) -> Steps:
@@ -61,7 +68,9 @@ class CineCorrection(Correction):
         if number not in self._by_frame:
             result = self._results[number] if self._results else None
             stored = self._in(sequences.frames_of(self.node)[number])
-            self._by_frame[number] = Steps([stored], self._stamp(number), result)
+            self._by_frame[number] = Steps(
+                [stored], self._stamp(number), result, self._results_model
+            )
         return self._by_frame[number]
 
     def _stamp(self, number: int | None = None) -> int:
@@ -70,7 +79,9 @@ class CineCorrection(Correction):
         return zlib.crc32(slicer.util.arrayFromVolume(frame))
 
     def _detected(self, landmarks: Landmarks) -> Result:
-        self._results = self._results or list(_detect(self.volume, self.model_name).frames)
+        if self._results_model is not self.model:
+            self._results = list(_detect(self.volume, self.model_name).frames)
+            self._results_model = self.model
         return self.model.correct(self._results[self.frame], self._pins(landmarks))
 
     def _record_frames(self, frames: Sequence[Landmarks]) -> None:

@@ -45,9 +45,9 @@ class CohortSection:
 
     def on_points_changed(self) -> None:
         if self.review:
-            before = list(self.review.reviewed)
+            before = [*self.review.reviewed, *self.review.records]
             self.review.save()
-            self._refresh(self.review.reviewed != before)
+            self._refresh([*self.review.reviewed, *self.review.records] != before)
 
     def _choose_cohort(self) -> None:
         if name := qt.QFileDialog.getExistingDirectory(self.panel.widget, _("The cohort's folder")):
@@ -80,13 +80,11 @@ class CohortSection:
         scans = folder_in(self.ui.cohortEdit, _("Choose the cohort's folder first."))
         output = folder_in(self.ui.resultsEdit, _("Name a folder for the results first."))
         self._end_review()
-        self.panel.say("")
         self.job.start(jobs.detect_all, model=chosen(self.ui.modelBox), scans=scans, output=output)
 
     def _add_reviewed(self) -> None:
         name = qt.QFileDialog.getExistingDirectory(self.panel.widget, _("The data set's folder"))
         if name and self.review:
-            self.panel.say("")
             self.job.start(jobs.add_to_dataset, output=self.review.folder.folder, dataset=name)
 
     def _on_job(self, state: WorkerState) -> None:
@@ -151,7 +149,11 @@ class CohortSection:
         )
         if with_table:
             rows = [
-                (record.case, _("yes") if done else "", record.summary())
+                (
+                    record.case,
+                    _("yes") if done else "",
+                    f"{record.summary()} By {record.provenance}.",
+                )
                 for record, done in zip(records, reviewed, strict=True)
             ]
             was_blocked = ui.caseTable.blockSignals(True)

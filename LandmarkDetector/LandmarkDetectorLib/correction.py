@@ -3,13 +3,14 @@
 import json
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from landmark_detector import Landmark, LandmarkError, Model, Result
+from landmark_detector.core.errors import some_of
 from landmark_detector.core.geometry import transform
 from landmark_detector.io.export import export_points
 from LandmarkDetectorLib import markups, volumes
@@ -18,6 +19,12 @@ from stratified_forest.arrays import Array
 
 _MODEL, _LABELS = "LandmarkDetector.Model", "LandmarkDetector.Labels"
 _CHANGED = "The scan has changed since these points were found; click Detect."
+_HELD = (
+    "These points are not this model's answer, as when it has been retrained, so they stay where "
+    "they are. Detect replaces those that are not pinned."
+)
+# Files keep three digits of a radius, and another processor may round a position differently.
+_SAME_RADIUS_SHARE, _SAME_ANSWER_MM = 0.01, 0.01
 Landmarks = tuple[Landmark, ...]
 
 
@@ -42,7 +49,16 @@ class Steps:
     history: list[Landmarks]
     voxel_stamp: int
     result: Result | None = None
+    model: Model | None = None
+    """The one that gave the result."""
     now: int = 0
+    is_answer: dict[Landmarks, bool] = field(default_factory=dict)
+    """Of the steps that have been compared with the model's answer, whether each is that."""
+
+    @classmethod
+    def starting_with(cls, result: Result, model: Model, voxel_stamp: int) -> "Steps":
+        landmarks = result.landmarks
+        return cls([landmarks], voxel_stamp, result, model, is_answer={landmarks: True})
 
     @property
     def current(self) -> Landmarks:
@@ -55,7 +71,11 @@ class Steps:
 
 
 class Correction:
-    """Keeps a markups node and a model's result in step. The scene changes only on success."""
+    """Keeps a markups node and a model's result in step. The scene changes only on success.
+
+    Points may outlive the model that found them. Free points follow a correction only if they are
+    the present model's answer; otherwise they are held until a person asks to detect again.
+    """
 
     live: ClassVar[dict[Any, "Correction"]] = {}
     """By node. The panels share them, and each keeps its undo history while others are shown."""
@@ -69,7 +89,12 @@ class Correction:
         self._to_lps = volumes.index_to_lps(self.volume)
         self._parent = self.volume.GetTransformNodeID()
         self._labels = json.loads(node.GetAttribute(_LABELS))
-        self._own = Steps([result.landmarks if result else self._in(node)], self._stamp(), result)
+        self._own = (
+            Steps.starting_with(result, self.model, self._stamp())
+            if result
+            else Steps([self._in(node)], self._stamp())
+        )
+        self._was_detected_again = False
         self._is_writing = False
         self._observers = [
             (node, node.AddObserver(event, self._on_edited))
@@ -129,26 +154,42 @@ class Correction:
 
     @property
     def messages(self) -> tuple[str, ...]:
+        if self.is_stale:
+            return (_CHANGED,)
         result = self._steps.result
-        return (_CHANGED,) if self.is_stale else result.messages if result else ()
+        return (result.messages if result else ()) + (_HELD,) * self._is_known_to_be_held
+
+    @property
+    def is_detected_again(self) -> bool:
+        """Whether the present model's points have replaced those that the node came with."""
+        return self._was_detected_again and not self._is_known_to_be_held
 
     @property
     def result(self) -> Result:
-        """Detected when first needed."""
+        """The present model's, detected when first needed. Its points may not be those shown."""
         self._require_fresh()
-        steps = self._steps
-        steps.result = steps.result or self._detected(self.landmarks)
-        return steps.result
+        steps, model = self._steps, self.model
+        if steps.model is not model:
+            steps.model, steps.result, steps.is_answer = model, None, {}
+        steps.result = result = steps.result or self._detected(steps.current)
+        if steps.current not in steps.is_answer:
+            # The free points have not followed pins that were set outside our modules.
+            steps.is_answer[steps.current] = _is_answer(steps.current, result) or any(
+                _is_answer(steps.current, model.correct(result, pins))
+                for pins in (self._pins(steps.current), [])
+            )
+        return result
 
     def detect_again(self) -> None:
         """Keeps a person's corrections."""
+        self._require_room_for_model()
         shown = self._as_shown()
         if self.is_stale:
             # Earlier steps were found in other voxels.
             result = self._detected(shown)
-            self._own = Steps([result.landmarks], self._stamp(), result)
+            self._own = Steps([updated(shown, result)], self._stamp(), result, self.model)
             self._to_lps = volumes.index_to_lps(self.volume)
-        self._solve(shown)
+        self._solve(shown, is_detection=True)
 
     def accept(self, *labels: str) -> None:
         self._change(labels, _accepted)
@@ -214,6 +255,17 @@ class Correction:
     def _steps(self) -> Steps:
         return self._own
 
+    @property
+    def _is_known_to_be_held(self) -> bool:
+        return self._steps.is_answer.get(self.landmarks) is False
+
+    def _require_room_for_model(self) -> None:
+        if missing := [label for label in self.model.labels if label not in self._labels]:
+            raise LandmarkError(
+                f"The model has landmarks that {self.node.GetName()} lacks ({some_of(missing)}); "
+                "delete that list to detect afresh."
+            )
+
     def _stamp(self) -> int:
         return volumes.voxel_stamp(self.volume)
 
@@ -248,9 +300,21 @@ class Correction:
     def _pins(self, landmarks: Landmarks) -> list[Landmark]:
         return [point for point in landmarks if point.pinned and point.label in self.model.labels]
 
-    def _solve(self, wanted: Landmarks) -> None:
-        self._steps.result = result = self.model.correct(self.result, self._pins(wanted))
-        self._record(result.landmarks)
+    def _solve(self, wanted: Landmarks, *, is_detection: bool = False) -> None:
+        steps = self._steps
+        steps.result = result = self.model.correct(self.result, self._pins(wanted))
+        solved = updated(wanted, result)
+        if is_detection or steps.is_answer[steps.current]:
+            steps.is_answer[solved] = True
+        else:
+            # Only a point that has just been unpinned goes to the model.
+            solved = tuple(
+                new if old.pinned and not own.pinned else own
+                for old, own, new in zip(steps.current, wanted, solved, strict=True)
+            )
+            steps.is_answer[solved] = _is_answer(solved, result)
+        self._was_detected_again |= is_detection
+        self._record(solved)
 
     def _record(self, landmarks: Landmarks) -> None:
         self._steps.record(landmarks)
@@ -288,7 +352,8 @@ class Correction:
             steps.now, was_alongside = 0, False
         elif has_moved and not self.is_stale:
             move = to_lps @ np.linalg.inv(self._to_lps)
-            steps.history = [tuple(_moved(point, move) for point in step) for step in steps.history]
+            steps.history = [_moved(step, move) for step in steps.history]
+            steps.is_answer = {_moved(step, move): own for step, own in steps.is_answer.items()}
             steps.result, self._to_lps, was_alongside = None, to_lps, False
         self._parent = parent
         self.node.SetAndObserveTransformNodeID(parent)
@@ -304,11 +369,29 @@ def _accepted(point: Landmark) -> Landmark:
     return replace(point, pinned=True)
 
 
-def _moved(point: Landmark, move: Array) -> Landmark:
-    if point.position_lps_mm is None:
-        return point
-    x, y, z = transform(move, np.array(point.position_lps_mm)).tolist()
-    return replace(point, position_lps_mm=(x, y, z))
+def _moved(landmarks: Landmarks, move: Array) -> Landmarks:
+    def moved(point: Landmark) -> Landmark:
+        x, y, z = transform(move, np.array(point.position_lps_mm)).tolist()
+        return replace(point, position_lps_mm=(x, y, z))
+
+    return tuple(moved(point) if point.position_lps_mm else point for point in landmarks)
+
+
+def updated(landmarks: Landmarks, result: Result) -> Landmarks:
+    """By label, since a retrained model may order its landmarks anew, or lack some."""
+    answers = {point.label: point for point in result.landmarks}
+    return tuple(answers.get(point.label, point) for point in landmarks)
+
+
+def _is_answer(landmarks: Landmarks, result: Result) -> bool:
+    """Whether the free points are the result's."""
+    return all(
+        own.status == new.status
+        and math.dist(own.position_lps_mm or (), new.position_lps_mm or ()) < _SAME_ANSWER_MM
+        and math.isclose(own.radius90_mm or 0, new.radius90_mm or 0, rel_tol=_SAME_RADIUS_SHARE)
+        for own, new in zip(landmarks, updated(landmarks, result), strict=True)
+        if not own.pinned
+    )
 
 
 def _alike(first: Landmark, second: Landmark) -> bool:

@@ -1,10 +1,14 @@
 """Stepping through a cohort's results. Every change goes to the case's own files at once."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from landmark_detector import LandmarkError
 from landmark_detector.cohort.folder import OutputFolder
+from landmark_detector.cohort.records import ModelIdentity, Record
 from landmark_detector.cohort.review import frames_of
+from landmark_detector.core.version import VERSION
+from landmark_detector.detection.model_file import read_model_file
 from LandmarkDetectorLib import cine_correction, sequences, volumes
 from LandmarkDetectorLib.correction import Correction, Landmarks
 
@@ -17,6 +21,7 @@ class Review:
         self.number = -1
         self.correction: Correction | None = None
         self._saved: list[Landmarks] = []
+        self._as_opened: Record | None = None
 
     def next_unreviewed(self) -> int | None:
         """After the open case, and then from the start."""
@@ -34,7 +39,7 @@ class Review:
         volume = volumes.add_frames(frames, record.case)
         node = cine_correction.node_with(volume, model, landmarks, record.phases)
         self.correction = cine_correction.correction_of(node)
-        self._saved = self.correction.frames
+        self._saved, self._as_opened = self.correction.frames, record
         return self.correction
 
     def save(self) -> None:
@@ -42,7 +47,21 @@ class Review:
         if correction and correction.is_in_scene and (frames := correction.frames) != self._saved:
             self.folder.save_review(self.records[self.number], frames)
             self._saved = frames
+            self._save_provenance(correction)
             self.reviewed[self.number] = all(p.pinned for landmarks in frames for p in landmarks)
+
+    def _save_provenance(self, correction: Correction) -> None:
+        """Detecting again makes the case the present model's, and undoing that takes it back."""
+        record, name = self._as_opened, correction.model_name
+        assert record is not None
+        if correction.is_detected_again:
+            model = ModelIdentity.of(name, read_model_file(name), correction.model)
+            # The file keeps the order of its points, by which a later renaming is noticed.
+            model = replace(model, labels=record.model.labels)
+            record = replace(record, model=model, program_version=VERSION)
+        if record != self.records[self.number]:
+            self.folder.save_records([record])
+            self.records[self.number] = record
 
     def close(self) -> None:
         if (correction := self.correction) and correction.is_in_scene:
