@@ -2,6 +2,7 @@ import ast
 import subprocess
 import sys
 import tomllib
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,18 @@ MAY_IMPORT = {
     }
     | {"slicer", "qt", "vtk", "SampleData"},
 }
+SOURCES = ROOT / "LandmarkDetector"
+LAYERS = [
+    {"cli", "background"},
+    {"cohort"},
+    {"report"},
+    {"training", "heart"},
+    {"segmentation"},
+    {"registration"},
+    {"detection"},
+    {"io"},
+    {"core"},
+]
 
 
 def imported_packages(folder):
@@ -46,6 +59,54 @@ def test_imports_run_one_way(package):
     imported = set(imported_packages(ROOT / package)) - sys.stdlib_module_names
     assert "numpy" in imported
     assert imported <= MAY_IMPORT[package] | {Path(package).name}
+
+
+def import_graph(package):
+    """Each module's imports from its own package, also those inside functions and for types."""
+    paths = {
+        ".".join(path.relative_to(SOURCES).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (SOURCES / package).rglob("*.py")
+    }
+    graph = {module: set() for module in paths}
+    for module, path in paths.items():
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                graph[module] |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{module} has a relative import"
+                names = (f"{node.module}.{alias.name}" for alias in node.names)
+                graph[module] |= {name if name in paths else node.module for name in names}
+    return {module: imported & paths.keys() for module, imported in graph.items()}
+
+
+def test_a_folder_imports_only_from_the_layers_below():
+    depths = {folder: depth for depth, layer in enumerate(LAYERS) for folder in layer}
+    graph = import_graph("landmark_detector")
+
+    def folder_of(module):
+        return [*module.split("."), "__init__"][1]
+
+    assert set(map(folder_of, graph)) == {*depths, "__init__", "__main__"}
+    assert {p.stem for p in (SOURCES / "landmark_detector").glob("*.py")} == {
+        "__init__",
+        "__main__",
+    }
+    # The package's public names come from below the commands, which may use them.
+    depths |= {"__main__": -1, "__init__": 0.5}
+    arrows = [(module, other) for module, imported in graph.items() for other in imported]
+    across = [(a, b) for a, b in arrows if folder_of(a) != folder_of(b)]
+    assert across
+    assert not [(a, b) for a, b in across if depths[folder_of(a)] >= depths[folder_of(b)]]
+
+
+@pytest.mark.parametrize("package", ["landmark_detector", "LandmarkDetectorLib"])
+def test_no_modules_import_each_other_in_a_cycle(package):
+    graph = import_graph(package)
+    assert any(graph.values())
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        pytest.fail(" is imported by ".join(error.args[1]))
 
 
 def test_the_library_needs_only_what_slicer_bundles():
