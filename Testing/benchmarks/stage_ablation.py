@@ -1,6 +1,6 @@
 """The default's cross-validated error, time and size with each stage left out in turn.
 
-python Testing/benchmarks/stage_ablation.py TRAINING_SET [EFFORT]
+python Testing/benchmarks/stage_ablation.py TRAINING_SET [EFFORT [MOST_COPIES]]
 
 The stages before the one left out are shared and those after it are trained again, from the same
 seeds. Each case and augmented copies of it are detected by the stages that never saw its subject.
@@ -22,7 +22,7 @@ from landmark_detector.training.preparation import prepare
 from landmark_detector.training.settings import plan_stages
 from landmark_detector.training.train import start_cascade, titles_of
 
-POINTS = 2400
+POINTS = 1100
 MISSED = 0.5  # of the anatomy's scale; no error counts for more
 
 
@@ -46,7 +46,7 @@ def figures(trained, untrained):
     copies = -(-POINTS // (len(trained.examples) * len(anatomy.mean_shape_mm)))
     subjects, means = zip(*untrained.visit("detecting", errors, copies), strict=True)
     whole, arrays, packed = tuple(own.whole for own in trained.trained), {}, io.BytesIO()
-    start, timed = time.process_time(), trained.examples[:10]
+    start, timed = time.process_time(), trained.examples[:6]
     for example in timed:
         run_stages(whole, trained.context_for(example))
     seconds = (time.process_time() - start) / len(timed)
@@ -55,8 +55,11 @@ def figures(trained, untrained):
     return np.bincount(subjects, means) / np.bincount(subjects), seconds, packed.tell() / 1e6
 
 
-def main(folder, effort=0.15):
-    settings, threads = ld.Settings().scaled(float(effort)), thread_count(None)
+def main(folder, effort=0.1, copies=4):
+    settings, threads = (
+        ld.Settings(effort=float(effort), most_copies=int(copies)),
+        thread_count(None),
+    )
     prepared = prepare(ld.load_dataset(folder), settings, threads, ld.Progress())
     planned = plan_stages(settings, prepared.data).stages
     stages = list(zip(titles_of(planned), planned, strict=True))

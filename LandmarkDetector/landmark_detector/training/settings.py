@@ -52,7 +52,7 @@ class Settings:
     )
     effort: float = 1.0
     """Scales the augmented scans, the samples and the boosted trees."""
-    most_copies: int = 24
+    most_copies: int = 20
     """Augmented scans of any one case. More would teach little."""
     frame_kind: FrameKind | None = None
     """Whether the anatomy turns within the slices or in 3D. None chooses from the scans."""
