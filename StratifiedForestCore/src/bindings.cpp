@@ -71,14 +71,16 @@ Floats py_warp(const Floats& source, const Array<double>& affine, const Floats& 
   return target;
 }
 
-Floats py_shrink(const Floats& source, const Index3& factors, int threads) {
+Floats py_shrink(const Floats& source, const Index3& factors, const Index3& lacking, int threads) {
   const Index3 size = size_of(source, 3);
   for (const int factor : factors) require(factor >= 1 && factor < 1 << 20, "bad shrink factor");
-  Floats target(shape_of(shrunk_size(size, factors)));
+  for (int a = 0; a < 3; ++a)
+    require(lacking[a] >= 0 && lacking[a] < factors[a], "bad first block");
+  Floats target(shape_of(shrunk_size(size, factors, lacking)));
   float* out = target.mutable_data();
   {
     const py::gil_scoped_release release;
-    shrink(source.data(), size, factors, out, threads);
+    shrink(source.data(), size, factors, lacking, out, threads);
   }
   return target;
 }

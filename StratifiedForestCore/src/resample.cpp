@@ -135,17 +135,17 @@ void warp(const float* source, const Index3& source_size, const Affine& target_t
   }
 }
 
-Index3 shrunk_size(const Index3& size, const Index3& factors) {
+Index3 shrunk_size(const Index3& size, const Index3& factors, const Index3& lacking) {
   Index3 shrunk;
-  for (int a = 0; a < 3; ++a) shrunk[a] = (size[a] + factors[a] - 1) / factors[a];
+  for (int a = 0; a < 3; ++a) shrunk[a] = (size[a] + lacking[a] + factors[a] - 1) / factors[a];
   return shrunk;
 }
 
-void shrink(const float* source, const Index3& size, const Index3& factors, float* target,
-            int threads) {
-  const Index3 shrunk = shrunk_size(size, factors);
-  const auto end_of = [&](int axis, int block) {
-    return std::min((block + 1) * factors[axis], size[axis]);
+void shrink(const float* source, const Index3& size, const Index3& factors, const Index3& lacking,
+            float* target, int threads) {
+  const Index3 shrunk = shrunk_size(size, factors, lacking);
+  const auto start_of = [&](int axis, int block) {
+    return std::clamp(block * factors[axis] - lacking[axis], 0, size[axis]);
   };
   parallel_for(shrunk[2], threads, [&](std::size_t plane) {
     const int k = static_cast<int>(plane);
@@ -153,14 +153,14 @@ void shrink(const float* source, const Index3& size, const Index3& factors, floa
     for (int j = 0; j < shrunk[1]; ++j) {
       std::fill(sums.begin(), sums.end(), 0.0f);
       int rows = 0;
-      for (int z = k * factors[2]; z < end_of(2, k); ++z) {
-        for (int y = j * factors[1]; y < end_of(1, j); ++y, ++rows) {
+      for (int z = start_of(2, k); z < start_of(2, k + 1); ++z) {
+        for (int y = start_of(1, j); y < start_of(1, j + 1); ++y, ++rows) {
           const float* row = source + flat_index(size, 0, y, z);
           for (int x = 0; x < size[0]; ++x) sums[x] += row[x];
         }
       }
       for (int i = 0; i < shrunk[0]; ++i) {
-        const int first = i * factors[0], last = end_of(0, i);
+        const int first = start_of(0, i), last = start_of(0, i + 1);
         float sum = 0;
         for (int x = first; x < last; ++x) sum += sums[x];
         target[flat_index(shrunk, i, j, k)] = sum / static_cast<float>(rows * (last - first));

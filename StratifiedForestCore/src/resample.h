@@ -20,10 +20,10 @@ void warp(const float* source, const Index3& source_size, const Affine& target_t
           const Index3& target_size);
 
 // Size after `shrink`: a last, partly filled block still gives a voxel.
-Index3 shrunk_size(const Index3& size, const Index3& factors);
+Index3 shrunk_size(const Index3& size, const Index3& factors, const Index3& lacking);
 
-// Means of blocks of `factors` voxels.
-void shrink(const float* source, const Index3& size, const Index3& factors, float* target,
-            int threads);
+// Means of blocks of `factors` voxels. The first block along each axis is `lacking` so many.
+void shrink(const float* source, const Index3& size, const Index3& factors, const Index3& lacking,
+            float* target, int threads);
 
 }  // namespace forest

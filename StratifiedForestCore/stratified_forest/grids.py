@@ -31,6 +31,8 @@ def warp(
     return _core.warp(source, target_to_source[:3], displacements, nearest)
 
 
-def shrink(source: Array, factors: Sequence[int], *, threads: int = 1) -> Array:
-    """Average blocks of voxels. A last, partly filled block still gives a voxel."""
-    return _core.shrink(source, factors, threads)
+def shrink(
+    source: Array, factors: Sequence[int], lacking: Sequence[int] = (0, 0, 0), *, threads: int = 1
+) -> Array:
+    """Average blocks of voxels. The first are `lacking` so many, and the last may be short too."""
+    return _core.shrink(source, factors, lacking, threads)

@@ -29,8 +29,12 @@ def test_a_released_model_gives_its_released_answers(path, saved_again, tmp_path
     assert model.segment_names == {1: "large ball"}
     assert model.training["cases"] == 8
     for name, (image, pins) in probe_scans(stack="stack" in path.stem).items():
-        answers = answers_of(model.detect(image, pins=pins))
+        result = model.detect(image, pins=pins)
+        answers, is_recognised = answers_of(result), result.unpinned.verdict.recognised
         assert answers.keys() == expected[name].keys()
         for label, (status, place, radius) in expected[name].items():
+            if not is_recognised and status == "doubtful":
+                # Such a scan keeps its points, but gets no radii and no measurements.
+                place, radius = (place if label in model.labels else None), None
             near = [pytest.approx(number, abs=1e-3) for number in (place, radius)]
             assert list(answers[label]) == [status, *near], f"{label} in the scan {name!r}"

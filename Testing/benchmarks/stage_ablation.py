@@ -27,8 +27,8 @@ MISSED = 0.5  # of the anatomy's scale; no error counts for more
 
 
 def train_on(cascade, stages):
-    for number, (title, stage) in enumerate(stages, 1):
-        cascade.begin(title, is_last=number == len(stages))
+    for title, stage in stages:
+        cascade.begin(title)
         cascade.add(stage.train(cascade))
     return cascade
 
@@ -64,8 +64,8 @@ def main(folder, effort=0.1, copies=4):
     planned = plan_stages(settings, prepared.data).stages
     stages = list(zip(titles_of(planned), planned, strict=True))
     cascades = [start_cascade(prepared, settings, threads, ld.Progress())]
-    for number, (title, stage) in enumerate(stages, 1):
-        cascades[-1].begin(title, is_last=number == len(stages))
+    for title, stage in stages:
+        cascades[-1].begin(title)
         trained = stage.train(cascades[-1])
         cascades.append(cascades[-1].branch())
         cascades[-1].add(trained)

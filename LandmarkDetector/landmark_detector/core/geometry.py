@@ -56,6 +56,12 @@ def turn_by(vector: Array) -> Array:
     )
 
 
+def nearest_orthonormal(matrix: Array) -> Array:
+    """The rotation or mirroring closest to a square matrix."""
+    left, _, right = np.linalg.svd(matrix)
+    return left @ right
+
+
 def nearest_rotation(matrix: Array) -> Array:
     """The proper rotation closest to a square matrix."""
     left, _, right = np.linalg.svd(matrix)

@@ -64,6 +64,9 @@ def _read(measurement: Measurement, by_label: Mapping[str, Landmark]) -> Reading
     absent = Reading(measurement.name, measurement.unit, "absent")
     if status == "absent":
         return absent
+    # A doubtful point without a radius is from a scan in which the anatomy was not recognised.
+    if any(point.status == "doubtful" and point.radius90_mm is None for point in points):
+        return Reading(measurement.name, measurement.unit, "doubtful")
     shares = np.array(
         [[end.count(label) / len(end) for label in labels] for end in measurement.ends]
     )

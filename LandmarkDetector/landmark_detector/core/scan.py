@@ -11,24 +11,33 @@ import numpy as np
 import SimpleITK as sitk
 
 from landmark_detector.core.errors import LandmarkError
-from landmark_detector.core.geometry import Grid, affine, unit_axes
+from landmark_detector.core.geometry import Grid, affine, transform, unit_axes
 from stratified_forest import resample, shrink
 from stratified_forest.arrays import Array
 
 MAX_VOXELS, MAX_FRAMES = 2**31, 1000
 _THICK_SLICE_RATIO = 1.3
 _LARGEST_VALUE = 1e30
+_EXACT_STEPS = 4096
 _AIR_HOUNSFIELD, _FAT_HOUNSFIELD = -900, -100
 
 
 class Scan:
     """Single-precision voxels as [k, j, i], and the grid on which they lie."""
 
-    def __init__(self, voxels: Array, index_to_lps: Array, stored_grid: Grid | None = None) -> None:
+    def __init__(
+        self,
+        voxels: Array,
+        index_to_lps: Array,
+        stored_grid: Grid | None = None,
+        anchor: Array | None = None,
+    ) -> None:
         self.voxels = np.ascontiguousarray(voxels, np.float32)
         self.grid = Grid(voxels.shape[::-1], index_to_lps)
         self.stored_grid = stored_grid or self.grid
         """The grid in the order in which the user stored it."""
+        self.anchor = anchor
+        """(i, j, k) If given, coarser grids are laid out from this voxel, not from the corner."""
         self.notes: tuple[str, ...] = ()
         """What the reader chose or mended."""
         self._shrunk: dict[tuple[int, ...], Scan] = {}
@@ -71,6 +80,13 @@ class Scan:
         return Frames.from_image(image).only()
 
     @property
+    def anchor_lps_mm(self) -> Array:
+        """The anchor, or else the centre."""
+        if self.anchor is None:
+            return self.grid.corners_lps_mm.mean(axis=0)
+        return transform(self.grid.index_to_lps, self.anchor)
+
+    @property
     def is_blank(self) -> bool:
         """Whether all voxels are equal. The middle slice nearly always settles it."""
         return not np.ptp(self.voxels[len(self.voxels) // 2]) and not np.ptp(self.voxels)
@@ -95,15 +111,22 @@ class Scan:
         if key == (1, 1, 1):
             return self
         if key not in self._shrunk:
+            lacking = 0 * factors if self.anchor is None else -self.anchor % factors
             self._shrunk[key] = Scan(
-                shrink(self.voxels, key, threads=threads),
-                self.grid.index_to_lps @ affine(np.diag(factors), (factors - 1) / 2),
+                shrink(self.voxels, key, lacking.astype(int).tolist(), threads=threads),
+                self.grid.index_to_lps @ affine(np.diag(factors), (factors - 1) / 2 - lacking),
+                anchor=None
+                if self.anchor is None
+                else ((self.anchor + lacking) // factors).astype(int),
             )
         return self._shrunk[key]
 
     def sample(self, grid: Grid, *, nearest: bool = False, threads: int = 1) -> Array:
         """Values on another grid; NaN outside the scan."""
         to_own = grid.index_map_to(self.grid)
+        if self.anchor is not None:
+            # In such steps single precision is exact, wherever the array begins.
+            to_own = np.round(to_own * _EXACT_STEPS) / _EXACT_STEPS
         return resample(self.voxels, to_own, grid.size, nearest=nearest, threads=threads)
 
     def sample_filled(self, grid: Grid) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from landmark_detector.core.geometry import affine
+from landmark_detector.core.geometry import affine, nearest_orthonormal, transform
 from landmark_detector.core.scan import Scan
 from landmark_detector.detection.anatomy import Anatomy
 from landmark_detector.detection.evidence import Evidence
@@ -29,11 +29,34 @@ class Candidate:
     history: tuple[Array, ...] = ()
     """The points before each round of local forests, the latest first."""
     evidence: Evidence | None = None
+    likeness: float = 0.0
+    """The correlation of what lies there with the mean of the training scans."""
+    shortfall_mm: Array | None = None
+    """(landmarks,) How far beyond a stack's last slice each seems to lie."""
+    objection: str = ""
+    """Why no point can be trusted, however good the evidence seems."""
+    tie_mm: Array | float = 0.0
+    """(landmarks,) How far away a candidate that nearly tied with this one had its points."""
+    elsewhere: "Candidate | None" = None
+    """The start of what may be a second specimen."""
 
     @classmethod
     def at(cls, pose: Array, anatomy: Anatomy, log_odds: float = 0.0) -> "Candidate":
         points = anatomy.place(pose)
         return cls(pose, points, np.zeros(len(points)), log_odds)
+
+    def moved(self, change: Array) -> "Candidate":
+        """Carried by a map that is rigid but for rounding."""
+        points, *history = transform(change, np.array([self.points_lps_mm, *self.history]))
+        axes = nearest_orthonormal(change[:3, :3]) @ self.pose[:3, :3]
+        return replace(
+            self,
+            pose=affine(axes, transform(change, self.pose[:3, 3])),
+            points_lps_mm=points,
+            history=tuple(history),
+            evidence=self.evidence and self.evidence.moved(change),
+            elsewhere=self.elsewhere and self.elsewhere.moved(change),
+        )
 
     def score(self, support_weight: float, counted: Array | None = None) -> float:
         """What candidates are ranked and recognised by, with the support of these points only."""
@@ -53,6 +76,8 @@ class Context:
     """(landmarks, 3) Where a person has put points; NaN for the others."""
     start: Candidate | None = None
     """In place of a pose search."""
+    search_round: int = 0
+    """0 for the usual poses; later rounds try the others."""
 
     def pins(self) -> Array:
         return (
@@ -76,7 +101,7 @@ class Context:
     def whole_scan(self, size: float = 1.0) -> Region:
         scales = affine(np.diag(self.anatomy.scales(size)))
         pose = self.anatomy.pose_model.scan_pose(self.scan) @ scales
-        return Region.around(pose, self.scan.grid.corners_lps_mm)
+        return replace(Region.around(pose, self.scan.grid.corners_lps_mm), is_whole_scan=True)
 
 
 @stored("beam")
@@ -88,14 +113,21 @@ class Beam:
     score_gap: float
     """Candidates this far behind the best are dropped."""
     support_weight: float
+    tie_gap: float
+    """A candidate less than this far behind the best nearly ties with it."""
 
     def __post_init__(self) -> None:
         require(self.most >= 1 and self.score_gap >= 0, "a beam keeps no candidate")
 
     def narrow(self, candidates: list[Candidate]) -> list[Candidate]:
         scores = {candidate: candidate.score(self.support_weight) for candidate in candidates}
-        ranked = sorted(candidates, key=lambda candidate: -scores[candidate])[: self.most]
-        return [own for own in ranked if scores[ranked[0]] - scores[own] <= self.score_gap]
+        best, *others = sorted(candidates, key=lambda candidate: -scores[candidate])
+        gaps = {own: scores[best] - scores[own] for own in others}
+        kept = [own for own in others[: self.most - 1] if gaps[own] <= self.score_gap]
+        for tied in (own for own in others if gaps[own] < self.tie_gap):
+            apart_mm = np.linalg.norm(tied.points_lps_mm - best.points_lps_mm, axis=1)
+            best = replace(best, tie_mm=np.maximum(best.tie_mm, apart_mm))
+        return [best, *kept]
 
 
 def or_else(points: Array, fallback: Array) -> Array:

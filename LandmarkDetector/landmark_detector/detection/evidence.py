@@ -1,6 +1,6 @@
 """What a result keeps of its evidence, from which maps are made on demand."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -28,6 +28,9 @@ class HoughEvidence:
     surface: Array
     leaf_weights: Array
 
+    def moved(self, change: Array) -> "HoughEvidence":
+        return replace(self, grid=Grid(self.grid.size, change @ self.grid.index_to_lps))
+
     def volume(self, kind: str, landmark: int) -> Array:
         if kind == "surface":
             return self.surface
@@ -47,6 +50,9 @@ class PictorialEvidence:
     levels_to_lps: Array
     threads: int
     pins: dict[int, list[int]]
+
+    def moved(self, change: Array) -> "PictorialEvidence":
+        return replace(self, levels_to_lps=change @ self.levels_to_lps)
 
     @property
     def grid(self) -> Grid:

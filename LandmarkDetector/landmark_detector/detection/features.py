@@ -68,6 +68,7 @@ class Region:
     pose: Array
     low_mm: Array
     high_mm: Array
+    is_whole_scan: bool = False
 
     @classmethod
     def around(cls, pose: Array, points_lps_mm: Array, border_mm: Array | float = 0.0) -> "Region":
@@ -105,7 +106,11 @@ class FeatureVolume:
         source = scan.shrunk(float(self.grid.spacing_mm.min()), threads)
         values = source.sample(self.grid, threads=threads)
         self._outside = np.isnan(values)
-        window = anatomy.intensity.window(values[self._region_slices()])
+        inner = values[self._region_slices()]
+        if region.is_whole_scan and scan.anchor is not None:
+            window = anatomy.intensity.steady_window(inner, float(scan.voxels[*scan.anchor[::-1]]))
+        else:
+            window = anatomy.intensity.window(inner)
         self.planes = feature_grid.channels.compute(values, window, threads)
 
     def voters(self, stride: Array) -> Array:

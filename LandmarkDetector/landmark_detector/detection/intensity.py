@@ -13,6 +13,7 @@ from landmark_detector.io.records import stored
 from stratified_forest.arrays import Array, require
 
 _SAMPLES_ABOVE_WINDOW = 80
+_WINDOW_STEP = 0.08  # of the width; well within the changes of contrast that training shows
 _NOT_FROM_CT = "the scan is CT, but it did not learn from CT"
 
 
@@ -27,6 +28,10 @@ class IntensityModel(ABC):
     @abstractmethod
     def window(self, values: Array) -> tuple[float, float]:
         """The values that become darkest and brightest in a region, which is NaN off the scan."""
+
+    def steady_window(self, values: Array, peak: float) -> tuple[float, float]:
+        """As `window`, for a whole scan: a row of voxels more or less leaves it as it is."""
+        return self.window(values)
 
     @abstractmethod
     def other_modality(self, scan: Scan) -> str:
@@ -81,15 +86,27 @@ class PercentileWindow(IntensityModel):
         return "scaled in each scan, near the anatomy"
 
     def window(self, values: Array) -> tuple[float, float]:
-        least_step = int(values.size * (1 - self.high_share) / _SAMPLES_ABOVE_WINDOW) | 1
-        # A step that shared a factor with the rows would meet only a few columns.
-        step = next(step for step in count(least_step) if math.gcd(step, values.size) == 1)
-        drawn = values.ravel()[::step]
+        # A stride that shared a factor with the rows would meet only a few columns.
+        least_stride = int(values.size * (1 - self.high_share) / _SAMPLES_ABOVE_WINDOW) | 1
+        stride = next(n for n in count(least_stride) if math.gcd(n, values.size) == 1)
+        drawn = values.ravel()[::stride]
         drawn = np.sort(drawn[~np.isnan(drawn)])
         if not drawn.size:
             return 0.0, 1.0
         low, high = (float(drawn[int(s * drawn.size)]) for s in (self.low_share, self.high_share))
         return low, max(high, low + 1e-5 * abs(low) + 1e-20)
+
+    def steady_window(self, values: Array, peak: float) -> tuple[float, float]:
+        known = np.sort(values[~np.isnan(values)])
+        if not known.size or not peak > known[0]:
+            return self.window(values)
+        # Measured from the least value towards the peak, so that gain and offset change nothing.
+        least = float(known[0])
+        low, high = (known[int(s * known.size)] - least for s in (self.low_share, self.high_share))
+        steps = round(math.log(max(high / (peak - least), 1e-6)) / _WINDOW_STEP)
+        width = (peak - least) * math.exp(steps * _WINDOW_STEP)
+        start = least + min(round(low / width / _WINDOW_STEP) * _WINDOW_STEP, 0.9) * width
+        return start, max(least + width, start + 1e-5 * abs(start) + 1e-20)
 
     def other_modality(self, scan: Scan) -> str:
         return _NOT_FROM_CT if scan.is_ct else ""

@@ -52,9 +52,9 @@ _RENAMED_IN_2 = {
     "slabs": "windows",
     "typical_clues": "typical_cues",
 }
-# Format 1 kept these numbers in the code.
+# Format 1 kept these numbers in the code, and lacked what is switched off here.
 _ADDED_IN_2: dict[str, Record] = {
-    "beam": {"support_weight": 8.0},
+    "beam": {"support_weight": 8.0, "tie_gap": 0},
     "channels": {"gradient_gain": 2.0},
     "filter windows": {"blur": 2.5},
     "hough forests": {"least_surface": 0.1, "second": None},
@@ -64,9 +64,25 @@ _ADDED_IN_2: dict[str, Record] = {
         "convincing_log_odds": 1.0,
         "mirrored_log_odds": -1.5,
         "sizes": [0.8, 1.0, 1.2],
+        "further_rotations": [],
+        "looks_elsewhere": False,
     },
     "proposer": {"least_foreground": 0.2},
-    "uncertainty": {"support_weight": 8.0},
+    "uncertainty": {
+        "cue_names": [
+            "weakness",
+            "disagreement",
+            "blank at the point",
+            "blank around it",
+            "blank at its earlier place",
+        ],
+        "incomplete_weight": 0,
+        "absent_log_odds": 0,
+        "doubtful_log_odds": 0,
+        "support_weight": 8.0,
+        "likeness_weight": 0,
+    },
+    "model": {"experience": None, "standardises": False},
 }
 
 

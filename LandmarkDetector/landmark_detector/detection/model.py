@@ -1,6 +1,7 @@
 """A trained model, and detection with it."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -8,6 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from landmark_detector.core.errors import TooLargeError
+from landmark_detector.core.geometry import transform, untransform
 from landmark_detector.core.landmark import Landmark, Points
 from landmark_detector.core.measurements import Measurement, measure
 from landmark_detector.core.progress import thread_count
@@ -15,9 +17,13 @@ from landmark_detector.core.scan import Scan
 from landmark_detector.detection.anatomy import Anatomy, fixes_pose
 from landmark_detector.detection.candidate import Context
 from landmark_detector.detection.corrections import follow_pins, number_pins
+from landmark_detector.detection.cues import Surroundings
+from landmark_detector.detection.experience import Experience
+from landmark_detector.detection.messages import messages_of
 from landmark_detector.detection.result import Result, Solution
 from landmark_detector.detection.stage import Stage, run_stages
-from landmark_detector.detection.uncertainty import Uncertainty, measure_cues
+from landmark_detector.detection.standardising import standardised
+from landmark_detector.detection.uncertainty import Uncertainty
 from landmark_detector.io.records import stored
 from landmark_detector.io.scans import read_scan
 from landmark_detector.io.templates import Segment
@@ -26,10 +32,6 @@ from stratified_forest.arrays import require
 
 ScanSource: TypeAlias = str | PathLike[str] | sitk.Image | Scan
 
-_MIRRORED = (
-    "The anatomy appears mirrored, as when a header has the slices in reverse order. "
-    "The points follow the image."
-)
 # Candidates this far apart, in the anatomy's scale, are distinct answers of the pose search.
 _RESCUE_SCALES = 0.6
 _RESCUE_TOLERANCE = 1.0  # of the score, which varies this much between right answers
@@ -46,6 +48,10 @@ class Model:
     anatomy: Anatomy
     stages: tuple[Stage, ...]
     uncertainty: Uncertainty
+    experience: Experience | None
+    standardises: bool
+    """Whether its stages see scans on a standardised grid. Models from format 1 do not, and have no
+    record of their experience."""
     measurements: tuple[Measurement, ...]
     segments: tuple[Segment, ...]
     training: dict[str, Any]
@@ -116,14 +122,18 @@ class Model:
                     free.label,
                     "doubtful" if verdict.doubtful[n] else "found",
                     (x, y, z),
-                    float(verdict.radii_mm[n]),
+                    float(verdict.radii_mm[n]) if verdict.recognised else None,
                 )
             landmarks.append(numbered.get(n, free))
+        is_pinned = np.isin(range(len(self.labels)), list(numbered))
+        messages = messages_of(
+            solution, context.scan, self.anatomy, self.experience, self.labels, is_pinned
+        )
         return Result(
             tuple(landmarks),
             measure(self.measurements, landmarks),
             self.anatomy.fit_pose(points, best.pose) if numbered else best.pose,
-            context.scan.notes + self._messages(solution, context.scan),
+            (*context.scan.notes, *messages),
             context.scan,
             best.evidence,
             unpinned,
@@ -131,21 +141,66 @@ class Model:
         )
 
     def solve(self, context: Context) -> Solution:
-        obstacle = "the scan is blank" if context.scan.is_blank else ""
+        if not self.standardises:
+            return self._searched(context)
+        scan, to_lps = standardised(context.scan, self.anatomy.pose_model)
+        inside = replace(
+            context,
+            scan=scan,
+            pins_lps_mm=untransform(to_lps, context.pins()),
+            start=context.start and context.start.moved(np.linalg.inv(to_lps)),
+        )
+        found = self._searched(inside)
+        second = None if found.second_lps_mm is None else transform(to_lps, found.second_lps_mm)
+        return replace(found, candidate=found.candidate.moved(to_lps), second_lps_mm=second)
+
+    def _searched(self, context: Context) -> Solution:
+        """In the usual poses and, if those fail, in the others."""
+        first = self._assessed(context)
+        is_hopeless = (
+            first.obstacle or context.start or self.anatomy.intensity.refuses(context.scan)
+        )
+        rounds = 1 if is_hopeless else max(stage.search_rounds for stage in self.stages)
+        later = (self._assessed(replace(context, search_round=n)) for n in range(1, rounds))
+        found = next((own for own in chain([first], later) if own.verdict.recognised), None)
+        return self._beside_any_second(found, context) if found else first
+
+    def _beside_any_second(self, found: Solution, context: Context) -> Solution:
+        if (start := found.candidate.elsewhere) is None:
+            return found
+        other = self._assessed(replace(context, start=start))
+        apart_mm = np.linalg.norm(other.candidate.pose[:3, 3] - found.candidate.pose[:3, 3])
+        if not other.verdict.recognised or apart_mm < self.anatomy.scale_mm:
+            return found
+        second, best = sorted((other, found), key=lambda solution: solution.verdict.score)
+        # Which of the two is meant, no evidence can tell.
+        verdict = replace(best.verdict, doubtful=np.ones(len(self.labels), bool))
+        return replace(best, verdict=verdict, second_lps_mm=second.candidate.points_lps_mm)
+
+    def _assessed(self, context: Context) -> Solution:
+        scan, uncertainty = context.scan, self.uncertainty
+        obstacle = "the scan is blank" if scan.is_blank else ""
         try:
             best = run_stages(() if obstacle else self.stages, context)
         except TooLargeError as error:
-            best, obstacle = run_stages((), context), str(error)
-        cues = measure_cues(best, context.scan, self.uncertainty.step_mm)
-        refused = self.anatomy.intensity.refuses(context.scan)
-        return Solution(best, self.uncertainty.assess(best, cues, wrong_modality=refused), obstacle)
+            best, obstacle = context.first_candidate(), str(error)
+        verdict = uncertainty.assess(
+            best,
+            Surroundings(best, scan, self.anatomy, uncertainty.step_mm).cues(uncertainty.cue_names),
+            is_refused=self.anatomy.intensity.refuses(scan),
+            blur_mm=self.experience.blur_mm(scan) if self.experience else 0,
+        )
+        return Solution(best, verdict, obstacle)
 
     def _rescued(self, unpinned: Solution, context: Context) -> Solution:
         """Search again from the pins, if they or the evidence say that the anatomy was missed."""
         gaps = np.linalg.norm(context.pins() - unpinned.candidate.points_lps_mm, axis=1)
         if unpinned.obstacle or np.isnan(gaps).all():
             return unpinned
-        if unpinned.verdict.recognised and np.nanmax(gaps) < _RESCUE_SCALES * self.anatomy.scale_mm:
+        is_near = np.nanmax(gaps) < _RESCUE_SCALES * self.anatomy.scale_mm
+        if unpinned.second_lps_mm is not None:
+            return self.solve(context)  # The pins choose between the two.
+        if unpinned.verdict.recognised and is_near:
             return unpinned
         again = self.solve(context)
         new_gaps = np.linalg.norm(context.pins() - again.candidate.points_lps_mm, axis=1)
@@ -154,13 +209,3 @@ class Model:
         return (
             again if is_nearer and (is_as_likely or not unpinned.verdict.recognised) else unpinned
         )
-
-    def _messages(self, solution: Solution, scan: Scan) -> tuple[str, ...]:
-        if solution.verdict.recognised:
-            return (_MIRRORED,) if np.linalg.det(solution.candidate.pose) < 0 else ()
-        cause = (
-            solution.obstacle
-            or self.anatomy.intensity.other_modality(scan)
-            or "the scan looks unlike those it learnt from, in anatomy, contrast or field of view"
-        )
-        return (f"The model did not recognise its anatomy: {cause}.",)

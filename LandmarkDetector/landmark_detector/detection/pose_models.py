@@ -44,7 +44,7 @@ class PoseModel(ABC):
 
     @abstractmethod
     def scan_pose(self, scan: Scan) -> Array:
-        """The right-handed pose that a search starts from, at the scan's centre."""
+        """The right-handed pose that a search starts from, at the scan's anchor."""
 
     @abstractmethod
     def rotation_by(self, vector: Array) -> Array:
@@ -67,6 +67,12 @@ class PoseModel(ABC):
         self, seen: Array, step_degrees: float, rng: np.random.Generator
     ) -> Array:
         """(rotations, 3, 3) Within the scan's pose, given those of the training scans."""
+
+    def further_rotations(
+        self, step_degrees: float, is_symmetric: bool, rng: np.random.Generator
+    ) -> tuple[Array, ...]:
+        """What to search, round by round, if those fail."""
+        return ()
 
     def grid_spacing_mm(self, wanted_mm: float, finest_mm: Array) -> Array:
         return np.maximum(wanted_mm, finest_mm)
@@ -99,7 +105,7 @@ class InSlices(PoseModel):
         normal = np.cross(across, down)
         normal /= np.linalg.norm(normal)
         axes = np.column_stack([across, np.cross(normal, across), normal])
-        return affine(axes, scan.grid.corners_lps_mm.mean(axis=0))
+        return affine(axes, scan.anchor_lps_mm)
 
     def rotation_by(self, vector: Array) -> Array:
         return turn_about_z(vector[2])
@@ -146,7 +152,7 @@ class AnyPose(PoseModel):
     description = "3D volumes in varied poses"
 
     def scan_pose(self, scan: Scan) -> Array:
-        return affine(np.eye(3), scan.grid.corners_lps_mm.mean(axis=0))
+        return affine(np.eye(3), scan.anchor_lps_mm)
 
     def rotation_by(self, vector: Array) -> Array:
         return turn_by(vector)
@@ -163,17 +169,33 @@ class AnyPose(PoseModel):
     def rotations_to_search(
         self, seen: Array, step_degrees: float, rng: np.random.Generator
     ) -> Array:
-        from scipy.spatial.transform import Rotation  # which would slow every command's start
-
         # A new case may lie farther out than any one case lies from all the others.
         gaps = degrees_between(seen[:, None], seen) + np.diag(np.full(len(seen), 360))
         allowance = 1.5 * gaps.min(axis=1).max() + step_degrees / 2
-        pool = Rotation.from_quat(rng.normal(size=(20_000, 4))).as_matrix()
-        pool = pool[np.min([degrees_between(pool, axes) for axes in seen], axis=0) <= allowance]
-        chosen = [np.eye(3)]
-        while len(pool := pool[degrees_between(pool, chosen[-1]) > 0.8 * step_degrees]):
-            chosen.append(pool[np.trace(pool, axis1=1, axis2=2).argmax()])
-        return np.array(chosen)
+        pool = _random_rotations(rng)
+        is_near = np.min([degrees_between(pool, axes) for axes in seen], axis=0) <= allowance
+        return _spaced(pool[is_near], step_degrees)
+
+    def further_rotations(
+        self, step_degrees: float, is_symmetric: bool, rng: np.random.Generator
+    ) -> tuple[Array, ...]:
+        every = _spaced(_random_rotations(rng), step_degrees)
+        # The mirror image of a symmetric anatomy is just another of its kind.
+        return (every,) if is_symmetric else (every, every @ SLICES_REVERSED)
+
+
+def _random_rotations(rng: np.random.Generator) -> Array:
+    from scipy.spatial.transform import Rotation  # which would slow every command's start
+
+    return Rotation.from_quat(rng.normal(size=(20_000, 4))).as_matrix()
+
+
+def _spaced(pool: Array, step_degrees: float) -> Array:
+    """Rotations about a step apart that cover the pool, outwards from the identity."""
+    chosen, most_trace = [np.eye(3)], 1 + 2 * np.cos(np.radians(0.8 * step_degrees))
+    while len(pool := pool[pool.reshape(-1, 9) @ chosen[-1].ravel() < most_trace]):
+        chosen.append(pool[np.trace(pool, axis1=1, axis2=2).argmax()])
+    return np.array(chosen)
 
 
 @stored("upright")

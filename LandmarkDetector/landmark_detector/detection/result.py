@@ -26,6 +26,8 @@ class Solution:
     verdict: Verdict
     obstacle: str = ""
     """Why the stages could not run, if so."""
+    second_lps_mm: Array | None = None
+    """The points of another specimen in the same scan."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,6 +33,11 @@ class Stage(ABC):
         """
 
     @property
+    def search_rounds(self) -> int:
+        """How many values of `Context.search_round` it tells apart."""
+        return 1
+
+    @property
     def edges(self) -> list[list[int]]:
         """The pairs of landmarks that it joins in a graph, if it has one."""
         return []

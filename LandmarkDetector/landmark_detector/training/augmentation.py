@@ -9,10 +9,9 @@ from landmark_detector.core.geometry import affine, transform, turn_about_z, tur
 from landmark_detector.core.scan import Scan
 from landmark_detector.detection.anatomy import Anatomy
 from landmark_detector.training.examples import Example
-from landmark_detector.training.hiding import hide_part
 from stratified_forest.arrays import Array
 
-_HIDING_CHANCE = 0.25
+_MASKING_CHANCE = 0.2
 _NOISE_POOL = 1 << 20
 
 
@@ -20,15 +19,23 @@ def augment(example: Example, anatomy: Anatomy, rng: np.random.Generator) -> Exa
     if anatomy.pose_model.has_slices:
         example = _shift_slices(example, anatomy, rng)
     voxels = _alter_intensities(example.scan.voxels, anatomy, rng)
+    if not anatomy.pose_model.has_slices and rng.random() < _MASKING_CHANCE:
+        _mask_background(voxels, example, rng)
     warp = _random_warp(example.scan, anatomy, rng)
     scan = Scan(voxels, warp @ example.scan.grid.index_to_lps)
-    example = replace(example, scan=scan, points_lps_mm=transform(warp, example.points_lps_mm))
-    return hide_part(example, anatomy, rng) if rng.random() < _HIDING_CHANCE else example
+    return replace(example, scan=scan, points_lps_mm=transform(warp, example.points_lps_mm))
 
 
 def slight_turn(anatomy: Anatomy, most_degrees: float, rng: np.random.Generator) -> Array:
     """A random rotation of up to this much about each axis that the anatomy can turn about."""
     return anatomy.pose_model.rotation_by(np.radians(rng.uniform(-most_degrees, most_degrees, 3)))
+
+
+def slight_warp(anatomy: Anatomy, rng: np.random.Generator) -> Array:
+    """(3, 3) A turn and a stretch of about the size by which a found pose is off."""
+    stretches = 1 + rng.uniform(-0.08, 0.08, 3)
+    stretches[anatomy.pose_model.free_axes :] = 1
+    return slight_turn(anatomy, 10, rng) * stretches
 
 
 def _random_warp(scan: Scan, anatomy: Anatomy, rng: np.random.Generator) -> Array:
@@ -91,6 +98,18 @@ def _alter_intensities(voxels: Array, anatomy: Anatomy, rng: np.random.Generator
             part += strength * _noise()[start : start + len(part)]
         np.putmask(altered, was_blank, darkest)
     return altered
+
+
+def _mask_background(voxels: Array, example: Example, rng: np.random.Generator) -> None:
+    """Blank what is much darker than the tissue at the landmarks, as a threshold would."""
+    indices = example.scan.grid.to_index(example.points_lps_mm[example.shown]).round().astype(int)
+    brightest = [
+        voxels[tuple(slice(max(at - 2, 0), at + 3) for at in index[::-1])].max()
+        for index in indices
+    ]
+    darkest = voxels.min()
+    level = darkest + rng.uniform(0.1, 0.7) * (np.quantile(brightest, 0.1) - darkest)
+    np.putmask(voxels, voxels < level, darkest)
 
 
 def _bias_curve(length: int, rng: np.random.Generator) -> Array:

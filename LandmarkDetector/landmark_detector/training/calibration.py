@@ -1,105 +1,96 @@
 """Fitting radii and statuses to the errors on subjects that the trees never saw."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
-from landmark_detector.core.geometry import unit_axes
 from landmark_detector.core.landmark import as_landmarks
 from landmark_detector.core.measurements import Measurement, measure
 from landmark_detector.detection.anatomy import Anatomy
-from landmark_detector.detection.candidate import Candidate
 from landmark_detector.detection.corrections import follow_pins
-from landmark_detector.detection.uncertainty import (
-    CUES,
-    Uncertainty,
-    measure_cues,
-    with_scan_means,
-)
+from landmark_detector.detection.uncertainty import Uncertainty
 from landmark_detector.training.evaluation import Evaluation
-from landmark_detector.training.examples import Example
+from landmark_detector.training.predictions import CUE_DETAIL, CUE_NAMES, Prediction, Predictions
 from landmark_detector.training.stages.local_forests import SUPPORT_WEIGHT
 from stratified_forest.arrays import Array
 
 _COVERAGE = 0.9  # what "radius90" promises
-_DOUBTED_POINTS = 0.05  # of right answers; about what a reviewer will put up with
+# Of the points of whole scans, the shares that may be doubted for a wide radius and for possible
+# absence, and be called absent. Together about one in fifteen, which a reviewer will put up with.
+_WIDE_SHARE, _SUSPECT_SHARE, _FALSELY_ABSENT_SHARE = 0.025, 0.04, 0.002
+_LEAST_SUSPECT_LOG_ODDS = -3.5  # a chance of 3% is no reason for doubt
 _PIN_TRIALS = 400
 _LEAST_MEASURED = 15
-_MISSED = 0.5  # mean error, in times the anatomy's scale
-_BLANK_AROUND = CUES.index("blank around it")
+_MISSED = 0.5  # mean error, in the anatomy's scale; distinct poses lie farther apart
+_LIKENESS_WEIGHT = 20.0
+# With few examples the fit of absence stays near these weights, by cue and for the constant.
+_ABSENCE_PRIOR = np.array([0.5, 0, 0, 0.5, 2, 2, 1.5, 1.5, 1.5, -5])
 
 
-@dataclass(frozen=True, eq=False)
-class Prediction:
-    """What the stages did on one scan, beside the truth."""
-
-    candidate: Candidate
-    cues: Array
-    errors_mm: Array
-    """(landmarks, 3) Along the anatomy's axes; NaN where the case has no such point."""
-    hidden: Array
-    """(landmarks,) Whether augmentation blanked the true point or cut it off."""
-    fold: int
-
-    @classmethod
-    def of(cls, candidate: Candidate, example: Example, fold: int, step_mm: float) -> "Prediction":
-        errors = (example.points_lps_mm - candidate.points_lps_mm) @ unit_axes(candidate.pose)
-        hidden = np.zeros(len(errors), bool) if example.hidden is None else example.hidden
-        cues = measure_cues(candidate, example.scan, step_mm)
-        return cls(replace(candidate, evidence=None), cues, errors, hidden, fold)
-
-    @property
-    def shown(self) -> Array:
-        return ~self.hidden & ~np.isnan(self.errors_mm[:, 0])
-
-    @property
-    def distances_mm(self) -> Array:
-        return np.where(self.shown, np.linalg.norm(self.errors_mm, axis=1), np.nan)
-
-
-def calibrate(
-    augmented: Sequence[Prediction],
-    originals: Sequence[Prediction],
-    anatomy: Anatomy,
-    step_mm: float,
-    subjects: int,
-) -> Uncertainty:
-    """The many augmented scans show how cues relate to errors. The real ones set the levels."""
-    floor_mm = 0.005 * anatomy.scale_mm
-    masked = [
-        np.where(prediction.shown[:, None], prediction.cues, np.nan) for prediction in originals
-    ]
-    typical_cues = np.nanmedian(masked, axis=0)
-    weights, typical_mm = _fit_radii(augmented, typical_cues, floor_mm)
+def calibrate(predictions: Predictions, anatomy: Anatomy, subjects: int) -> Uncertainty:
+    """The many altered scans show how cues relate to errors. The real ones set the levels."""
+    originals, altered = predictions.originals, predictions.altered
+    landmarks = len(anatomy.mean_shape_mm)
+    masked = [np.where(own.shown[:, None], own.cues, np.nan) for own in originals]
+    typical_cues = np.nanmedian(masked, axis=0).round(4)
     uncertainty = Uncertainty(
-        step_mm=step_mm,
-        typical_cues=typical_cues.round(4),
-        radii_mm=typical_mm,
-        radius_weights=weights.round(4) + 0,
-        absence_weights=_fit_absence(augmented, typical_cues).round(3) + 0,
+        cue_names=CUE_NAMES,
+        step_mm=anatomy.scale_mm / CUE_DETAIL,
+        typical_cues=typical_cues,
+        radii_mm=np.ones(landmarks),
+        radius_weights=np.zeros(2 * len(CUE_NAMES)),
+        incomplete_weight=0.0,
+        absence_weights=_fit_absence(altered, typical_cues).round(3) + 0,
+        absent_log_odds=0.0,
+        doubtful_log_odds=0.0,
         support_weight=SUPPORT_WEIGHT,
+        likeness_weight=_LIKENESS_WEIGHT,
         least_score=-1e9,
         most_widening=1e9,
-        correlation=np.eye(3 * len(typical_mm)),
+        correlation=np.eye(3 * landmarks),
     )
+    uncertainty = _with_absence_levels(uncertainty, predictions, anatomy)
+    uncertainty = _with_radii(uncertainty, [*originals, *altered], anatomy)
 
-    verdicts = [
-        uncertainty.assess(prediction.candidate, prediction.cues) for prediction in originals
-    ]
+    verdicts = [uncertainty.assess(own.candidate, own.cues) for own in originals]
     radii = np.array([verdict.radii_mm for verdict in verdicts])
-    distances = np.array([prediction.distances_mm for prediction in originals])
+    distances = np.array([own.distances_mm for own in originals])
     factor = max(float(np.nanquantile(distances / radii, _coverage_for(subjects))), 0.5)
-    widening = (radii / typical_mm)[~np.isnan(distances)]
-    is_right = np.nanmean(distances, axis=1) < _MISSED * anatomy.scale_mm
-    scores = np.array([verdict.score for verdict in verdicts])
+    widening = (radii / uncertainty.radii_mm)[~np.isnan(distances)]
+    right = [v.score for v, own in zip(verdicts, originals, strict=True) if _is_right(own, anatomy)]
+    refused = (uncertainty.assess(own.candidate, own.cues) for own in predictions.negatives)
+    wrong = [verdict.score for verdict in refused if verdict.recognised]
     return replace(
         uncertainty,
-        radii_mm=(typical_mm * factor).astype(np.float32),
-        least_score=round(_least_score(scores, is_right), 3),
-        most_widening=round(float(np.quantile(widening, 1 - _DOUBTED_POINTS)), 3),
-        correlation=_fit_correlation(augmented, uncertainty, anatomy),
+        radii_mm=(uncertainty.radii_mm * factor).astype(np.float32),
+        least_score=round(_least_score(np.array(right), np.array(wrong)), 3),
+        most_widening=round(float(np.quantile(widening, 1 - _WIDE_SHARE)), 3),
+        correlation=_fit_correlation(altered, uncertainty, anatomy),
+    )
+
+
+def _is_right(prediction: Prediction, anatomy: Anatomy) -> bool:
+    """Whether the anatomy was found at all."""
+    distances = prediction.distances_mm[prediction.shown]
+    return bool(len(distances) and distances.mean() < _MISSED * anatomy.scale_mm)
+
+
+def _with_absence_levels(
+    uncertainty: Uncertainty, predictions: Predictions, anatomy: Anatomy
+) -> Uncertainty:
+    def quantile(some: Sequence[Prediction], share: float) -> float:
+        own = [uncertainty.absence(p.cues)[p.shown] for p in some if _is_right(p, anatomy)]
+        return round(float(np.quantile(np.concatenate(own), 1 - share)), 3) if own else 0.0
+
+    whole = [*predictions.originals, *(own for own in predictions.altered if not own.hidden.any())]
+    return replace(
+        uncertainty,
+        absent_log_odds=max(quantile(whole, _FALSELY_ABSENT_SHARE), 0.0),
+        doubtful_log_odds=float(
+            np.clip(quantile(predictions.originals, _SUSPECT_SHARE), _LEAST_SUSPECT_LOG_ODDS, 0)
+        ),
     )
 
 
@@ -136,39 +127,45 @@ def calibrate_measurements(
     )
 
 
-def _least_score(scores: Array, is_right: Array) -> float:
-    """Just below nearly all the scans where the anatomy was found."""
-    if not is_right.any():
-        return float(scores.max()) + 1
-    right = scores[is_right]
+def _least_score(right: Array, wrong: Array) -> float:
+    """Above the scans without the anatomy and, if that leaves room, below those with it."""
+    upper = np.sort(wrong)[len(wrong) // 2 :]
+    # The highest of many more negatives would lie higher still, by about their spread.
+    above_wrong = upper[-1] + max(upper.std(), 1) if len(upper) else -np.inf
+    if not len(right):
+        return float(max(above_wrong, _LIKENESS_WEIGHT))
+    low = np.quantile(right, 0.04)
     # The fewer the scans, the farther below their range a new one may fall.
-    return float(np.quantile(right, 0.04) - 30 * max(right.std(), 1) / len(right))
+    below_right = low - 30 * max(right.std(), 1) / len(right)
+    return float(max(below_right, above_wrong, (above_wrong + low) / 2))
 
 
-def _fit_radii(
-    predictions: Sequence[Prediction], typical_cues: Array, floor_mm: float
-) -> tuple[Array, Array]:
-    """Weights of the cues on the log error, and each landmark's typical error."""
-    logs = np.log(np.array([prediction.distances_mm for prediction in predictions]) + floor_mm)
-    inputs = np.array([with_scan_means(t.cues - typical_cues, t.shown) for t in predictions])
+def _with_radii(
+    uncertainty: Uncertainty, predictions: Sequence[Prediction], anatomy: Anatomy
+) -> Uncertainty:
+    """A regression of the log error on the cues, and each landmark's typical error."""
+    logs = np.log(np.array([own.distances_mm for own in predictions]) + 0.005 * anatomy.scale_mm)
+    inputs = np.array([uncertainty.radius_inputs(own.cues, own.shown) for own in predictions])
     known = ~np.isnan(logs)
     x = (inputs - np.nanmean(np.where(known[..., None], inputs, np.nan), axis=0))[known]
     y = (logs - np.nanmean(logs, axis=0))[known]
-    weights = np.linalg.solve(x.T @ x + 1e-3 * len(x) * np.eye(x.shape[1]), x.T @ y)
-    return weights, np.exp(np.nanquantile(logs - inputs @ weights, 0.8, axis=0)).astype(np.float32)
+    weights = np.linalg.solve(x.T @ x + 3e-3 * len(x) * np.eye(x.shape[1]), x.T @ y).round(4) + 0
+    return replace(
+        uncertainty,
+        radii_mm=np.exp(np.nanquantile(logs - inputs @ weights, 0.8, axis=0)).astype(np.float32),
+        radius_weights=weights[:-1],
+        incomplete_weight=float(weights[-1]),
+    )
 
 
 def _fit_absence(predictions: Sequence[Prediction], typical_cues: Array) -> Array:
     """Logistic regression for whether a point is hidden."""
-    excess = np.concatenate([prediction.cues - typical_cues for prediction in predictions])
+    excess = np.concatenate([own.cues - typical_cues for own in predictions])
     shown, hidden = (
-        np.concatenate([getattr(t, name) for t in predictions]) for name in ("shown", "hidden")
+        np.concatenate([getattr(own, name) for own in predictions]) for name in ("shown", "hidden")
     )
-    # A point that a case lacks was either not in the scan or just not placed. Blanks tell which.
-    hidden |= ~shown & (excess[:, _BLANK_AROUND] > 0.25)
     x, y = np.c_[excess, np.ones(len(excess))][shown | hidden], hidden[shown | hidden]
-    # With few examples the fit stays near this: mostly blank means absent.
-    prior = np.array([0, 0, 4, 6, 2, -6.0])
+    prior = _ABSENCE_PRIOR
     weights = prior.copy()
     for _ in range(25):
         chances = 0.5 + 0.5 * np.tanh(x @ weights / 2)

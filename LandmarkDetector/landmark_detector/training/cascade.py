@@ -16,6 +16,7 @@ from landmark_detector.training.augmentation import augment
 from landmark_detector.training.budget import Budget
 from landmark_detector.training.data_summary import DataSummary
 from landmark_detector.training.examples import Example
+from landmark_detector.training.hiding import hide_part
 from landmark_detector.training.mean_shape import averaged_over
 from landmark_detector.training.sample_table import SampleTable
 from landmark_detector.training.stack_extension import StackExtender
@@ -25,6 +26,7 @@ from stratified_forest.arrays import Array
 
 Output = TypeVar("Output")
 _FOLD_DRAWS = 1000
+_HIDING_CHANCE = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +86,8 @@ class Cascade:
         self.threads, self.progress = threads, progress
         self.rng = np.random.default_rng(seed)
         self.trained: tuple[Trained, ...] = ()
-        self.title, self.is_last = "", False
+        self.title = ""
         """Of the stage that is being trained."""
-        self.scan_count = budget.scans
         # All stages share the folds, so that a subject can be left out of every one at once.
         self._folds = _draw_folds(examples, self.rng)
         # A mean shape that held the subject would tell later stages how it differs from the rest.
@@ -105,15 +106,19 @@ class Cascade:
         self._reached: dict[int, tuple[int, Candidate]] = {}
         """By scan: how many steps it has taken, and its candidate after them."""
 
+    @property
+    def is_symmetric(self) -> bool:
+        return self._symmetry is not None
+
     def branch(self) -> "Cascade":
         """A copy that can go on with other stages."""
         other = copy.copy(self)
         other._reached = dict(self._reached)
         return other
 
-    def begin(self, title: str, *, is_last: bool) -> None:
+    def begin(self, title: str) -> None:
         """A stage draws from a seed of its own, so that changing one reshuffles no other."""
-        self.title, self.is_last = title, is_last
+        self.title = title
         self.rng = np.random.default_rng([self._seed, zlib.crc32(title.encode())])
 
     def add(self, trained: Trained) -> None:
@@ -134,19 +139,23 @@ class Cascade:
         """The stages so far, as they would be had they never seen this subject."""
         return [trained.without_fold[self.fold_of(example)] for trained in self.trained]
 
-    def keep_copies(self, most: int) -> None:
-        """From now on, visit no more than this many scans of each case."""
-        self.scan_count = min(self.scan_count, most * len(self.examples))
-
     def visit(
-        self, task: str, read: Callable[[AugmentedScan], Output], copies: int | None = None
+        self,
+        task: str,
+        read: Callable[[AugmentedScan], Output],
+        copies: int | None = None,
+        *,
+        moved: bool = True,
     ) -> Iterable[Output]:
-        """What is read from each scan, or from so many of each case. The first is not augmented."""
+        """What is read from each scan, or from so many of each case. The first is not augmented.
+
+        Unless `moved`, the candidates are not brought up to date, which saves running the stages.
+        """
         steps, visit_seed = self._steps, int(self.rng.integers(2**32))
-        count = min(self.scan_count, (copies or self.scan_count) * len(self.examples))
+        count = min(self.budget.scans, (copies or self.budget.scans) * len(self.examples))
 
         def visit_one(number: int) -> Output:
-            example = self._example(number)
+            example = self.augmented(number)
             context = self.context_for(example)
             taken, candidate = self._reached.get(number) or (0, context.first_candidate())
             pose = context.anatomy.true_pose(example.points_lps_mm, example.scan)
@@ -155,10 +164,11 @@ class Cascade:
                 rng = np.random.default_rng([*seed, number])
                 return AugmentedScan(example, pose, self.fold_of(example), context, candidate, rng)
 
-            for step in range(taken, len(steps)):
+            reached = len(steps) if moved else taken
+            for step in range(taken, reached):
                 candidate = steps[step](with_seed(self._seed, 2, step))
             # Votes are too large to keep for thousands of scans.
-            self._reached[number] = len(steps), replace(candidate, evidence=None)
+            self._reached[number] = reached, replace(candidate, evidence=None)
             return read(with_seed(visit_seed))
 
         task = f"{self.title}: {task}" if self.title else task
@@ -169,7 +179,7 @@ class Cascade:
 
     def table(self, samples: float, probes: int) -> SampleTable:
         """For a forest that has this many samples at the full budget."""
-        return SampleTable(self.scan_count, self.budget.samples(samples), probes)
+        return SampleTable(self.budget.scans, self.budget.samples(samples), probes)
 
     def plan(self, probes: Probes, channels: Channels, growth: Growth) -> Plan:
         """For a forest whose trees or members are steps of the task that the caller has started."""
@@ -178,14 +188,16 @@ class Cascade:
             probes, features, self._folds, growth, seed, self.threads, self.progress.advance
         )
 
-    def _example(self, number: int) -> Example:
+    def augmented(self, number: int, hiding_chance: float = _HIDING_CHANCE) -> Example:
+        """The same number gives the same scan."""
         example = self.examples[number % len(self.examples)]
         if self._symmetry and number // len(self.examples) % 2:
             example = self._symmetry.mirror(example, self.anatomy)
         if number < len(self.examples):
             return example
         rng = np.random.default_rng([self._seed, 1, number])
-        return augment(self._extender.lengthen(example, rng), self.anatomy, rng)
+        example = augment(self._extender.lengthen(example, rng), self.anatomy, rng)
+        return hide_part(example, self.anatomy, rng) if rng.random() < hiding_chance else example
 
 
 def _draw_folds(examples: Sequence[Example], rng: np.random.Generator) -> Array:

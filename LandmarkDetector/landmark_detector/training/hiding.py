@@ -13,19 +13,26 @@ from stratified_forest.arrays import Array
 _LEAST_SIDE = 4
 
 
-def hide_part(example: Example, anatomy: Anatomy, rng: np.random.Generator) -> Example:
-    """Hide a box about a landmark, or one end of the scan. Most landmarks stay in volume."""
+def hide_part(
+    example: Example, anatomy: Anatomy, rng: np.random.Generator, deepest: float = 0.5
+) -> Example:
+    """Hide a box about a landmark, or one end of the scan. Most landmarks stay in view.
+
+    A cut reaches at most `deepest` times the anatomy's scale past the outermost landmark.
+    """
     grid = example.scan.grid
     indices = grid.to_index(example.points_lps_mm)
     known = indices[~np.isnan(indices[:, 0])]
     size, reach = np.array(grid.size), anatomy.scale_mm / grid.spacing_mm
     axis, upwards, is_box = int(rng.integers(3)), rng.random() < 0.5, rng.random() < 0.3
+    if anatomy.pose_model.has_slices and rng.random() < 0.5:
+        axis = example.scan.slice_axis  # where stacks mostly fall short
     if is_box:
         centre = rng.choice(known) + rng.normal(0, 0.05, 3) * reach
         half = np.maximum(rng.uniform(0.12, 0.45) * reach, 1)
         low, high = centre - half, centre + half + 1
     else:
-        depth = rng.uniform(-0.25, 0.5) * reach[axis]
+        depth = rng.uniform(-0.25, deepest) * reach[axis]
         if anatomy.pose_model.has_slices and axis == example.scan.slice_axis:
             # A stack that merely ends at a landmark is a usual one.
             depth = max(depth, 1.6)

@@ -9,6 +9,7 @@ from landmark_detector.core.geometry import degrees_between, spread_of, unit_axe
 from landmark_detector.core.measurements import Measurement, spelt_as
 from landmark_detector.core.progress import Progress, map_with_progress
 from landmark_detector.detection.anatomy import Anatomy, fixes_pose
+from landmark_detector.detection.experience import Experience
 from landmark_detector.detection.intensity import HounsfieldWindow, IntensityModel, PercentileWindow
 from landmark_detector.detection.pose_models import AnyPose, InSlices, Upright
 from landmark_detector.io.dataset import Case, Dataset
@@ -37,6 +38,7 @@ class Prepared:
     cases: list[Case]
     examples: list[Example]
     data: DataSummary
+    experience: Experience
     measurements: tuple[Measurement, ...]
 
 
@@ -77,7 +79,14 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
         lie_alike = np.percentile(degrees_between(axes, np.eye(3)), 90) < _ALIKE_DEGREES
         anatomy = replace(anatomy, pose_model=Upright()) if lie_alike else along_own_axes(anatomy)
     data = DataSummary(anatomy, pose_model.finest_spacing_mm(voxel_mm))
-    return Prepared(labels, cases, examples, data, measurements)
+    sides_mm = np.sort([survey.grid.spacing_mm for survey in surveys])
+    sizes = [anatomy.size_of(anatomy.true_pose(e.points_lps_mm, e.scan)) for e in examples]
+    pixel_mm, slice_mm, size_range = (
+        (float(f"{min(own):.3g}"), float(f"{max(own):.3g}"))
+        for own in (sides_mm[:, 0], sides_mm[:, 2], sizes)
+    )
+    experience = Experience(pixel_mm, slice_mm, size_range)
+    return Prepared(labels, cases, examples, data, experience, measurements)
 
 
 def _survey(cases: tuple[Case, ...], threads: int, progress: Progress) -> list[Survey]:

@@ -7,12 +7,14 @@ from landmark_detector.core.errors import LandmarkError
 from landmark_detector.training.data_summary import DataSummary
 from landmark_detector.training.stage import StageSettings
 from landmark_detector.training.stages.hough import HoughSettings
+from landmark_detector.training.stages.likeness import LikenessSettings
 from landmark_detector.training.stages.linear_correction import LinearCorrectionSettings
 from landmark_detector.training.stages.local_forests import LocalForestSettings
 from landmark_detector.training.stages.matched_filters import MatchedFilterSettings
 from landmark_detector.training.stages.pictorial import PictorialSettings
 from landmark_detector.training.stages.pose_search import PoseSearchSettings
 from landmark_detector.training.stages.shape_regression import ShapeRegressionSettings
+from landmark_detector.training.stages.stack_ends import StackEndSettings
 from stratified_forest import Growth
 
 Method = Literal["auto", "forest", "pictorial"]
@@ -23,14 +25,12 @@ _FINE = 44  # a quarter finer than the second round of local forests
 
 _REFINEMENT: Stages = (
     LocalForestSettings(),
-    LinearCorrectionSettings(),
     LocalForestSettings(detail=35, reach=11, voter_reach=4.5, bandwidth=2, most_miss=3),
     LinearCorrectionSettings(),
     LocalForestSettings(detail=70, least_detail=_FINE, reach=8, voter_reach=4.5, passes=2),
-    LinearCorrectionSettings(),
     MatchedFilterSettings(least_detail=_FINE),
-    LinearCorrectionSettings(),
 )
+_CHECKS: Stages = (LikenessSettings(), StackEndSettings())
 
 
 @dataclass(frozen=True)
@@ -39,16 +39,17 @@ class Settings:
     """Which of the two lists of stages to train; "auto" chooses from the scans."""
     forest_stages: Stages = (
         PoseSearchSettings(),
-        HoughSettings(),
-        ShapeRegressionSettings(),
+        HoughSettings(second_forest=False),
         ShapeRegressionSettings(),
         *_REFINEMENT,
+        *_CHECKS,
     )
     pictorial_stages: Stages = (
         PoseSearchSettings(unless_upright=True),
         PictorialSettings(),
         ShapeRegressionSettings(),
         *_REFINEMENT,
+        *_CHECKS,
     )
     effort: float = 1.0
     """Scales the augmented scans, the samples and the boosted trees."""

@@ -1,6 +1,7 @@
 """Training a whole model."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -11,16 +12,13 @@ from landmark_detector.detection.result import Solution
 from landmark_detector.detection.stage import run_stages
 from landmark_detector.io.dataset import Dataset
 from landmark_detector.training.budget import Budget
-from landmark_detector.training.calibration import Prediction, calibrate, calibrate_measurements
-from landmark_detector.training.cascade import AugmentedScan, Cascade
+from landmark_detector.training.calibration import calibrate, calibrate_measurements
+from landmark_detector.training.cascade import Cascade
 from landmark_detector.training.evaluation import CaseScore, Evaluation, missed_mm_for, score_result
-from landmark_detector.training.examples import Example
+from landmark_detector.training.predictions import Prediction, predict_held_out
 from landmark_detector.training.preparation import Prepared, prepare
 from landmark_detector.training.proximity import leaf_signature
 from landmark_detector.training.settings import Settings, StagePlan, Stages, plan_stages
-
-_CALIBRATION_SCANS = 1200
-_BLANK_DETAIL = 30  # steps per scale of the anatomy, when looking for blanks
 
 
 def train(
@@ -61,23 +59,10 @@ def train_and_validate(
     anatomy, examples = prepared.data.anatomy, prepared.examples
     cascade = start_cascade(prepared, settings, threads, progress)
     for title, stage in zip(titles_of(plan.stages), plan.stages, strict=True):
-        cascade.begin(title, is_last=len(cascade.trained) + 1 == len(plan.stages))
+        cascade.begin(title)
         cascade.add(stage.train(cascade))
-    cascade.begin("Calibration", is_last=True)
-    step_mm = anatomy.scale_mm / _BLANK_DETAIL
-
-    def of_augmented(scan: AugmentedScan) -> Prediction:
-        return Prediction.of(scan.candidate, scan.example, scan.fold, step_mm)
-
-    def of_original(example: Example) -> Prediction:
-        found = run_stages(cascade.stages_without(example), cascade.context_for(example))
-        return Prediction.of(found, example, cascade.fold_of(example), step_mm)
-
-    copies = max(_CALIBRATION_SCANS // len(examples), 2)
-    augmented = list(cascade.visit("detecting", of_augmented, copies))
-    originals = list(
-        map_with_progress("Cross-validating", of_original, examples, threads, progress)
-    )
+    cascade.begin("Calibration")
+    predictions = predict_held_out(cascade)
     subjects = len({example.subject for example in examples})
     model = Model(
         labels=prepared.labels,
@@ -85,12 +70,14 @@ def train_and_validate(
         description=dataset.about.description,
         anatomy=anatomy,
         stages=tuple(trained.whole for trained in cascade.trained),
-        uncertainty=calibrate(augmented, originals, anatomy, step_mm, subjects),
+        uncertainty=calibrate(predictions, anatomy, subjects),
+        experience=prepared.experience,
+        standardises=True,
         measurements=(),
         segments=dataset.about.segments,
         training={},
     )
-    validation = _validation(model, prepared, originals, threads, progress)
+    validation = _validation(model, prepared, predictions.originals, threads, progress)
     record = {
         "method": plan.method,
         **{key: value for own in cascade.trained for key, value in own.record.items()},
@@ -145,7 +132,7 @@ def _choices(prepared: Prepared, plan: StagePlan) -> list[str]:
 def _validation(
     model: Model,
     prepared: Prepared,
-    predictions: list[Prediction],
+    predictions: Sequence[Prediction],
     threads: int,
     progress: Progress,
 ) -> Evaluation:

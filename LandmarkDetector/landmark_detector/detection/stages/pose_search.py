@@ -18,7 +18,8 @@ from stratified_forest.arrays import Array, check_array, require
 _PEAKS_PER_ROTATION = 10
 _MOST_PROPOSALS = 200
 _THOROUGH = 3  # times as many of both
-_SECOND_LOOKS = 24
+_SECOND_LOOKS, _LOOKS_ELSEWHERE = 24, 4
+_ELSEWHERE = 1.2  # of the anatomy's scale; two specimens side by side lie farther apart
 _NEIGHBOURS = np.vstack([np.zeros(3), np.eye(3), -np.eye(3)]).astype(np.int32)
 _NOTHING_PROPOSED = -20.0  # log-odds
 _MAX_VOTERS = 20_000_000
@@ -95,6 +96,20 @@ class PoseSearch(Stage):
     """Of the anatomy, in the second search."""
     mirrored_log_odds: float
     """The prior of a mirror image."""
+    further_rotations: tuple[Array, ...]
+    """(rotations, 3, 3) For each later round, in place of the proposer's own."""
+    looks_elsewhere: bool
+    """Whether a convincing candidate far from the best is kept, as a possible second specimen."""
+
+    @property
+    def search_rounds(self) -> int:
+        return 1 + len(self.further_rotations)
+
+    @cached_property
+    def _proposers(self) -> list[Proposer]:
+        """By round."""
+        further = (replace(self.proposer, rotations=own) for own in self.further_rotations)
+        return [self.proposer, *further]
 
     @cached_property
     def _first_member(self) -> BoostedForest:
@@ -103,47 +118,65 @@ class PoseSearch(Stage):
     def check(self, anatomy: Anatomy) -> None:
         require(self.classifier.output_count == 1, "the search's classifier must give one number")
         require(0 < len(self.sizes) <= 10, "there are no sizes to search, or too many")
-        proposer = self.proposer
-        proposer.feature_grid.check_fits(self.classifier.trees, proposer.turns)
-        proposer.feature_grid.check_fits(
-            proposer.forest.trees, proposer.rotations, proposer.forest.patch_size
-        )
+        require(len(self.further_rotations) <= 10, "there are too many rounds")
+        for proposer in self._proposers:
+            proposer.feature_grid.check_fits(self.classifier.trees, proposer.turns)
+            proposer.feature_grid.check_fits(
+                proposer.forest.trees, proposer.rotations, proposer.forest.patch_size
+            )
 
     def run(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
         if context.start:
             return candidates
-        found = self._search(context, 1.0, 1)
-        if (
-            max((candidate.log_odds for candidate in found), default=-np.inf)
-            < self.convincing_log_odds
-        ):
-            found = [own for size in self.sizes for own in self._search(context, size, _THOROUGH)]
+        if context.search_round:
+            found = self._search(context, 1.0, _THOROUGH)
+        else:
+            found = self._search(context, 1.0, 1)
+            if max((own.log_odds for own in found), default=-np.inf) < self.convincing_log_odds:
+                found = [
+                    own for size in self.sizes for own in self._search(context, size, _THOROUGH)
+                ]
         if not found:
             return [replace(candidate, log_odds=_NOTHING_PROPOSED) for candidate in candidates]
-        return self.beam.narrow(_distinct(found, context.anatomy))
+        distinct = _distinct(found, context.anatomy)
+        kept = self.beam.narrow(distinct)
+        if not self.looks_elsewhere or not np.isnan(context.pins()).all():
+            return kept
+        convincing = [own for own in distinct if own.log_odds >= self.convincing_log_odds]
+        return [replace(own, elsewhere=_far_from(own, convincing, context.anatomy)) for own in kept]
 
     def _search(self, context: Context, size: float, effort: int) -> list[Candidate]:
-        volume = context.features(context.whole_scan(size), self.proposer.feature_grid)
+        volume = context.features(
+            context.whole_scan(size), self._proposers[context.search_round].feature_grid
+        )
         has_pins = not np.isnan(context.pins()).all()
         turns, centres = (
             self._through_pins(context, volume)
             if has_pins
-            else self.proposer.propose(context, volume, effort)
+            else self._proposers[context.search_round].propose(context, volume, effort)
         )
         if not len(turns):
             return []
         # One member of the classifier is enough for a first look.
         glances = self._log_odds(self._first_member, context, volume, turns, centres)
-        best = np.argsort(-glances, kind="stable")[:_SECOND_LOOKS]
+        order = np.argsort(-glances, kind="stable")
+        best, rest = order[:_SECOND_LOOKS], order[_SECOND_LOOKS:]
+        if self.looks_elsewhere:
+            apart_mm = np.linalg.norm(
+                volume.to_lps(centres[rest]) - volume.to_lps(centres[best[0]]), axis=1
+            )
+            far = rest[apart_mm > _ELSEWHERE * context.anatomy.scale_mm]
+            best = np.append(best, far[:_LOOKS_ELSEWHERE])
         turns, centres = turns[best], centres[best]
         around = volume.nearest_voters((centres[:, None] + _NEIGHBOURS).reshape(-1, 3))
         log_odds = self._log_odds(
             self.classifier, context, volume, np.repeat(turns, len(_NEIGHBOURS)), around
         )
-        axes = volume.pose[:3, :3] @ self.proposer.turns[turns]
+        axes = volume.pose[:3, :3] @ self._proposers[context.search_round].turns[turns]
         scores = log_odds.reshape(len(turns), -1).mean(axis=1)
         scores[np.linalg.det(axes) < 0] += self.mirrored_log_odds
-        least = scores.max() - max(self.beam.score_gap, 0)
+        least = scores.max() - self.beam.score_gap
+        least = min(least, self.convincing_log_odds) if self.looks_elsewhere else least
         return [
             Candidate.at(affine(turn, centre), context.anatomy, score)
             for turn, centre, score in zip(
@@ -154,7 +187,7 @@ class PoseSearch(Stage):
 
     def _through_pins(self, context: Context, volume: FeatureVolume) -> tuple[Array, Array]:
         """For each turn, the centres that put the mean shape at or near the pins."""
-        pinned, turns = ~np.isnan(context.pins()[:, 0]), self.proposer.turns
+        pinned, turns = ~np.isnan(context.pins()[:, 0]), self._proposers[context.search_round].turns
         arms = volume.pose[:3, :3] @ turns @ context.anatomy.mean_shape_mm[pinned].mean(axis=0)
         centres = volume.to_index(context.pins()[pinned].mean(axis=0) - arms)
         around = centres[:, None] + 2 * _NEIGHBOURS / volume.feature_grid.channels.spacing
@@ -170,7 +203,9 @@ class PoseSearch(Stage):
         turns: Array,
         centres: Array,
     ) -> Array:
-        to_voxels = volume.feature_grid.channels.to_voxels @ self.proposer.turns
+        to_voxels = (
+            volume.feature_grid.channels.to_voxels @ self._proposers[context.search_round].turns
+        )
         used = np.unique(turns)
         queries = [(classifier, Query(centres[turns == n], to_voxels[n])) for n in used]
         log_odds = np.empty(len(turns))
@@ -189,3 +224,11 @@ def _distinct(candidates: list[Candidate], anatomy: Anatomy) -> list[Candidate]:
         if not alike[number, kept].any():
             kept.append(number)
     return [ranked[number] for number in kept]
+
+
+def _far_from(candidate: Candidate, others: list[Candidate], anatomy: Anatomy) -> Candidate | None:
+    """The first of the others that could be another specimen."""
+    centre, least_mm = candidate.pose[:3, 3], _ELSEWHERE * anatomy.scale_mm
+    return next(
+        (own for own in others if np.linalg.norm(own.pose[:3, 3] - centre) > least_mm), None
+    )

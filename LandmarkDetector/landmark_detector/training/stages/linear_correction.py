@@ -1,6 +1,5 @@
 """Fitting the linear correction that follows a round of local forests."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +12,6 @@ from landmark_detector.detection.stages.linear_correction import (
     joint_inputs,
 )
 from landmark_detector.training.cascade import AugmentedScan, Cascade, Trained
-from landmark_detector.training.data_summary import DataSummary
 from landmark_detector.training.stage import StageSettings
 from stratified_forest import FOLDS
 from stratified_forest.arrays import Array
@@ -41,9 +39,6 @@ class LinearCorrectionSettings(StageSettings):
     """Cross-validation sets its strength, which with few subjects is next to none."""
 
     title = "Linear correction"
-
-    def needless(self, data: DataSummary, earlier: Sequence[StageSettings]) -> str:
-        return "it would follow another" if self in earlier[-1:] else ""
 
     def train(self, cascade: Cascade) -> Trained:
         def read(augmented: AugmentedScan) -> tuple[Array, Array, int]:

@@ -19,7 +19,7 @@ _DENSE_REACH = 5
 SUPPORT_WEIGHT = 8.0
 """Of the mean log support, against the search's log-odds. Halving the support then costs 5.5, more
 than the gap of 4 within which the search passes candidates on: the local votes decide."""
-_BEAM = Beam(most=1, score_gap=0.0, support_weight=SUPPORT_WEIGHT)
+_BEAM = Beam(most=1, score_gap=0.0, support_weight=SUPPORT_WEIGHT, tie_gap=0.5)
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 
 _AIR_LEVELS = 10  # of 231; noise in air stays below this
 _FULL_SUPPORT_LOG_ODDS = 40.0
-_DENSE_COPIES = 2  # of each case, where every scan must be matched densely
-_LARGE_SCAN_VOXELS = 15_000_000
 
 
 @dataclass(frozen=True)
@@ -67,12 +65,7 @@ class PictorialSettings(GridSettings):
 
     def train(self, cascade: Cascade) -> Trained:
         trained = _train(cascade, self)
-        if not cascade.is_last:
-            return replace(trained, simulation=_simulation_of(trained, cascade))
-        # Turned and stretched, a very large scan could exceed what the stage will match.
-        is_large = any(e.scan.voxels.size > _LARGE_SCAN_VOXELS for e in cascade.examples)
-        cascade.keep_copies(1 if is_large else _DENSE_COPIES)
-        return trained
+        return replace(trained, simulation=_simulation_of(trained, cascade))
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,7 +32,7 @@ _STEP_DEGREES = 30
 _WRONG_DEGREES = 50
 _WRONG_TURNS = 6
 _FEW_ROTATIONS = 100
-_BEAM = Beam(most=5, score_gap=4.0, support_weight=0.0)
+_BEAM = Beam(most=5, score_gap=4.0, support_weight=0.0, tie_gap=0.0)
 _LEAST_FOREGROUND = 0.2
 _CONVINCING_LOG_ODDS = 1.0
 _SIZES = (0.8, 1.0, 1.2)  # augmentation teaches about a tenth either way
@@ -71,7 +71,10 @@ class PoseSearchSettings(GridSettings):
 def _train(cascade: Cascade, settings: PoseSearchSettings) -> Trained:
     space = design_feature_space(cascade.data, settings.detail, settings.reach, turning=True)
     proposer = _train_proposer(cascade, settings, space)
-    classifier = _train_classifier(cascade, settings, space, proposer)
+    further = cascade.anatomy.pose_model.further_rotations(
+        _STEP_DEGREES, cascade.is_symmetric, cascade.rng
+    )
+    classifier = _train_classifier(cascade, settings, space, proposer, further)
 
     def without(fold: int | None) -> PoseSearch:
         return PoseSearch(
@@ -81,6 +84,8 @@ def _train(cascade: Cascade, settings: PoseSearchSettings) -> Trained:
             _CONVINCING_LOG_ODDS,
             _SIZES,
             _MIRRORED_LOG_ODDS,
+            tuple(own.round(4).astype(np.float32) for own in further),
+            looks_elsewhere=True,
         )
 
     def as_if_found(augmented: AugmentedScan) -> Candidate:
@@ -143,8 +148,13 @@ def _train_proposer(
 
 
 def _train_classifier(
-    cascade: Cascade, settings: PoseSearchSettings, space: FeatureSpace, proposer: Proposer
+    cascade: Cascade,
+    settings: PoseSearchSettings,
+    space: FeatureSpace,
+    proposer: Proposer,
+    further: tuple[Array, ...],
 ) -> BoostedForest:
+    every = np.concatenate([proposer.turns, *further])
     rotations, proposers = proposer.turns, [_without(proposer, fold) for fold in range(FOLDS)]
     probes = space.draw_probes(settings.classifier_probes, cascade.rng)
     table = cascade.table(settings.classifier_samples, len(probes))
@@ -163,12 +173,13 @@ def _train_classifier(
         turns, centres = proposers[augmented.fold].propose(augmented.context, volume)
         far = np.linalg.norm((centres - centre) * spacing, axis=1) > _FAR_FROM_CENTRE
         mistakes = draw(np.flatnonzero(far | turned_wrong[turns]), 2 * quarter, rng)
+        any_wrong = every[degrees_between(every, truth) > _WRONG_DEGREES]
         groups = [
             *(
                 (truth @ slight_turn(cascade.anatomy, 0.7 * _STEP_DEGREES, rng), near_centre())
                 for _ in range(quarter)
             ),
-            *((turn, near_centre()) for turn in draw(rotations[turned_wrong], quarter, rng)),
+            *((turn, near_centre()) for turn in draw(any_wrong, quarter, rng)),
             *((rotations[turns[n]], centres[n : n + 1]) for n in mistakes),
         ]
         is_right = np.arange(len(groups)) < quarter

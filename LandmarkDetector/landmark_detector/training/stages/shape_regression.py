@@ -6,18 +6,15 @@ import numpy as np
 
 from landmark_detector.detection.features import ball, probe_reach
 from landmark_detector.detection.stages.shape_regression import ShapeLayout, ShapeRegression
-from landmark_detector.training.augmentation import slight_turn
+from landmark_detector.training.augmentation import slight_warp
 from landmark_detector.training.cascade import AugmentedScan, Cascade, Trained
 from landmark_detector.training.feature_spaces import FeatureSpace, design_feature_space
 from landmark_detector.training.sample_table import ImageSamples
 from landmark_detector.training.stage import GridSettings
 from stratified_forest import FOLDS, Boosting, Growth, Probes, train_boosted
-from stratified_forest.arrays import Array
 from stratified_forest.boosting import SHALLOW
 
 _TURNS = 8
-_TURN_DEGREES = 10
-_STRETCH = 0.08
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ def _train(cascade: Cascade, settings: ShapeRegressionSettings) -> Trained:
     cascade.progress.note(f"{cascade.title}: {space.describe()}.")
     channels = space.feature_grid.channels
     probes = _probes_around_landmarks(cascade, space, settings.probes)
-    turns = np.array([_jiggle(cascade, cascade.rng) for _ in range(256)], np.float32)
+    turns = np.array([slight_warp(cascade.anatomy, cascade.rng) for _ in range(256)], np.float32)
     feature_grid = replace(space.feature_grid, margin=probe_reach(probes, channels, turns) + 1)
     layout = ShapeLayout(
         feature_grid, ball(settings.voter_reach / channels.spacing, np.ones(3, int))
@@ -80,9 +77,3 @@ def _probes_around_landmarks(cascade: Cascade, space: FeatureSpace, count: int) 
     anchors = cascade.rng.choice(shape, len(probes))
     offsets = np.where(anchored, anchors + probes.offsets, 2 * probes.offsets)
     return Probes(probes.planes, offsets.astype(np.float32))
-
-
-def _jiggle(cascade: Cascade, rng: np.random.Generator) -> Array:
-    stretches = 1 + rng.uniform(-_STRETCH, _STRETCH, 3)
-    stretches[cascade.anatomy.pose_model.free_axes :] = 1
-    return slight_turn(cascade.anatomy, _TURN_DEGREES, rng) * stretches
