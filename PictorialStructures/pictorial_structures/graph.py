@@ -94,15 +94,17 @@ class Graph:
 
 def spanning_tree(weights: Array, root: int = 0) -> list[tuple[int, int]]:
     """The minimum spanning tree of a square matrix, as parents and children in Prim's order."""
-    reached, edges = [root], []
-    while len(reached) < len(weights):
-        open_ends = weights[reached]
-        open_ends[:, reached] = np.inf
-        if np.isinf(open_ends.min()):
+    open_ends = np.array(weights, float)
+    nearest, parents = np.full(len(weights), np.inf), np.full(len(weights), root)
+    child, edges = root, []
+    for _ in range(len(weights) - 1):
+        open_ends[:, child] = nearest[child] = np.inf
+        parents[open_ends[child] < nearest] = child
+        nearest = np.minimum(nearest, open_ends[child])
+        child = int(nearest.argmin())
+        if np.isinf(nearest[child]):
             raise ValueError("some parts never appear together with the others")
-        row, child = np.unravel_index(open_ends.argmin(), open_ends.shape)
-        edges.append((reached[row], int(child)))
-        reached.append(int(child))
+        edges.append((int(parents[child]), child))
     return edges
 
 

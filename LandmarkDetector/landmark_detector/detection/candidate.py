@@ -58,11 +58,10 @@ class Candidate:
             elsewhere=self.elsewhere and self.elsewhere.moved(change),
         )
 
-    def score(self, support_weight: float, counted: Array | None = None) -> float:
-        """What candidates are ranked and recognised by, with the support of these points only."""
+    def log_support(self, counted: Array | None = None) -> float:
+        """The mean over these points, or over all."""
         support = self.support if counted is None else self.support[counted]
-        logs = np.log(np.maximum(support if len(support) else 0, SUPPORT_FLOOR))
-        return self.log_odds + support_weight * float(logs.mean())
+        return float(np.log(np.maximum(support if len(support) else 0, SUPPORT_FLOOR)).mean())
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +119,7 @@ class Beam:
         require(self.most >= 1 and self.score_gap >= 0, "a beam keeps no candidate")
 
     def narrow(self, candidates: list[Candidate]) -> list[Candidate]:
-        scores = {candidate: candidate.score(self.support_weight) for candidate in candidates}
+        scores = {own: own.log_odds + self.support_weight * own.log_support() for own in candidates}
         best, *others = sorted(candidates, key=lambda candidate: -scores[candidate])
         gaps = {own: scores[best] - scores[own] for own in others}
         kept = [own for own in others[: self.most - 1] if gaps[own] <= self.score_gap]

@@ -92,6 +92,11 @@ class Surroundings:
         neighbours = (values[:, 1:, :-1, :-1], values[:, :-1, 1:, :-1], values[:, :-1, :-1, 1:])
         return np.isnan(own) | (np.sum([own == other for other in neighbours], axis=0) >= 2)
 
+    def blanker_than_the_rest(self) -> Array:
+        """A hole takes one landmark's surroundings, and a mask takes every landmark's."""
+        shares = self.blanks.mean(axis=(1, 2, 3))
+        return np.maximum(shares - np.median(shares), 0)
+
     def past_the_stack(self) -> Array:
         shortfall_mm = self.candidate.shortfall_mm
         if shortfall_mm is None:
@@ -106,6 +111,7 @@ CUES: dict[str, Callable[[Surroundings], Array]] = {
     "misfit": lambda at: at.log_steps_to(at.expected),
     "lost contrast": lambda at: at.lost_contrast(at.points),
     "lost contrast at its first place": lambda at: at.lost_contrast(at.first),
+    "hole": Surroundings.blanker_than_the_rest,
     "edge": lambda at: at.past_an_edge(at.points),
     "edge at its expected place": lambda at: at.past_an_edge(at.expected),
     "past the stack": Surroundings.past_the_stack,

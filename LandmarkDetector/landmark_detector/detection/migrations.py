@@ -79,8 +79,7 @@ _ADDED_IN_2: dict[str, Record] = {
         "incomplete_weight": 0,
         "absent_log_odds": 0,
         "doubtful_log_odds": 0,
-        "support_weight": 8.0,
-        "likeness_weight": 0,
+        "score_weights": [1.0, 8.0, 0.0],
     },
     "model": {"experience": None, "standardises": False},
 }

@@ -11,7 +11,7 @@ from stratified_forest.arrays import Array, check_array, require
 
 # Training hides at most half of the landmarks, so nothing is known of scans that show fewer.
 _MOST_ABSENT = 0.5
-# Scores are on the scale of log-odds: twenty times less likely than the least that is recognised.
+# Below the least score that is recognised, by the standard deviation of right answers' scores.
 _FOREIGN_MARGIN = 3.0
 
 
@@ -49,9 +49,8 @@ class Uncertainty:
     absent_log_odds: float
     doubtful_log_odds: float
     """Above these a point is absent, or doubtful."""
-    support_weight: float
-    likeness_weight: float
-    """Of the mean log support, and of the likeness, in a candidate's score."""
+    score_weights: tuple[float, float, float]
+    """On the signs of the anatomy. They give a candidate's score."""
     least_score: float
     """Below this, the anatomy is not recognised."""
     most_widening: float
@@ -90,8 +89,7 @@ class Uncertainty:
         weights = np.append(self.radius_weights, self.incomplete_weight)
         widening = np.exp(np.clip(self.radius_inputs(cues, ~absent) @ weights, -2, 4))
         radii_mm = np.maximum(np.hypot(self.radii_mm * widening, blur_mm), candidate.tie_mm)
-        score = candidate.score(self.support_weight, ~absent)
-        score += self.likeness_weight * candidate.likeness
+        score = float(signs_of_anatomy(candidate, ~absent) @ self.score_weights)
         is_foreign = is_refused or score < self.least_score - _FOREIGN_MARGIN
         recognised = bool(
             score >= self.least_score
@@ -100,3 +98,8 @@ class Uncertainty:
         )
         doubtful = (radii_mm > self.most_widening * self.radii_mm) | maybe_absent | (not recognised)
         return Verdict(radii_mm, absent, maybe_absent, doubtful, score, recognised, is_foreign)
+
+
+def signs_of_anatomy(candidate: Candidate, shown: Array | None) -> Array:
+    """What tells the anatomy from anything else."""
+    return np.array([candidate.log_odds, candidate.log_support(shown), candidate.likeness])

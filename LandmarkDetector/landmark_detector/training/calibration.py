@@ -13,20 +13,20 @@ from landmark_detector.detection.corrections import follow_pins
 from landmark_detector.detection.uncertainty import Uncertainty
 from landmark_detector.training.evaluation import Evaluation
 from landmark_detector.training.predictions import CUE_DETAIL, CUE_NAMES, Prediction, Predictions
-from landmark_detector.training.stages.local_forests import SUPPORT_WEIGHT
+from landmark_detector.training.recognition import with_recognition
 from stratified_forest.arrays import Array
 
 _COVERAGE = 0.9  # what "radius90" promises
 # Of the points of whole scans, the shares that may be doubted for a wide radius and for possible
 # absence, and be called absent. Together about one in fifteen, which a reviewer will put up with.
 _WIDE_SHARE, _SUSPECT_SHARE, _FALSELY_ABSENT_SHARE = 0.025, 0.04, 0.002
+# Fewer are doubted if that leaves only this share of the hidden and misplaced points unnoticed.
+_UNNOTICED_SHARE, _MISPLACED = 0.04, 0.1  # the second is of the anatomy's scale
 _LEAST_SUSPECT_LOG_ODDS = -3.5  # a chance of 3% is no reason for doubt
 _PIN_TRIALS = 400
 _LEAST_MEASURED = 15
-_MISSED = 0.5  # mean error, in the anatomy's scale; distinct poses lie farther apart
-_LIKENESS_WEIGHT = 20.0
 # With few examples the fit of absence stays near these weights, by cue and for the constant.
-_ABSENCE_PRIOR = np.array([0.5, 0, 0, 0.5, 2, 2, 1.5, 1.5, 1.5, -5])
+_ABSENCE_PRIOR = np.array([0.5, 0, 0, 0.5, 2, 2, 5, 1.5, 1.5, 1.5, -5])
 
 
 def calibrate(predictions: Predictions, anatomy: Anatomy, subjects: int) -> Uncertainty:
@@ -45,13 +45,13 @@ def calibrate(predictions: Predictions, anatomy: Anatomy, subjects: int) -> Unce
         absence_weights=_fit_absence(altered, typical_cues).round(3) + 0,
         absent_log_odds=0.0,
         doubtful_log_odds=0.0,
-        support_weight=SUPPORT_WEIGHT,
-        likeness_weight=_LIKENESS_WEIGHT,
+        score_weights=(0, 0, 0),
         least_score=-1e9,
         most_widening=1e9,
         correlation=np.eye(3 * landmarks),
     )
     uncertainty = _with_absence_levels(uncertainty, predictions, anatomy)
+    uncertainty = with_recognition(uncertainty, predictions, anatomy)
     uncertainty = _with_radii(uncertainty, [*originals, *altered], anatomy)
 
     verdicts = [uncertainty.assess(own.candidate, own.cues) for own in originals]
@@ -59,38 +59,39 @@ def calibrate(predictions: Predictions, anatomy: Anatomy, subjects: int) -> Unce
     distances = np.array([own.distances_mm for own in originals])
     factor = max(float(np.nanquantile(distances / radii, _coverage_for(subjects))), 0.5)
     widening = (radii / uncertainty.radii_mm)[~np.isnan(distances)]
-    right = [v.score for v, own in zip(verdicts, originals, strict=True) if _is_right(own, anatomy)]
-    refused = (uncertainty.assess(own.candidate, own.cues) for own in predictions.negatives)
-    wrong = [verdict.score for verdict in refused if verdict.recognised]
     return replace(
         uncertainty,
         radii_mm=(uncertainty.radii_mm * factor).astype(np.float32),
-        least_score=round(_least_score(np.array(right), np.array(wrong)), 3),
         most_widening=round(float(np.quantile(widening, 1 - _WIDE_SHARE)), 3),
         correlation=_fit_correlation(altered, uncertainty, anatomy),
     )
-
-
-def _is_right(prediction: Prediction, anatomy: Anatomy) -> bool:
-    """Whether the anatomy was found at all."""
-    distances = prediction.distances_mm[prediction.shown]
-    return bool(len(distances) and distances.mean() < _MISSED * anatomy.scale_mm)
 
 
 def _with_absence_levels(
     uncertainty: Uncertainty, predictions: Predictions, anatomy: Anatomy
 ) -> Uncertainty:
     def quantile(some: Sequence[Prediction], share: float) -> float:
-        own = [uncertainty.absence(p.cues)[p.shown] for p in some if _is_right(p, anatomy)]
+        own = [uncertainty.absence(p.cues)[p.shown] for p in some if p.is_right(anatomy)]
         return round(float(np.quantile(np.concatenate(own), 1 - share)), 3) if own else 0.0
 
+    far_mm = _MISPLACED * anatomy.scale_mm
+    misplaced = np.concatenate(
+        [
+            uncertainty.absence(own.cues)[
+                own.hidden & (np.linalg.norm(own.errors_mm, axis=1) > far_mm)
+            ]
+            for own in predictions.altered
+        ]
+    )
+    needed = (
+        round(float(np.quantile(misplaced, _UNNOTICED_SHARE)), 3) if len(misplaced) else -np.inf
+    )
+    affordable = quantile(predictions.originals, _SUSPECT_SHARE)
     whole = [*predictions.originals, *(own for own in predictions.altered if not own.hidden.any())]
     return replace(
         uncertainty,
         absent_log_odds=max(quantile(whole, _FALSELY_ABSENT_SHARE), 0.0),
-        doubtful_log_odds=float(
-            np.clip(quantile(predictions.originals, _SUSPECT_SHARE), _LEAST_SUSPECT_LOG_ODDS, 0)
-        ),
+        doubtful_log_odds=float(np.clip(max(affordable, needed), _LEAST_SUSPECT_LOG_ODDS, 0)),
     )
 
 
@@ -127,19 +128,6 @@ def calibrate_measurements(
     )
 
 
-def _least_score(right: Array, wrong: Array) -> float:
-    """Above the scans without the anatomy and, if that leaves room, below those with it."""
-    upper = np.sort(wrong)[len(wrong) // 2 :]
-    # The highest of many more negatives would lie higher still, by about their spread.
-    above_wrong = upper[-1] + max(upper.std(), 1) if len(upper) else -np.inf
-    if not len(right):
-        return float(max(above_wrong, _LIKENESS_WEIGHT))
-    low = np.quantile(right, 0.04)
-    # The fewer the scans, the farther below their range a new one may fall.
-    below_right = low - 30 * max(right.std(), 1) / len(right)
-    return float(max(below_right, above_wrong, (above_wrong + low) / 2))
-
-
 def _with_radii(
     uncertainty: Uncertainty, predictions: Sequence[Prediction], anatomy: Anatomy
 ) -> Uncertainty:
@@ -164,6 +152,8 @@ def _fit_absence(predictions: Sequence[Prediction], typical_cues: Array) -> Arra
     shown, hidden = (
         np.concatenate([getattr(own, name) for own in predictions]) for name in ("shown", "hidden")
     )
+    # A point that a case lacks was either not in the scan or just not placed. A hole tells which.
+    hidden |= ~shown & (excess[:, CUE_NAMES.index("hole")] > 0.25)
     x, y = np.c_[excess, np.ones(len(excess))][shown | hidden], hidden[shown | hidden]
     prior = _ABSENCE_PRIOR
     weights = prior.copy()

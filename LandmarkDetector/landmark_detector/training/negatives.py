@@ -35,9 +35,9 @@ def _noise_like(scan: Scan, anatomy: Anatomy, rng: np.random.Generator) -> Array
 
 
 def _part_without_anatomy(example: Example, rng: np.random.Generator) -> Scan | None:
-    """What lies to one side of most of the landmarks."""
+    """What lies to one side of all the landmarks."""
     scan = example.scan
-    low, high = np.nanquantile(scan.grid.to_index(example.points_lps_mm), (0.1, 0.9), axis=0)
+    low, high = np.nanquantile(scan.grid.to_index(example.points_lps_mm), (0, 1), axis=0)
     parts = [
         (axis, first, end)
         for axis, length in enumerate(scan.grid.size)

@@ -8,6 +8,7 @@ import numpy as np
 from landmark_detector.core.errors import TooLargeError
 from landmark_detector.core.geometry import unit_axes
 from landmark_detector.core.progress import map_with_progress
+from landmark_detector.detection.anatomy import Anatomy
 from landmark_detector.detection.candidate import Candidate
 from landmark_detector.detection.cues import Surroundings
 from landmark_detector.detection.stage import run_stages
@@ -24,6 +25,7 @@ CUE_NAMES = (
     "misfit",
     "lost contrast",
     "lost contrast at its first place",
+    "hole",
     "edge",
     "edge at its expected place",
     "past the stack",
@@ -31,7 +33,8 @@ CUE_NAMES = (
 CUE_DETAIL = 30  # steps per scale of the anatomy
 # At full effort. A few dozen weights need hundreds of hidden points, however few the cases.
 _ALTERED_POINTS, _LEAST_ALTERED, _MOST_ALTERED = 5000, 40, 1000
-_NEGATIVES, _LEAST_NEGATIVES = 60, 16
+_NEGATIVES, _LEAST_NEGATIVES = 80, 20
+_MISSED = 0.5  # mean error, in the anatomy's scale; distinct poses lie farther apart
 _HIDDEN_SHARE = 0.6
 _DEEPEST_CUT = 0.9  # of the anatomy's scale
 
@@ -55,6 +58,11 @@ class Prediction:
     @property
     def distances_mm(self) -> Array:
         return np.where(self.shown, np.linalg.norm(self.errors_mm, axis=1), np.nan)
+
+    def is_right(self, anatomy: Anatomy) -> bool:
+        """Whether the anatomy was found at all."""
+        distances = self.distances_mm[self.shown]
+        return bool(len(distances) and distances.mean() < _MISSED * anatomy.scale_mm)
 
 
 @dataclass(frozen=True, eq=False)

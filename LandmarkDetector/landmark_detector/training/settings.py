@@ -14,6 +14,7 @@ from landmark_detector.training.stages.matched_filters import MatchedFilterSetti
 from landmark_detector.training.stages.pictorial import PictorialSettings
 from landmark_detector.training.stages.pose_search import PoseSearchSettings
 from landmark_detector.training.stages.shape_regression import ShapeRegressionSettings
+from landmark_detector.training.stages.slice_order import SliceOrderSettings
 from landmark_detector.training.stages.stack_ends import StackEndSettings
 from stratified_forest import Growth
 
@@ -30,7 +31,7 @@ _REFINEMENT: Stages = (
     LocalForestSettings(detail=70, least_detail=_FINE, reach=8, voter_reach=4.5, passes=2),
     MatchedFilterSettings(least_detail=_FINE),
 )
-_CHECKS: Stages = (LikenessSettings(), StackEndSettings())
+_CHECKS: Stages = (LikenessSettings(), SliceOrderSettings(), StackEndSettings())
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Whether a stack reaches both ends of its anatomy, and has its slices in order.
+"""Whether a stack reaches both ends of its anatomy.
 
 Many stacks end where the anatomy does, so the other stages put an end's landmark into the last
 slice whatever that shows. Here boosted trees tell from single slices how far the true end is.
@@ -15,13 +15,10 @@ from landmark_detector.detection.candidate import Candidate, Context
 from landmark_detector.detection.features import FeatureGrid
 from landmark_detector.detection.stage import Stage
 from landmark_detector.io.records import stored
-from pictorial_structures.graph import spanning_tree
 from stratified_forest import BoostedForest, Query, predict
 from stratified_forest.arrays import Array, check_array, require
 
 ASKED_SLICES = 3
-_SHUFFLED = "its slices seem to be out of order, as when they are sorted by their files' names"
-_ORDER_SIDE = 48
 
 
 def end_landmarks(anatomy: Anatomy) -> Array:
@@ -34,19 +31,6 @@ def filled_slices(scan: Scan) -> Array:
     """The numbers of those that are not blank."""
     slices = np.moveaxis(scan.voxels, 2 - scan.slice_axis, 0)
     return np.flatnonzero([np.ptp(own[::3, ::3]) > 0 for own in slices])
-
-
-def disorder(scan: Scan) -> float:
-    """The path through the slices, in lengths of their shortest tree; 1 if in order."""
-    slices = np.moveaxis(scan.voxels, 2 - scan.slice_axis, 0)[filled_slices(scan)]
-    if len(slices) < 4:
-        return 1.0
-    coarse = Scan(slices, np.diag([1, 1, 1e9, 1])).shrunk(max(slices.shape[1:]) / _ORDER_SIDE)
-    looks = np.sqrt(coarse.voxels - coarse.voxels.min(), dtype=float).reshape(len(slices), -1)
-    looks -= looks.mean(axis=1, keepdims=True)
-    looks /= np.linalg.norm(looks, axis=1, keepdims=True) + 1e-30
-    gaps = np.sqrt(np.maximum(2 - 2 * looks @ looks.T, 1e-12))
-    return float(gaps.diagonal(1).sum() / sum(gaps[edge] for edge in spanning_tree(gaps)))
 
 
 class SliceColumn:
@@ -91,7 +75,6 @@ class StackEnds(Stage):
     weights: Array
     """(2, slices + 2) For each end: on the answers for its last slices, on the length that was
     found, and on a constant. They give millimetres."""
-    most_disorder: float
 
     def check(self, anatomy: Anatomy) -> None:
         check_array("turns", self.turns, (None, 3, 3), (-2, 2))
@@ -102,11 +85,7 @@ class StackEnds(Stage):
             self.feature_grid.check_fits(forest.trees, self.turns)
 
     def run(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
-        objection = _SHUFFLED if disorder(context.scan) > self.most_disorder else ""
-        return [
-            replace(own, shortfall_mm=self._shortfall_mm(context, own), objection=objection)
-            for own in candidates
-        ]
+        return [replace(own, shortfall_mm=self._shortfall_mm(context, own)) for own in candidates]
 
     def inputs(
         self, column: SliceColumn, side: int, last: int, outwards: int, filled: Array

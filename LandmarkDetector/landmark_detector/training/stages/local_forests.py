@@ -33,7 +33,7 @@ class LocalForestSettings(GridSettings):
     """For each landmark's forest."""
     trees: int = 12
     growth: Growth = field(
-        default_factory=lambda: Growth((0.0, 1.0, 0.0), max_leaves=4500, features_per_node=192)
+        default_factory=lambda: Growth((0.0, 1.0, 0.0), max_leaves=2500, features_per_node=192)
     )
     bandwidth: float = 1.5
     """Of the voting kernel, in voxels."""

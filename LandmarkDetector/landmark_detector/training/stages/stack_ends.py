@@ -11,7 +11,6 @@ from landmark_detector.detection.stages.stack_ends import (
     ASKED_SLICES,
     SliceColumn,
     StackEnds,
-    disorder,
     end_landmarks,
     filled_slices,
 )
@@ -30,8 +29,6 @@ _DEEPEST = 1.1  # of the anatomy's scale: how far short of an end slices are lea
 _JITTER = 0.05  # of the anatomy's scale: about the error of a found end within its slice
 _LEAST_LENGTH = 0.5  # of the anatomy's scale; flatter shapes have no ends
 _WEIGHING_COPIES = 3
-# Stacks in order lie at or just above 1. One slice out of place adds a tenth or more.
-_DISORDER_MARGIN, _MOST_DISORDER = 1.03, 1.15
 
 
 @dataclass(frozen=True)
@@ -55,13 +52,11 @@ class StackEndSettings(GridSettings):
         grid, probes = self._within_slices(cascade)
         forests = _train_forests(cascade, self, grid, probes)
         turns = np.array([slight_warp(cascade.anatomy, cascade.rng) for _ in range(_TURNS)])
-        usual = max(disorder(example.scan) for example in cascade.examples)
         unweighted = StackEnds(
             grid,
             forests,
             turns.astype(np.float32),
             np.zeros((2, ASKED_SLICES + 2)),
-            round(min(usual * _DISORDER_MARGIN, _MOST_DISORDER), 3),
         )
 
         def without(fold: int | None, stage: StackEnds) -> StackEnds:
