@@ -3,13 +3,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import SimpleITK as sitk
 from filelock import FileLock
 
 import landmark_detector
+from landmark_detector.core.geometry import turn_by
 from landmark_detector.core.resources import resource
-from phantoms import write_dataset
+from phantoms import specimen, write_dataset, write_points
 
 
 @pytest.fixture(scope="session")
@@ -45,6 +47,23 @@ def stack_model_file(stack_dataset, made_once):
 @pytest.fixture(scope="session")
 def stack_model(stack_model_file):
     return landmark_detector.load_model(stack_model_file)
+
+
+@pytest.fixture(scope="session")
+def specimen_model(made_once):
+    """Its specimens lie at any angle about one axis, as those in a tube do."""
+
+    def make(folder):
+        folder.mkdir()
+        for seed in range(8):
+            image, points = specimen(seed, turn_by(np.array([0.1, 0, 0.8 * seed])))
+            sitk.WriteImage(image, folder / f"{seed}.mha")
+            write_points(folder / f"{seed}.mrk.json", points)
+        settings = landmark_detector.Settings().scaled(0.04)
+        model = landmark_detector.train(landmark_detector.load_dataset(folder), settings)
+        landmark_detector.save_model(model, folder / "model")
+
+    return landmark_detector.load_model(made_once("specimens", make) / "model")
 
 
 @pytest.fixture(scope="session")

@@ -54,6 +54,14 @@ def phantom(seed, *, stack=True):
     return to_image(values.T.astype(np.int16), grid), to_image(tissues.T.copy(), grid), points
 
 
+def specimen(seed, turn):
+    """A phantom without Hounsfield values, and its points, turned or mirrored by a matrix."""
+    image, _, points = phantom(seed, stack=False)
+    image.SetDirection(turn.ravel())
+    image.SetOrigin(turn @ image.GetOrigin())
+    return image + 1000, {label: turn @ point for label, point in points.items()}
+
+
 def write_points(path, points, **markup):
     placed = [{"label": label, "position": list(point)} for label, point in points.items()]
     path.write_text(

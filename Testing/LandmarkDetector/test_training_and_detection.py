@@ -19,7 +19,7 @@ from landmark_detector import (
 from landmark_detector.detection.pose_models import InSlices, Upright
 from landmark_detector.detection.stages.hough import HoughForests
 from landmark_detector.training.preparation import prepare
-from phantoms import Recorder, errors_mm, phantom, write_dataset, write_points
+from phantoms import Recorder, errors_mm, phantom, specimen, write_dataset, write_points
 
 UNSEEN = range(100, 106)
 
@@ -154,23 +154,9 @@ def test_five_cases_of_one_or_two_landmarks_are_enough(labels, tmp_path):
     assert {"Frame", "Intensities", "Method"} < {note.split(":")[0] for note in progress.notes}
 
 
-def test_specimens_may_lie_in_any_pose(tmp_path):
-    def turned(seed):
-        image, _, points = phantom(seed, stack=False)
-        turn = Rotation.random(random_state=seed).as_matrix()
-        image.SetDirection(turn.ravel())
-        image.SetOrigin(turn @ image.GetOrigin())
-        return image + 1000, {label: turn @ point for label, point in points.items()}
-
-    for seed in range(8):
-        image, points = turned(seed)
-        sitk.WriteImage(image, tmp_path / f"{seed}.mha")
-        write_points(tmp_path / f"{seed}.mrk.json", points)
-    model = train(load_dataset(tmp_path), Settings().scaled(0.04))
-    assert (
-        np.mean([errors_mm(model.detect(image), points) for image, points in map(turned, UNSEEN)])
-        < 3
-    )
+def test_specimens_may_lie_in_any_pose(specimen_model):
+    cases = [specimen(seed, Rotation.random(random_state=seed).as_matrix()) for seed in UNSEEN]
+    assert np.mean([errors_mm(specimen_model.detect(image), points) for image, points in cases]) < 3
 
 
 def test_cancelling_stops_at_the_next_step(stack_dataset):

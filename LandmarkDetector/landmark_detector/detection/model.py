@@ -1,7 +1,6 @@
 """A trained model, and detection with it."""
 
 from dataclasses import dataclass, replace
-from itertools import chain
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -156,14 +155,16 @@ class Model:
 
     def _searched(self, context: Context) -> Solution:
         """In the usual poses and, if those fail, in the others."""
-        first = self._assessed(context)
-        is_hopeless = (
-            first.obstacle or context.start or self.anatomy.intensity.refuses(context.scan)
-        )
+        best = self._assessed(context)
+        is_hopeless = best.obstacle or context.start or self.anatomy.intensity.refuses(context.scan)
         rounds = 1 if is_hopeless else max(stage.search_rounds for stage in self.stages)
-        later = (self._assessed(replace(context, search_round=n)) for n in range(1, rounds))
-        found = next((own for own in chain([first], later) if own.verdict.recognised), None)
-        return self._beside_any_second(found, context) if found else first
+        for search_round in range(1, rounds):
+            if best.verdict.recognised:
+                break
+            later = self._assessed(replace(context, search_round=search_round))
+            if not later.verdict.is_foreign and later.verdict.score > best.verdict.score:
+                best = later
+        return self._beside_any_second(best, context) if best.verdict.recognised else best
 
     def _beside_any_second(self, found: Solution, context: Context) -> Solution:
         if (start := found.candidate.elsewhere) is None:

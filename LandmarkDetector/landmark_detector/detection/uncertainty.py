@@ -13,6 +13,8 @@ from stratified_forest.arrays import Array, check_array, require
 _MOST_ABSENT = 0.5
 # Below the least score that is recognised, by the standard deviation of right answers' scores.
 _FOREIGN_MARGIN = 3.0
+# Points between a stack's ends shift by half of what it lacks, which may be 1.5 times the estimate.
+_SHARE_OF_SHORTFALL = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +90,9 @@ class Uncertainty:
         maybe_absent = absent | (absence > self.doubtful_log_odds)
         weights = np.append(self.radius_weights, self.incomplete_weight)
         widening = np.exp(np.clip(self.radius_inputs(cues, ~absent) @ weights, -2, 4))
+        if candidate.shortfall_mm is not None:
+            lacking_mm = candidate.shortfall_mm[maybe_absent].max(initial=0)
+            blur_mm = float(np.hypot(blur_mm, _SHARE_OF_SHORTFALL * lacking_mm))
         radii_mm = np.maximum(np.hypot(self.radii_mm * widening, blur_mm), candidate.tie_mm)
         score = float(signs_of_anatomy(candidate, ~absent) @ self.score_weights)
         is_foreign = is_refused or score < self.least_score - _FOREIGN_MARGIN

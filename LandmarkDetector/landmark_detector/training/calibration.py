@@ -19,7 +19,7 @@ from stratified_forest.arrays import Array
 _COVERAGE = 0.9  # what "radius90" promises
 # Of the points of whole scans, the shares that may be doubted for a wide radius and for possible
 # absence, and be called absent. Together about one in fifteen, which a reviewer will put up with.
-_WIDE_SHARE, _SUSPECT_SHARE, _FALSELY_ABSENT_SHARE = 0.025, 0.04, 0.002
+_WIDE_SHARE, _SUSPECT_SHARE, _FALSELY_ABSENT_SHARE = 0.025, 0.04, 0.005
 # Fewer are doubted if that leaves only this share of the hidden and misplaced points unnoticed.
 _UNNOTICED_SHARE, _MISPLACED = 0.04, 0.1  # the second is of the anatomy's scale
 _LEAST_SUSPECT_LOG_ODDS = -3.5  # a chance of 3% is no reason for doubt
@@ -54,17 +54,23 @@ def calibrate(predictions: Predictions, anatomy: Anatomy, subjects: int) -> Unce
     uncertainty = with_recognition(uncertainty, predictions, anatomy)
     uncertainty = _with_radii(uncertainty, [*originals, *altered], anatomy)
 
-    verdicts = [uncertainty.assess(own.candidate, own.cues) for own in originals]
-    radii = np.array([verdict.radii_mm for verdict in verdicts])
-    distances = np.array([own.distances_mm for own in originals])
-    factor = max(float(np.nanquantile(distances / radii, _coverage_for(subjects))), 0.5)
-    widening = (radii / uncertainty.radii_mm)[~np.isnan(distances)]
+    factor = max(_quantile_in_radii(uncertainty, originals, _coverage_for(subjects)), 0.5)
+    uncertainty = replace(uncertainty, radii_mm=(uncertainty.radii_mm * factor).astype(np.float32))
+    radii = np.array([uncertainty.assess(own.candidate, own.cues).radii_mm for own in originals])
+    widening = (radii / uncertainty.radii_mm)[np.array([own.shown for own in originals])]
     return replace(
         uncertainty,
-        radii_mm=(uncertainty.radii_mm * factor).astype(np.float32),
         most_widening=round(float(np.quantile(widening, 1 - _WIDE_SHARE)), 3),
         correlation=_fit_correlation(altered, uncertainty, anatomy),
     )
+
+
+def _quantile_in_radii(uncertainty: Uncertainty, some: Sequence[Prediction], share: float) -> float:
+    """Of the errors, in the scans that would get radii; in all of them if none would."""
+    verdicts = [(own, uncertainty.assess(own.candidate, own.cues)) for own in some]
+    recognised = [(own, verdict) for own, verdict in verdicts if verdict.recognised] or verdicts
+    ratios = [(own.distances_mm / verdict.radii_mm)[own.shown] for own, verdict in recognised]
+    return float(np.quantile(np.concatenate(ratios), share))
 
 
 def _with_absence_levels(
@@ -120,8 +126,11 @@ def calibrate_measurements(
 ) -> tuple[Measurement, ...]:
     """Widen or narrow each margin until it covers as many errors as the radii do."""
     ratios = errors_in_margins(measurements, validation)
+    # A scan gives only one error of each, so aim one standard error of the share above the promise.
+    subjects = len({score.case.subject for score in validation.cases})
+    share = min(_COVERAGE + (_COVERAGE * (1 - _COVERAGE) / subjects) ** 0.5, 0.95)
     return tuple(
-        replace(own, widening=round(float(np.clip(np.quantile(seen, _COVERAGE), 0.2, 5)), 3))
+        replace(own, widening=round(float(np.clip(np.quantile(seen, share), 0.2, 5)), 3))
         if len(seen := ratios[own.name]) >= _LEAST_MEASURED
         else own
         for own in measurements

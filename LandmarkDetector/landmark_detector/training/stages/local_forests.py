@@ -16,10 +16,9 @@ from stratified_forest import Growth, Samples, train_forest
 # Over all landmarks; they bound the memory and the model's size.
 _MAX_SAMPLES, _MAX_LEAVES = 3_200_000, 400_000
 _DENSE_REACH = 5
-SUPPORT_WEIGHT = 8.0
-"""Of the mean log support, against the search's log-odds. Halving the support then costs 5.5, more
-than the gap of 4 within which the search passes candidates on: the local votes decide."""
-_BEAM = Beam(most=1, score_gap=0.0, support_weight=SUPPORT_WEIGHT, tie_gap=0.5)
+# Near ties go on, for finer forests to decide. In cross-validation on hearts, a weight of 5 on the
+# mean log support chose a little better than one of 8.
+_BEAM = Beam(most=3, score_gap=2.0, support_weight=5.0, tie_gap=0.5)
 
 
 @dataclass(frozen=True)
