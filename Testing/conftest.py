@@ -37,7 +37,7 @@ def stack_dataset(made_once):
 @pytest.fixture(scope="session")
 def stack_model_file(stack_dataset, made_once):
     def make(path):
-        settings = landmark_detector.Settings().scaled(0.08)
+        settings = landmark_detector.Settings().scaled(0.05)
         model = landmark_detector.train(landmark_detector.load_dataset(stack_dataset), settings)
         landmark_detector.save_model(model, path)
 

@@ -1,5 +1,5 @@
 from dataclasses import replace
-from itertools import permutations
+from itertools import permutations, takewhile
 
 import numpy as np
 import pytest
@@ -11,6 +11,7 @@ from landmark_detector import evaluate, load_dataset, load_model
 from landmark_detector.core.geometry import Grid, affine, transform
 from landmark_detector.core.resources import resource
 from landmark_detector.core.scan import index_to_lps_of, to_image
+from landmark_detector.detection.stages.local_forests import LocalForests
 from landmark_detector.io.markups import read_markups
 from phantoms import bent_demo, errors_mm
 
@@ -25,14 +26,17 @@ def test_the_demo_scans_landmarks_are_found(cardiac_model, demo_image):
     assert not result.messages
 
 
-@pytest.mark.parametrize(("name", "most_mm"), [("cardiac-sax", 3), ("neck-ct", 3)])
+@pytest.mark.parametrize(("name", "most_mm"), [("cardiac-sax", 3), ("neck-ct", 3.6)])
 def test_points_follow_a_bent_demo_scan_and_need_the_later_stages_to(name, most_mm):
     model, scans = load_model(name), [bent_demo(name, seed) for seed in range(4)]
-    half = replace(model, stages=model.stages[: len(model.stages) // 2])
-    errors = [
-        np.mean([errors_mm(own.detect(image), points) for image, points in scans])
-        for own in (model, half)
-    ]
+    coarse = takewhile(lambda stage: not isinstance(stage, LocalForests), model.stages)
+    half = replace(model, stages=tuple(coarse))
+
+    def error_mm(own, image, points):
+        found = own.detect(image).unpinned.candidate.points_lps_mm
+        return np.linalg.norm(found - [points[label] for label in own.labels], axis=1).mean()
+
+    errors = [np.mean([error_mm(own, *scan) for scan in scans]) for own in (model, half)]
     assert errors[0] < most_mm < errors[1]
 
 

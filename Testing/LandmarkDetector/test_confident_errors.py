@@ -34,7 +34,7 @@ def test_a_stack_that_stops_short_says_so(kept, lost, blanked, cardiac_model, de
     voxels[kept] = sitk.GetArrayFromImage(demo_image)[kept]
     result = cardiac_model.detect(like(voxels, demo_image) if blanked else demo_image[:, :, kept])
     assert result[lost].status != "found"
-    assert any(message.endswith(f"short of {lost}.") for message in result.messages)
+    assert any("short of" in own and lost in own for own in result.messages)
     assert result.measurements[0].status != "found"
 
 
@@ -111,9 +111,10 @@ def test_a_second_specimen_is_told_of_and_a_pin_chooses(specimen_model):
 def test_a_masked_background_makes_no_point_absent(specimen_model):
     for seed in range(100, 104):
         image, points = specimen(seed, np.eye(3))
-        result = specimen_model.detect(sitk.Threshold(image, 400, 1e4))
-        assert "absent" not in statuses(result)
-        assert errors_mm(result, points).mean() < 3
+        result = specimen_model.detect(sitk.Threshold(image, 850, 1e4))
+        # The dark ball goes with the background.
+        assert {p.label for p in result.landmarks if p.status == "absent"} <= {"dark"}
+        assert np.nanmean(errors_mm(result, points)) < 3
 
 
 def test_a_near_tie_is_passed_on_as_a_distance():

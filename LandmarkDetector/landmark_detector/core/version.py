@@ -1,3 +1,3 @@
 """The program's version, for the layers that record it."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from stratified_forest import Boosting
+from stratified_forest import FOLDS, Boosting
 
 FULL_SCANS = 3000
 """The augmented scans at full effort. The stages' sample counts were chosen for this many."""
@@ -24,6 +24,10 @@ class Budget:
 
     def samples(self, at_full: float) -> int:
         return round(at_full * (self.effort * min(self.scans / FULL_SCANS, self.effort)) ** 0.5)
+
+    def trees(self, at_full: int) -> int:
+        """Equally many without each fold."""
+        return FOLDS * max(round(at_full / FOLDS * min(self.effort, 1) ** 0.25), 1)
 
     def boosting(self, at_full: Boosting) -> Boosting:
         """Fewer trees take longer steps."""

@@ -32,7 +32,7 @@ CUE_NAMES = (
 )
 CUE_DETAIL = 30  # steps per scale of the anatomy
 # At full effort. A few dozen weights need hundreds of hidden points, however few the cases.
-_ALTERED_POINTS, _LEAST_ALTERED, _MOST_ALTERED = 5000, 40, 1000
+_ALTERED_POINTS, _LEAST_ALTERED, _MOST_ALTERED = 5000, 50, 1000
 _NEGATIVES, _LEAST_NEGATIVES = 80, 20
 _MISSED = 0.5  # mean error, in the anatomy's scale; distinct poses lie farther apart
 _HIDDEN_SHARE = 0.6
@@ -77,7 +77,7 @@ class Predictions:
 
 def predict_held_out(cascade: Cascade) -> Predictions:
     """Every stage really runs here, also those that were simulated while later ones learnt."""
-    examples, anatomy, share = cascade.examples, cascade.anatomy, cascade.budget.effort**0.5
+    examples, anatomy, share = cascade.examples, cascade.anatomy, min(cascade.budget.effort, 1)
     seed = int(cascade.rng.integers(2**32))
     rounds = max(trained.whole.search_rounds for trained in cascade.trained)
 

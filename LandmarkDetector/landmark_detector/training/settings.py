@@ -53,7 +53,7 @@ class Settings:
         *_CHECKS,
     )
     effort: float = 1.0
-    """Scales the augmented scans, the samples and the boosted trees."""
+    """Scales the augmented scans, the samples and the trees."""
     most_copies: int = 20
     """Augmented scans of any one case. More would teach little."""
     frame_kind: FrameKind | None = None

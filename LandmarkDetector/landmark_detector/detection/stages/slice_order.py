@@ -15,6 +15,8 @@ from stratified_forest.arrays import Array, require
 _SHUFFLED = "its slices seem to be out of order, as when they are sorted by their files' names"
 _STACK_SIDE, _VOLUME_SIDE = 40, 16  # values across a slice
 _LEAST_SLICES, _MOST_SLICES = 4, 80
+# Sorting by name parts neighbours by eleven. Alike slices farther apart are just alike.
+_MOST_APART = 12
 
 
 def disorder(scan: Scan, anatomy: Anatomy) -> float:
@@ -49,6 +51,8 @@ def _path_over_tree(looks: Array) -> float:
     # Not by BLAS, whose threads would go on spinning beside the next scan's.
     products = np.einsum("av,bv->ab", looks, looks)
     gaps = np.sqrt(np.maximum(products.diagonal() + products.diagonal()[:, None] - 2 * products, 0))
+    numbers = np.arange(len(looks))
+    gaps[abs(numbers - numbers[:, None]) > _MOST_APART] = np.inf
     return float(gaps.diagonal(1).sum() / (sum(gaps[edge] for edge in spanning_tree(gaps)) + 1e-30))
 
 

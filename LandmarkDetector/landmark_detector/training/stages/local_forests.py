@@ -55,8 +55,8 @@ def _train(cascade: Cascade, settings: LocalForestSettings) -> Trained:
     stride = 1 if settings.voter_reach <= _DENSE_REACH else 2
     offsets = ball(settings.voter_reach / spacing, np.maximum(np.round(stride / spacing), 1))
     layout = LocalLayout(feature_grid, offsets, float(settings.bandwidth))
-    landmarks = len(cascade.anatomy.mean_shape_mm)
-    leaves = min(settings.growth.max_leaves, _MAX_LEAVES // (landmarks * settings.trees))
+    landmarks, trees = len(cascade.anatomy.mean_shape_mm), cascade.budget.trees(settings.trees)
+    leaves = min(settings.growth.max_leaves, _MAX_LEAVES // (landmarks * trees))
     growth = replace(settings.growth, max_leaves=max(leaves, 1))
     probes = [space.draw_probes(settings.probes, cascade.rng) for _ in range(landmarks)]
     tables = [
@@ -79,12 +79,12 @@ def _train(cascade: Cascade, settings: LocalForestSettings) -> Trained:
     for parts in cascade.visit("sampling", sample):
         for table, part in zip(tables, parts, strict=True):
             table.add(part)
-    cascade.start("growing trees", settings.trees * landmarks)
+    cascade.start("growing trees", trees * landmarks)
     forests = [
         train_forest(
             _within(settings.most_miss, t.samples()),
             cascade.plan(p, space.feature_grid.channels, growth),
-            settings.trees,
+            trees,
         )
         for t, p in zip(tables, probes, strict=True)
     ]
