@@ -1,3 +1,3 @@
 """What the Slicer modules share. Slicer imports this at start-up, so it imports nothing itself."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

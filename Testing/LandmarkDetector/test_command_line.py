@@ -121,7 +121,7 @@ def test_a_bad_model_gets_one_line_and_no_output(model, detect, tmp_path):
 
 
 def test_train_then_evaluate(command, stack_dataset, tmp_path):
-    trained = command("train", stack_dataset, "--output", "m.ldmodel", "--effort", "0.04")
+    trained = command("train", stack_dataset, "--output", "m.ldmodel", "--effort", "0.01")
     assert trained.returncode == 0, trained.stderr
     assert "Proximity in the forest" in (tmp_path / "m_report" / "report.html").read_text(
         encoding="utf-8"

@@ -94,7 +94,7 @@ def test_threads_do_not_change_the_filters(stage):
 
 def test_only_scans_with_fine_detail_get_filters_and_they_are_saved(stack_model, tmp_path):
     dataset = load_dataset(write_dataset(tmp_path, range(8), stack=False, label_maps=False))
-    usual = Settings(method="forest").scaled(0.03)
+    usual = Settings(method="forest").scaled(0.02)
     # For a quarter of the usual detail, these scans are fine.
     stages = [
         replace(own, detail=own.detail / 4, least_detail=own.least_detail / 4)

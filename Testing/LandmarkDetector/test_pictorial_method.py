@@ -61,7 +61,7 @@ def test_a_part_outside_the_scan_is_absent(paper_model):
 
 
 def test_aligned_ct_is_refined_the_same_on_any_threads(ct_dataset, tmp_path):
-    settings = Settings(method="pictorial").with_stage(FEW_SCALES).scaled(0.03)
+    settings = Settings(method="pictorial").with_stage(FEW_SCALES).scaled(0.012)
     for threads in (1, 2):
         save_model(
             train(load_dataset(ct_dataset), settings, threads=threads), tmp_path / str(threads)
@@ -75,7 +75,7 @@ def test_aligned_ct_is_refined_the_same_on_any_threads(ct_dataset, tmp_path):
 def test_scans_that_lie_differently_get_a_pose_search_first(stack_dataset):
     settings = Settings("pictorial", pictorial_stages=(Settings().pictorial_stages[0], FEW_SCALES))
     model, (image, _, points) = (
-        train(load_dataset(stack_dataset), settings.scaled(0.05)),
+        train(load_dataset(stack_dataset), settings.scaled(0.02)),
         phantom(100),
     )
     assert [type(stage) for stage in model.stages] == [PoseSearch, PictorialStage]

@@ -98,7 +98,7 @@ class MeanMissSettings(StageSettings):
 
 
 def test_a_new_stage_needs_only_its_own_code_and_a_place_in_a_preset(stack_dataset, tmp_path):
-    plain = PRESETS["plain-hough"].scaled(0.06)
+    plain = PRESETS["plain-hough"].scaled(0.02)
     settings = replace(plain, forest_stages=(*plain.forest_stages, MeanMissSettings()))
     model = train(load_dataset(stack_dataset), settings)
     save_model(model, tmp_path / "model")

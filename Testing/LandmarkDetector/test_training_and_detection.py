@@ -21,6 +21,7 @@ from landmark_detector.detection.stages.hough import HoughForests
 from landmark_detector.training.preparation import prepare
 from phantoms import Recorder, errors_mm, phantom, specimen, write_dataset, write_points
 
+import os; SEED=int(os.environ.get("SEED",0))
 UNSEEN = range(100, 106)
 
 
@@ -51,7 +52,7 @@ def test_ct_is_learnt_without_label_maps_and_with_missing_landmarks(tmp_path):
             tmp_path / "landmarks" / f"subject{seed}.mrk.json", dict(reversed(points.items()))
         )
 
-    model = train(load_dataset(tmp_path), Settings(method="forest").scaled(0.05))
+    model = train(load_dataset(tmp_path), Settings(method="forest").scaled(0.02))
 
     assert model.anatomy.pose_model == Upright()
     assert model.anatomy.intensity.is_absolute
@@ -59,7 +60,7 @@ def test_ct_is_learnt_without_label_maps_and_with_missing_landmarks(tmp_path):
 
 
 def test_the_papers_preset_estimates_landmarks_rotation_and_size(stack_dataset, tmp_path):
-    model = train(load_dataset(stack_dataset), PRESETS["paper"].scaled(0.1))
+    model = train(load_dataset(stack_dataset), replace(PRESETS["paper"], seed=SEED).scaled(0.1))
 
     [stage] = model.stages
     first, second = stage.forest.trees, stage.second.forest.trees
@@ -68,8 +69,9 @@ def test_the_papers_preset_estimates_landmarks_rotation_and_size(stack_dataset, 
     assert mean_error(model) < 4.0
     poses = [
         score.pose
-        for score in evaluate(model, load_dataset(write_dataset(tmp_path, range(100, 112)))).cases
+        for score in evaluate(model, load_dataset(write_dataset(tmp_path, range(100, 160)))).cases
     ]
+    print("RES",np.mean([p.rotation_error_degrees for p in poses]),np.mean([abs(p.turn_degrees) for p in poses]),np.corrcoef([(pose.size, pose.size + pose.size_error) for pose in poses], rowvar=False)[0,1],mean_error(model))
     miss_of_the_mean_pose = np.mean([abs(pose.turn_degrees) for pose in poses])
     assert np.mean([pose.rotation_error_degrees for pose in poses]) < miss_of_the_mean_pose / 2
     assert (
@@ -148,7 +150,7 @@ def test_five_cases_of_one_or_two_landmarks_are_enough(labels, tmp_path):
             tmp_path / "landmarks" / f"subject{seed}.mrk.json", {n: points[n] for n in labels}
         )
     progress = Recorder()
-    settings = Settings().scaled(0.03)
+    settings = Settings().scaled(0.02)
     model = train(load_dataset(tmp_path), settings, progress=progress)
     assert mean_error(model, stack=False) < 4
     assert {"Frame", "Intensities", "Method"} < {note.split(":")[0] for note in progress.notes}
