@@ -110,6 +110,7 @@ class Alignment:
         return node
 
     def _apply(self) -> None:
+        markups.set_status(self.node, self.registration.status)
         if self.kind != "thin-plate":
             volumes.set_from_parent(self.node, self.registration.matrix)
             return

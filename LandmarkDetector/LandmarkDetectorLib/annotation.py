@@ -1,6 +1,7 @@
 """Point lists for training, and adding them to a data set."""
 
 import json
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from landmark_detector import Landmark, LandmarkError, add_case, load_dataset, load_description
+from landmark_detector.core.errors import some_of
 from landmark_detector.core.labels import pair_labels
 from landmark_detector.io.atomic import staged_files
 from LandmarkDetectorLib import markups, volumes
@@ -57,19 +59,41 @@ def add_landmark(node: Any, label: str) -> None:
     markups.index_of(node, label.strip())
 
 
+def landmarks_in(node: Any, volume: Any) -> tuple[Landmark, ...]:
+    """In the volume's frame. A point that only a transform has moved is nobody's correction."""
+    return tuple(
+        point if own.status == "corrected" else replace(own, position_lps_mm=point.position_lps_mm)
+        for point, own in zip(
+            markups.read_landmarks(node, volume), markups.read_landmarks(node, None), strict=True
+        )
+    )
+
+
 def add_to_dataset(
-    folder: Path, name: str, volume: Any, node: Any, *, overwrite: bool = False
+    folder: Path,
+    name: str,
+    volume: Any,
+    node: Any,
+    *,
+    overwrite: bool = False,
+    is_checked: bool = False,
 ) -> int:
-    """Returns how many points were placed."""
+    """Returns how many points were placed. `is_checked` is a person's word that all are right."""
     scan = volumes.scan_of(volume)
     if node.GetNodeReferenceID(markups.VOLUME) not in (None, volume.GetID()):
         raise LandmarkError(f"{node.GetName()} was made for another scan.")
-    # Adding a case is a person's word that its points are right.
     points = [
         Landmark(point.label, "accepted", point.position_lps_mm, pinned=True)
-        for point in markups.read_landmarks(node, volume)
+        if is_checked and not point.pinned
+        else point
+        for point in landmarks_in(node, volume)
         if point.position_lps_mm
     ]
+    if doubted := [point.label for point in points if point.status == "doubtful"]:
+        raise LandmarkError(
+            f"Some points are doubtful ({some_of(doubted)}). Move them, or check them and tick "
+            "All checked."
+        )
     pair_labels({node.GetName(): [point.label for point in points]})
     add_case(folder, name.strip(), scan, points, overwrite=overwrite)
     if (definitions := definitions_of(node)) and not (folder / "dataset.json").exists():

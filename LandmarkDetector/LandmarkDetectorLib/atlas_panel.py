@@ -7,7 +7,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from landmark_detector.background import jobs
-from landmark_detector.core.landmark import doubts_of
+from landmark_detector.core.landmark import status_of
 from landmark_detector.heart.aha import is_myocardium
 from landmark_detector.heart.planes import Heart
 from landmark_detector.registration.mean_pose import mean_pose_to_lps
@@ -17,7 +17,7 @@ from LandmarkDetectorLib import markups, segments, views, volumes
 from LandmarkDetectorLib.atlas_base import AtlasBase
 from LandmarkDetectorLib.correction import Correction
 from LandmarkDetectorLib.measure_section import MeasureSection
-from LandmarkDetectorLib.panel import chosen, fill_choices, fill_table, folder_in
+from LandmarkDetectorLib.panel import chosen, fill_choices, fill_table, folder_in, status_name
 from LandmarkDetectorLib.register_section import RegisterSection
 
 _ATLASES = "LandmarkDetector/Atlases"
@@ -65,6 +65,7 @@ class AtlasPanel(AtlasBase):
             "vtkMRMLLinearTransformNode", f"{volume.GetName()} to mean pose"
         )
         volumes.set_from_parent(node, to_lps)
+        markups.set_status(node, status_of(correction.landmarks))
         own = self.ui.fixedPointsSelector.currentNode()
         markups.put_under(volume, node, *([own] if own else []))
         views.show_upright(volume, markups.world_points(volume, correction.landmarks))
@@ -102,18 +103,21 @@ class AtlasPanel(AtlasBase):
         )
         volume, output = correction.volume, folder.path / f"segmentation{SUFFIX}"
         scan, points = folder.add(volume, correction.landmarks)
-        name, doubts = f"{volume.GetName()} segmentation", doubts_of(correction.landmarks)
+        name = f"{volume.GetName()} segmentation"
 
         def finish(summary: dict[str, Any]) -> None:
             self.ui.segmentationSelector.setCurrentNode(
                 segments.load_segmentation(output, name, volume)
             )
             self._offer_segments()
-            fill_table(
-                self.ui.volumeTable, [(own, f"{ml:.4g} mL") for own, ml in summary["volumes_ml"]]
-            )
+            status = status_name(summary["status"])
+            rows = [
+                (own, "" if ml is None else f"{ml:.4g} mL", status)
+                for own, ml in summary["volumes_ml"]
+            ]
+            fill_table(self.ui.volumeTable, rows)
             self.ui.volumeTable.visible = True
-            self.say(" ".join([_("Segmented."), *doubts, *summary["warnings"][:3]]))
+            self.say(" ".join([_("Segmented."), *summary["messages"], *summary["warnings"][:3]]))
 
         self.run(
             jobs.segment_scan,

@@ -5,7 +5,7 @@ from typing import Any
 import slicer
 
 from landmark_detector import LandmarkError
-from LandmarkDetectorLib import volumes
+from LandmarkDetectorLib import markups, volumes
 from LandmarkDetectorLib.alignment import Alignment
 
 _FIDUCIAL_TYPES = {"rigid": "Rigid", "similarity": "Similarity"}
@@ -14,19 +14,13 @@ _FIDUCIAL_TYPES = {"rigid": "Rigid", "similarity": "Similarity"}
 def to_fiducial_registration(alignment: Alignment) -> None:
     """It pairs by order and takes unplaced points too, so it gets copies of the pairs in use."""
     module, registration = _module("FiducialRegistration"), alignment.registration
-    labels = [own.label for own in registration.residuals if own.role == "used"]
     lists = []
-    for side, positions in zip(
-        (alignment.fixed, alignment.moving),
-        (registration.knots[0], registration.targets),
-        strict=True,
-    ):
+    for side, used in zip((alignment.fixed, alignment.moving), registration.used, strict=True):
         node = _new("vtkMRMLMarkupsFiducialNode", f"{side.volume.GetName()} paired points")
         node.CreateDefaultDisplayNodes()
         node.SetDisplayVisibility(False)
         node.SetAndObserveTransformNodeID(side.volume.GetTransformNodeID())
-        for label, position in zip(labels, positions, strict=True):
-            node.AddControlPoint(volumes.other_frame(position), label)
+        markups.write_landmarks(node, side.volume, used)
         lists.append(node)
     parameters = {
         "fixedLandmarks": lists[0],
@@ -86,8 +80,9 @@ def _linear_start(alignment: Alignment) -> Any:
 
 
 def _output(alignment: Alignment, class_name: str, maker: str) -> Any:
-    node = _new(class_name, f"{alignment.node.GetName()} by {maker}")
+    node = _new(class_name, f"{markups.plain_name(alignment.node)} by {maker}")
     node.SetAndObserveTransformNodeID(alignment.node.GetTransformNodeID())
+    markups.set_status(node, alignment.registration.status)
     return node
 
 

@@ -18,7 +18,8 @@ from landmark_detector.io.point_lists import Point
 from LandmarkDetectorLib import volumes
 
 VOLUME = "LandmarkDetector.Volume"
-_SURE, _DOUBTFUL = (0.2, 0.9, 0.45), (1.0, 0.7, 0.1)
+STATUS = "LandmarkDetector.Status"
+_SURE, DOUBTFUL_COLOUR = (0.2, 0.9, 0.45), (1.0, 0.7, 0.1)
 _placing_observers: list[tuple[Any, int]] = []
 
 
@@ -32,10 +33,24 @@ def new_point_list(volume: Any, name: str) -> Any:
     display = node.GetDisplayNode()
     # Doubtful points are the unselected ones, which Slicer draws in a colour of their own.
     display.SetSelectedColor(_SURE)
-    display.SetColor(_DOUBTFUL)
+    display.SetColor(DOUBTFUL_COLOUR)
     display.SetGlyphScale(2.5)
     display.SetTextScale(3.0)
     return node
+
+
+def set_status(node: Any, status: str) -> None:
+    """For a node that rests on points. Doubt also shows in its name, which every selector lists."""
+    node.SetName(plain_name(node) + _name_suffix(status))
+    node.SetAttribute(STATUS, status)
+
+
+def plain_name(node: Any) -> str:
+    return str(node.GetName()).removesuffix(_name_suffix(node.GetAttribute(STATUS)))
+
+
+def _name_suffix(status: str | None) -> str:
+    return {"doubtful": " (doubtful)", "absent": " (a point is absent)"}.get(status or "", "")
 
 
 def point_lists_in(volume: Any) -> list[Any]:

@@ -3,13 +3,14 @@
 import csv
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import slicer
 import vtk
 
 from landmark_detector import LandmarkError
+from landmark_detector.core.landmark import Status, least_sure
 from landmark_detector.core.measurements import Reading
 from landmark_detector.io.point_lists import read_text
 from landmark_detector.io.tables import MEASUREMENT_COLUMNS, from_text
@@ -36,12 +37,15 @@ def show_readings(volume: Any, readings: Sequence[Reading]) -> None:
             node.SetAttribute(_MEASUREMENT, reading.name)
             node.SetNodeReferenceID(markups.VOLUME, volume.GetID())
             node.CreateDefaultDisplayNodes()
-            node.GetDisplayNode().SetSelectedColor(colour_of(number + 1))
             node.GetDisplayNode().SetGlyphScale(1.0)
             node.GetDisplayNode().SetSliceProjection(True)
             node.GetDisplayNode().SetPropertiesLabelVisibility(False)  # They would overlap.
             node.SetLocked(True)
         if node is not None:
+            markups.set_status(node, reading.status)
+            is_doubtful = reading.status == "doubtful"
+            colour = markups.DOUBTFUL_COLOUR if is_doubtful else colour_of(number + 1)
+            node.GetDisplayNode().SetSelectedColor(colour)
             node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
             with slicer.util.NodeModify(node):
                 node.RemoveAllControlPoints()
@@ -55,15 +59,18 @@ def read_series(path: Path, name: str) -> list[tuple[str, Reading]]:
         [header, *rows] = filter(any, csv.reader(read_text(path).splitlines()))
         if tuple(header) != MEASUREMENT_COLUMNS:
             raise ValueError
+        statuses = {status: status for status in get_args(Status)}
         return [
             (
                 f"{from_text(case)}, frame {frame}",
-                Reading(name, unit, "found", float(value), float(margin) if margin else None),
+                Reading(
+                    name, unit, statuses[status], float(value), float(margin) if margin else None
+                ),
             )
-            for case, frame, measurement, _, value, margin, unit in rows
+            for case, frame, measurement, status, value, margin, unit in rows
             if from_text(measurement) == name and value
         ]
-    except (ValueError, csv.Error):
+    except (ValueError, KeyError, csv.Error):
         raise LandmarkError(
             f"{path} is not a table of measurements as detect writes it, with commas between "
             "its columns."
@@ -84,16 +91,23 @@ def plot(title: str, axis: str, series: Sequence[tuple[str, Reading]]) -> Any:
         "lower 90%": values - margins,
         "upper 90%": values + margins,
     }
+    statuses = [own.status for _, _, own in known]
+    if "doubtful" in statuses:
+        columns["doubtful"] = np.where(np.equal(statuses, "doubtful"), values, np.nan)
     table = scene.AddNewNodeByClass("vtkMRMLTableNode", f"{title} {first.name}")
     slicer.util.updateTableFromArray(
         table, [np.array(c, float) for c in columns.values()], list(columns)
     )
-    names = vtk.vtkStringArray()
-    names.SetName("name")
-    for _, name, _ in known:
-        names.InsertNextValue(name)
-    table.AddColumn(names)
+    names = [name + " (doubtful)" * (own.status == "doubtful") for _, name, own in known]
+    for heading, texts in (("name", names), ("status", list(map(str, statuses)))):
+        cells = vtk.vtkStringArray()
+        cells.SetName(heading)
+        for text in texts:
+            cells.InsertNextValue(text)
+        table.AddColumn(cells)
     chart = scene.AddNewNodeByClass("vtkMRMLPlotChartNode", table.GetName())
+    for node in (table, chart):
+        markups.set_status(node, least_sure(statuses))
     chart.SetTitle(title)
     chart.SetXAxisTitle(axis)
     chart.SetYAxisTitle(f"{first.name} ({first.unit})")
@@ -105,7 +119,11 @@ def plot(title: str, axis: str, series: Sequence[tuple[str, Reading]]) -> Any:
         line.SetYColumnName(column)
         line.SetLabelColumnName("name")
         line.SetColor(0.1, 0.45, 0.8)
-        if column != "value":
+        if column == "doubtful":
+            line.SetColor(*markups.DOUBTFUL_COLOUR)
+            line.SetLineStyle(line.LineStyleNone)
+            line.SetMarkerSize(2 * line.GetMarkerSize())
+        elif column != "value":
             line.SetLineStyle(line.LineStyleDot)
             line.SetMarkerStyle(line.MarkerStyleNone)
         chart.AddAndObservePlotSeriesNodeID(line.GetID())

@@ -9,12 +9,11 @@ from slicer.i18n import tr as _
 
 from landmark_detector import LandmarkError
 from landmark_detector.background import jobs
-from landmark_detector.core.landmark import doubts_of
 from landmark_detector.registration.points import KINDS
 from LandmarkDetectorLib import hand_off, views
 from LandmarkDetectorLib.alignment import Alignment, Marked
 from LandmarkDetectorLib.atlas_base import AtlasBase
-from LandmarkDetectorLib.panel import fill_choices, fill_table
+from LandmarkDetectorLib.panel import fill_choices, fill_table, status_name
 
 
 class RegisterSection:
@@ -102,7 +101,8 @@ class RegisterSection:
             if not is_current or alignment.registration is not registration:
                 raise LandmarkError(_("The registration changed meanwhile; refine it again."))
             alignment.take_refined(output)
-            self.panel.say(_("Refined by intensity. The residuals are those before it."))
+            done = _("Refined by intensity. The residuals are those before it.")
+            self.panel.say(" ".join([done, *registration.messages]))
 
         self.panel.run(
             jobs.refine_registration,
@@ -130,10 +130,6 @@ class RegisterSection:
         fill_table(self.ui.residualTable, rows)
         self.ui.residualsFrame.visible = True
         summary = _("The points lie {rms:.2f} mm apart (RMS).").format(rms=registration.rms_mm)
-        doubts = [
-            doubt
-            for side in (alignment.fixed, alignment.moving)
-            for doubt in doubts_of(side.landmarks)
-        ]
-        text = " ".join([summary, *registration.messages, *doubts])
+        status = _("Status: {status}.").format(status=status_name(registration.status))
+        text = " ".join([summary, status, *registration.messages])
         self.panel.say(alignment.problem or text, is_error=bool(alignment.problem))

@@ -9,7 +9,7 @@ import slicer
 
 from landmark_detector import Landmark, LandmarkError, aha_segments
 from landmark_detector.core.scan import Scan
-from landmark_detector.segmentation.label_maps import SUFFIX
+from landmark_detector.segmentation.label_maps import SUFFIX, read_status
 from LandmarkDetectorLib import markups, volumes
 
 
@@ -23,6 +23,8 @@ def load_segmentation(path: Path, name: str, volume: Any) -> Any:
         scene.RemoveNode(node)
         raise LandmarkError("The segmentation could not be read.")
     node.CreateDefaultDisplayNodes()
+    if status := read_status(path):
+        markups.set_status(node, status)
     if volume.GetScene():
         node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
         node.SetNodeReferenceID(markups.VOLUME, volume.GetID())
@@ -42,7 +44,12 @@ def add_aha_segments(node: Any, segment: str, volume: Any, landmarks: Sequence[L
     if segment not in segment_names(node):
         raise LandmarkError("Choose the myocardium's segment first.")
     wall = slicer.util.arrayFromSegmentBinaryLabelmap(node, segment, volume) > 0
-    found = aha_segments(Scan.from_array(wall, volumes.index_to_lps(volume)), landmarks, 1)
+    found = aha_segments(
+        Scan.from_array(wall, volumes.index_to_lps(volume)),
+        landmarks,
+        1,
+        node.GetAttribute(markups.STATUS),
+    )
     with tempfile.TemporaryDirectory() as folder:
         found.save(path := Path(folder, f"aha{SUFFIX}"))
         return load_segmentation(path, f"{volume.GetName()} AHA segments", volume)

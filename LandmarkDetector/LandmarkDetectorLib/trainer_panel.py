@@ -83,6 +83,7 @@ class TrainerPanel(Panel):
         self.ui.pointsSelector.setCurrentNode(next(reversed(markups.point_lists_in(volume)), None))
 
     def _take_up_points(self) -> None:
+        self.ui.checkedBox.checked = False
         for gone in [volume for volume in self._followers if volume.GetScene() is None]:
             self._followers.pop(gone).close()
         volume = self.ui.scanSelector.currentNode()
@@ -108,7 +109,7 @@ class TrainerPanel(Panel):
 
     def _landmarks(self) -> tuple[Landmark, ...]:
         node, volume = self.ui.pointsSelector.currentNode(), self.ui.scanSelector.currentNode()
-        return markups.read_landmarks(node, volume) if node and volume else ()
+        return annotation.landmarks_in(node, volume) if node and volume else ()
 
     def _show_points(self) -> None:
         node = self.ui.pointsSelector.currentNode()
@@ -164,8 +165,9 @@ class TrainerPanel(Panel):
             ui.scanSelector.currentNode(),
             self._points(),
             overwrite=ui.replaceBox.checked,
+            is_checked=ui.checkedBox.checked,
         )
-        ui.replaceBox.checked = False
+        ui.replaceBox.checked = ui.checkedBox.checked = False
         self.say(_("Added {name} with {count} points.").format(name=name, count=count))
 
     def _start_worker(self, *, trains: bool) -> None:

@@ -135,14 +135,13 @@ def test_names_in_the_atlases_own_files_count_and_must_agree(stack_model, tmp_pa
         name(1, {1: "Right", 2: "Left"})
 
 
-def test_an_atlas_whose_labels_lie_beside_its_scan_is_left_out(stack_model, tmp_path):
-    folder, progress = write_dataset(tmp_path, range(2)), Recorder()
+def test_an_atlas_whose_labels_lie_beside_its_scan_stops_all(stack_model, tmp_path):
+    folder = write_dataset(tmp_path, range(2))
     labels = sitk.ReadImage(folder / "labels" / "subject0.nii.gz")
     labels.SetOrigin((5000, 0, 0))
     sitk.WriteImage(labels, folder / "labels" / "subject0.nii.gz")
-    library = ld.Atlases(ld.load_dataset(folder), stack_model, progress=progress)
-    assert [atlas.case.name for atlas in library.members] == ["subject1"]
-    assert "marks nothing inside the scan" in progress.warnings[0]
+    with pytest.raises(ld.LandmarkError, match=r"case subject0: .* marks nothing inside the scan"):
+        ld.Atlases(ld.load_dataset(folder), stack_model)
 
 
 @pytest.mark.parametrize("words", [["detect"], ["segment", "--atlases", "atlases"]])

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import slicer
@@ -5,6 +7,7 @@ import slicer
 from clicks import choose, click, rows, select, statuses
 from landmark_detector import load_dataset
 from landmark_detector.core.geometry import affine
+from LandmarkDetectorLib import markups
 from LandmarkDetectorLib.scenarios import add_turned_cases, demo_volume
 
 
@@ -116,3 +119,21 @@ def test_a_list_follows_its_scan_and_goes_with_no_other(app, trainer, tmp_path):
     assert "another scan" in ui.messageLabel.text
     click(ui.startButton)
     assert "did not recognise" in ui.messageLabel.text
+
+
+def test_detected_points_are_accepted_only_on_a_persons_word(trainer, tmp_path):
+    ui, (volume, _) = trainer.ui, demo_volume("cardiac-sax")
+    ui.folderEdit.text = str(tmp_path)
+    choose(ui.startBox, "Points detected by cardiac-sax")
+    click(ui.startButton)
+    click(ui.addCaseButton)
+    node = ui.pointsSelector.currentNode()
+    first = markups.read_landmarks(node, volume)[0]
+    markups.write_landmarks(node, volume, [replace(first, status="doubtful")])
+    ui.caseEdit.text = "checked"
+    click(ui.addCaseButton)
+    assert "doubtful" in ui.messageLabel.text
+    ui.checkedBox.checked = True
+    click(ui.addCaseButton)
+    added = {c.name: {p.status for p in c.landmarks} for c in load_dataset(tmp_path).cases}
+    assert added == {"cardiac-sax": {"found"}, "checked": {"accepted"}}

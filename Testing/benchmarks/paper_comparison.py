@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 
 import landmark_detector as ld
 from landmark_detector.core.geometry import Grid, degrees_between, transform, unit_axes, untransform
+from landmark_detector.core.landmark import as_landmarks
 from landmark_detector.core.scan import Scan, to_image
 
 FOLDS, PEAKS = 3, 5
@@ -45,13 +46,15 @@ def aligned(cases, folder):
         scan = case.read_scan()
         back = by_intensity.align(reference, scan)
         paths = folder / f"{case.name}.nrrd", folder / f"{case.name}_labels.nrrd"
-        for volume, path in zip((scan, case.read_label_map(scan)), paths, strict=True):
+        for volume, path in zip((scan, case.read_label_map()), paths, strict=True):
             values = volume.sample(
                 Grid(grid.size, back @ grid.index_to_lps), nearest=volume is not scan
             )
             sitk.WriteImage(to_image(np.nan_to_num(values), grid), path)
         points = {label: untransform(back, at) for label, at in case.points_lps_mm.items()}
-        own = replace(case, scan_path=paths[0], label_map_path=paths[1], points_lps_mm=points)
+        own = replace(
+            case, scan_path=paths[0], label_map_path=paths[1], landmarks=tuple(as_landmarks(points))
+        )
         carried[case] = own, back, grid.holds(np.array(list(points.values()))).all()
     return carried
 

@@ -62,7 +62,7 @@ def segment_case(train, plain_hough, case):
             "Plain Hough forest": (choose_starts(scan, hough, atlases), "patch"),
             "Intensity alone": (by_image, "patch"),
         }
-    truth = case.read_label_map(scan)
+    truth = case.read_label_map()
     return {
         name: scores(fuse_atlases(scan, atlases, *run, threads=1), truth)
         for name, run in runs.items()

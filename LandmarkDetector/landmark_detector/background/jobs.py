@@ -6,7 +6,7 @@ from typing import Any
 
 from landmark_detector.cohort.detecting import detect_cohort
 from landmark_detector.cohort.review import add_reviewed
-from landmark_detector.core.progress import Progress, thread_count
+from landmark_detector.core.progress import Progress
 from landmark_detector.detection.model_file import load_model, save_model
 from landmark_detector.io.atomic import check_writable
 from landmark_detector.io.dataset import load_dataset
@@ -18,7 +18,7 @@ from landmark_detector.registration.sides import Side, register_sides
 from landmark_detector.registration.transforms import save_transform
 from landmark_detector.segmentation.atlases import Atlases
 from landmark_detector.segmentation.fusion import Fusion
-from landmark_detector.segmentation.segment import choose_starts, fuse_atlases
+from landmark_detector.segmentation.segment import segment_at
 from landmark_detector.training.settings import Settings
 from landmark_detector.training.train import check_dataset, train
 
@@ -58,11 +58,15 @@ def segment_scan(
     library = Atlases(
         load_dataset(atlases, needs_points=False), load_model(model), progress=progress
     )
-    target = read_scan(scan)
-    starts = choose_starts(target, read_landmarks(points), library)
-    found = fuse_atlases(target, library, starts, fusion, thread_count(None), progress)
+    found = segment_at(
+        read_scan(scan), read_landmarks(points), library, fusion=fusion, progress=progress
+    )
     found.save(output)
-    return {"volumes_ml": [(found.names[value], ml) for value, ml in found.volumes_ml.items()]}
+    return {
+        "volumes_ml": [(found.names[value], ml) for value, ml in found.volumes_ml.items()],
+        "status": found.status,
+        "messages": found.messages,
+    }
 
 
 def refine_registration(

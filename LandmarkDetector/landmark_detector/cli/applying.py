@@ -12,12 +12,14 @@ from landmark_detector.cli.terminal import Terminal, aligned
 from landmark_detector.cohort.cases import detect_in_file
 from landmark_detector.cohort.segmenting import segment_scans
 from landmark_detector.cohort.sides import read_side
-from landmark_detector.core.errors import LandmarkError, naming
-from landmark_detector.core.landmark import as_landmarks, doubts_of
+from landmark_detector.core.errors import LandmarkError, naming, some_of
+from landmark_detector.core.landmark import UNSURE, doubts_of, status_of
 from landmark_detector.core.measurements import measure, spelt_as
 from landmark_detector.detection.model_file import load_model
 from landmark_detector.detection.result import require_anatomy
 from landmark_detector.heart.aha import aha_segments, myocardium_value
+from landmark_detector.heart.beat import PHASES
+from landmark_detector.heart.belonging import require_own_labels
 from landmark_detector.heart.planes import is_heart
 from landmark_detector.heart.views import heart_views
 from landmark_detector.io.dataset import load_dataset
@@ -29,13 +31,15 @@ from landmark_detector.io.tables import (
     save_table,
 )
 from landmark_detector.registration.intensity import REFINEMENTS, Refinement, refine
-from landmark_detector.registration.mean_pose import in_mean_pose, mean_pose_to_lps
+from landmark_detector.registration.mean_pose import (
+    in_mean_pose,
+    mean_pose_transform,
+)
 from landmark_detector.registration.points import KINDS, Kind, Registration
 from landmark_detector.registration.sides import register_sides
 from landmark_detector.registration.transforms import (
     check_transform_name,
     field_grid,
-    itk_affine,
     resample_onto,
     save_transform,
     to_itk,
@@ -45,6 +49,7 @@ from landmark_detector.segmentation.label_maps import (
     AHA_SUFFIX,
     Segmentation,
     read_names,
+    read_status,
     require_replaceable,
 )
 from landmark_detector.segmentation.segment import ATLAS_COUNT
@@ -101,6 +106,7 @@ def register(
     terminal.say(_residual_table(registration))
     for message in registration.messages:
         terminal.say(message)
+    terminal.say(f"Status: {registration.status}")
     terminal.say(f"Transform, from fixed to moving points: {output}")
 
 
@@ -123,6 +129,7 @@ def _residual_table(registration: Registration) -> str:
 @options.folder
 @click.option("--count", type=click.IntRange(1), default=ATLAS_COUNT, help="Atlases to fuse.")
 @click.option("--fusion", type=click.Choice(FUSIONS), default=FUSIONS[0])
+@options.allow_doubtful
 @options.pins
 @options.series
 @options.threads
@@ -131,8 +138,11 @@ def segment(terminal: Terminal, /, model_name: str, **choices: Any) -> None:
     """Segment scans from the most similar cases of a data set."""
 
     def report(path: Path, found: Segmentation) -> None:
-        volumes = ", ".join(f"{found.names[n]} {ml:.4g} mL" for n, ml in found.volumes_ml.items())
-        terminal.say(" ".join([f"{path}: {volumes}.", *found.messages]))
+        volumes = ", ".join(
+            f"{found.names[n]} {ml:.4g} mL" for n, ml in found.volumes_ml.items() if ml is not None
+        )
+        summary = f"{path}: {volumes or 'no volumes'}. Status: {found.status}."
+        terminal.say(" ".join([summary, *found.messages]))
 
     with threadpool_limits(1):
         summary = segment_scans(
@@ -148,6 +158,11 @@ def segment(terminal: Terminal, /, model_name: str, **choices: Any) -> None:
 @options.folder
 @click.option("--labels", type=options.PATH, metavar="FILE", help="Divide it into AHA segments.")
 @click.option("--myocardium", type=int, metavar="VALUE", help="[default: the model's]")
+@click.option(
+    "--phase",
+    type=click.Choice(list(PHASES), case_sensitive=False),
+    help="Of a cine.  [default: ED]",
+)
 @options.pins
 @options.series
 @click.pass_obj
@@ -158,14 +173,15 @@ def views(
     output: Path,
     labels: Path | None,
     myocardium: int | None,
+    phase: str | None,
     pins: Path | None,
     series: str | None,
 ) -> None:
     """Turn a scan into the model's mean pose and, for a heart, into its standard planes."""
     model, case = load_model(model_name), case_name(scan.absolute())
-    [(suffix, result), *_] = detect_in_file(
-        model, scan, case, series, pins, None
-    ).key_frames.items()
+    cine = detect_in_file(model, scan, case, series, pins, None)
+    with naming(scan):
+        suffix, result = cine.key_frame(phase)
     stem = output / f"{case}{suffix}"
     with naming(scan):
         images = {"mean_pose": in_mean_pose(require_anatomy(result))}
@@ -175,17 +191,22 @@ def views(
         label_map, path = read_label_map(labels), Path(f"{stem}{AHA_SUFFIX}")
         require_replaceable(path, result.scan)
         with naming(labels):
+            require_own_labels(label_map, result, cine, case)
             value = myocardium or myocardium_value(
                 label_map, read_names(labels) or model.segment_names
             )
-            aha_segments(label_map, result.landmarks, value).save(path, result.scan)
+            divided = aha_segments(label_map, result.landmarks, value, read_status(labels))
+            divided.save(path, result.scan)
         terminal.say(str(path))
+        if divided.status in UNSURE:
+            terminal.warn(f"The AHA segments have the status {divided.status}.")
     for name, image in images.items():
         save_image(image, Path(f"{stem}_{name}.nrrd"))
         terminal.say(f"{stem}_{name}.nrrd")
-    save_transform(itk_affine(mean_pose_to_lps(result)), f"{stem}_mean_pose.tfm")
+    save_transform(mean_pose_transform(result), f"{stem}_mean_pose.tfm")
     terminal.say(f"{stem}_mean_pose.tfm")
-    for message in (*result.messages, *doubts_of(result.landmarks)):
+    terminal.note(f"Status: {status_of(result.landmarks)}")
+    for message in (*cine.notes, *result.messages, *doubts_of(result.landmarks)):
         terminal.warn(message)
 
 
@@ -199,21 +220,19 @@ def measure_command(
 ) -> None:
     """Take a data set's measurements from its own points. `detect` takes a model's."""
     require_columns(output, MEASUREMENT_COLUMNS)
-    cases = load_dataset(dataset, description)
+    cases = load_dataset(dataset, description, allow_doubtful=True)
     for message in cases.unpaired:
         terminal.warn(message)
     measurements = spelt_as(cases.about.measurements, cases.labels, terminal.warn)
     if not measurements:
         raise LandmarkError("the data set defines no measurements; see dataset.json and --template")
-    rows = [
-        row
-        for case in cases.cases
-        for row in measurement_rows(
-            case.name, measure(measurements, as_landmarks(case.points_lps_mm))
-        )
-    ]
+    readings = {case.name: measure(measurements, case.landmarks) for case in cases.cases}
+    rows = [row for name, own in readings.items() for row in measurement_rows(name, own)]
     save_table(output, MEASUREMENT_COLUMNS, rows)
     terminal.say(f"{len(measurements)} measurements of {len(cases.cases)} cases: {output}")
+    for status in UNSURE:
+        if names := [name for name, own in readings.items() if status in {r.status for r in own}]:
+            terminal.warn(f"Some measurements are {status}, in {some_of(names)}.")
 
 
 COMMANDS = (register, segment, views, measure_command)

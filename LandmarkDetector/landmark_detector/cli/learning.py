@@ -10,11 +10,11 @@ from threadpoolctl import threadpool_limits
 
 from landmark_detector.cli import options
 from landmark_detector.cli.terminal import Terminal, patch_table, summary_table
-from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.errors import LandmarkError, some_of
 from landmark_detector.detection.model_file import load_model, save_model
 from landmark_detector.io.atomic import check_writable
 from landmark_detector.io.dataset import add_case, load_dataset
-from landmark_detector.io.markups import read_checked_points
+from landmark_detector.io.markups import read_placed_points
 from landmark_detector.io.scans import case_name, read_scan
 from landmark_detector.io.templates import load_description, template_names
 from landmark_detector.training.evaluation import Evaluation, evaluate
@@ -40,25 +40,41 @@ def templates(terminal: Terminal) -> None:
 @click.argument("markups", type=options.PATH)
 @click.option("--name", help="[default: the scan's]")
 @click.option("--overwrite", is_flag=True, help="Replace a case that was added under this name.")
+@options.allow_doubtful
 @click.pass_obj
 def add(
-    terminal: Terminal, dataset: Path, scan: Path, markups: Path, name: str | None, overwrite: bool
+    terminal: Terminal,
+    dataset: Path,
+    scan: Path,
+    markups: Path,
+    name: str | None,
+    overwrite: bool,
+    allow_doubtful: bool,
 ) -> None:
     """Add a scan and its checked points to a data set."""
     volume, name = read_scan(scan), name or case_name(scan)
-    points = read_checked_points(markups, (name, case_name(scan)), volume.grid)
-    add_case(dataset, name, volume, points, overwrite=overwrite)
+    points = read_placed_points(markups, (name, case_name(scan)), volume.grid)
+    add_case(dataset, name, volume, points, overwrite=overwrite, allow_doubtful=allow_doubtful)
     terminal.say(f"Added {name}, with {len(points)} points, to {dataset}.")
+    if unchecked := [point.label for point in points if not point.pinned]:
+        terminal.warn(f"nobody has checked {some_of(unchecked)}; they keep their statuses")
 
 
 @click.command()
 @_dataset
 @options.description
+@options.allow_doubtful
 @options.threads
 @click.pass_obj
-def check(terminal: Terminal, dataset: Path, description: str | None, threads: int | None) -> None:
+def check(
+    terminal: Terminal,
+    dataset: Path,
+    description: str | None,
+    allow_doubtful: bool,
+    threads: int | None,
+) -> None:
     """Look for mistakes in a data set, as `train` does first."""
-    cases = load_dataset(dataset, description)
+    cases = load_dataset(dataset, description, allow_doubtful=allow_doubtful)
     check_dataset(cases, threads=threads, progress=terminal)
     terminal.say(
         f"{len(cases.cases)} cases, {len(cases.labels)} landmarks, {terminal.warnings} warnings."
@@ -80,6 +96,7 @@ def check(terminal: Terminal, dataset: Path, description: str | None, threads: i
     "--measure", default="C1", help="Chooses those scales: a measure, C1 to C3, or a list."
 )
 @options.description
+@options.allow_doubtful
 @click.option("--frame", type=click.Choice(get_args(FrameKind)), help="[default: from the scans]")
 @click.option("--effort", type=options.Between(0.01, 10), default=1.0, help="Scales the samples.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
@@ -96,6 +113,7 @@ def train(
     scales: str,
     measure: str,
     description: str | None,
+    allow_doubtful: bool,
     frame: FrameKind | None,
     effort: float,
     seed: int,
@@ -109,7 +127,7 @@ def train(
     if method != "auto":
         settings = replace(settings, method=method)
     settings = settings.with_stage(PictorialSettings.parse(scales, measure))
-    cases = load_dataset(dataset, description)
+    cases = load_dataset(dataset, description, allow_doubtful=allow_doubtful)
     if output.is_dir():
         raise LandmarkError(f"{output} is a folder; --output names the model file")
     check_writable(output.parent)
@@ -153,6 +171,8 @@ def evaluate_command(
 ) -> None:
     """Measure a model's errors on scans with known landmarks."""
     model, cases = load_model(model_name), load_dataset(dataset)
+    for message in cases.doubts:
+        terminal.warn(message)
     evaluation = evaluate(model, cases, missed_mm=missed_mm, threads=threads, progress=terminal)
     title = f"Evaluation of {Path(model_name).name}"
     _report(

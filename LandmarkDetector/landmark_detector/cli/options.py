@@ -26,6 +26,9 @@ folder = click.option("--output", required=True, type=PATH, metavar="DIR", help=
 maps = click.option("--maps", is_flag=True, help="Also write the maps behind the points.")
 series = click.option("--series", metavar="NUMBER", help="Which DICOM series, if several fit.")
 threads = click.option("--threads", type=click.IntRange(1, 1024), help="[default: all cores]")
+allow_doubtful = click.option(
+    "--allow-doubtful", is_flag=True, help="Let doubtful points count as a data set's own."
+)
 description = click.option(
     "--description", "--template", metavar="TEMPLATE_OR_FILE", help="Read this as the dataset.json."
 )

@@ -1,7 +1,7 @@
 """Segmenting many scans into a folder."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -28,7 +28,8 @@ from landmark_detector.segmentation.label_maps import (
 from landmark_detector.segmentation.segment import ATLAS_COUNT, segment
 
 TABLE = "volumes.csv"
-_COLUMNS = ("case", "value", "segment", "volume_ml")
+_COLUMNS = ("case", "value", "segment", "volume_ml", "status")
+_RELEASED_COLUMNS = _COLUMNS[:-1]
 _Segmented: TypeAlias = dict[Path, tuple[Segmentation, Scan]]
 """One case's segmentations with their scans, by the file that each goes to."""
 
@@ -41,6 +42,7 @@ def segment_scans(
     *,
     count: int = ATLAS_COUNT,
     fusion: Fusion = "patch",
+    allow_doubtful: bool = False,
     series: str | None = None,
     pins: Path | None = None,
     threads: int | None = None,
@@ -48,7 +50,9 @@ def segment_scans(
     on_case: Callable[[Path, Segmentation], None],
 ) -> CohortSummary:
     """What `segment` does. Failures go to `progress.fail` as they happen, and stop nothing."""
-    command = _Segment(model, atlases, output, count, fusion, threads, progress, on_case)
+    command = _Segment(
+        model, atlases, output, count, fusion, allow_doubtful, threads, progress, on_case
+    )
     return run_cohort(
         command, scans, output, series=series, pins=pins, threads=threads, progress=progress
     )
@@ -65,15 +69,16 @@ class _Segment(Command[_Segmented]):
     output: Path
     count: int
     fusion: Fusion
+    allow_doubtful: bool
     threads: int | None
     progress: Progress
     on_case: Callable[[Path, Segmentation], None]
     _has_stored: bool = False
 
     def prepare(self, orders: Sequence[Order]) -> Work[_Segmented]:
-        require_columns(self.output / TABLE, _COLUMNS)
+        require_columns(self.output / TABLE, _COLUMNS, _RELEASED_COLUMNS)
         check_writable(self.output)
-        dataset = load_dataset(self.dataset, needs_points=False)
+        dataset = load_dataset(self.dataset, needs_points=False, allow_doubtful=self.allow_doubtful)
         atlases = Atlases(dataset, self.model, threads=self.threads, progress=self.progress)
         # Progress counts the cases, or the atlases of a lone case.
         within_case = self.progress if len(orders) == 1 else None
@@ -114,7 +119,10 @@ class _CaseSegmenter:
                     threads=threads,
                     progress=self.progress,
                 )
-                segmented[path] = found, result.scan
+                segmented[path] = (
+                    replace(found, messages=(*cine.notes, *found.messages)),
+                    result.scan,
+                )
         return segmented
 
 
@@ -127,4 +135,10 @@ def _rows(output: Path, progress: Progress) -> Iterator[tuple[str, ...]]:
             progress.warn(f"left out of {TABLE}: {error}")
             continue
         for value, volume_ml in there.volumes_ml.items():
-            yield case, str(value), as_text(there.names[value]), as_number(volume_ml)
+            yield (
+                case,
+                str(value),
+                as_text(there.names[value]),
+                as_number(volume_ml),
+                there.status or "",
+            )

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from landmark_detector.core.errors import LandmarkError, naming
-from landmark_detector.core.landmark import doubts_of
 from landmark_detector.detection.model import Model
 from landmark_detector.detection.result import require_anatomy
 from landmark_detector.heart.beat import detect_cine
@@ -36,7 +35,5 @@ def read_side(
     result = next(iter(detect_cine(model, frames, threads=threads).key_frames.values()))
     with naming(path):
         require_anatomy(result)
-    messages = (
-        f"{path}: {message}" for message in (*result.messages, *doubts_of(result.landmarks))
-    )
+    messages = (f"{path}: {message}" for message in result.messages)
     return Side(result.landmarks, result.scan, tuple(messages))

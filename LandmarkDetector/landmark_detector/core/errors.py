@@ -12,6 +12,10 @@ class TooLargeError(LandmarkError):
     """The scan covers too much space for this model to search."""
 
 
+class MismatchError(LandmarkError):
+    """A label map does not belong to its scan."""
+
+
 class SeveralSeriesError(LandmarkError):
     """A DICOM folder holds several series that fit."""
 

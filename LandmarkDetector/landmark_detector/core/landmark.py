@@ -10,6 +10,8 @@ from landmark_detector.core.errors import LandmarkError, some_of
 from stratified_forest.arrays import Array
 
 Status = Literal["found", "doubtful", "absent", "corrected", "accepted"]
+_LEAST_SURE_FIRST: tuple[Status, ...] = ("absent", "doubtful", "found", "corrected", "accepted")
+UNSURE = _LEAST_SURE_FIRST[:2]
 Position = tuple[float, float, float]
 SIGMAS_PER_RADIUS = 2.5
 """Nine tenths of a round Gaussian in 3D lie within this many standard deviations."""
@@ -26,6 +28,11 @@ class Landmark:
     """Nine times in ten, the true point lies within this distance."""
     pinned: bool = False
     """Whether a person moved it, accepted it or marked it absent."""
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether it is from a scan in which the anatomy was not recognised."""
+        return self.status == "doubtful" and self.radius90_mm is None
 
 
 Points = Mapping[str, Sequence[float] | Array | None] | Iterable[Landmark]
@@ -52,7 +59,19 @@ def positions_of(landmarks: Sequence[Landmark]) -> Array:
     return np.reshape([point.position_lps_mm or (np.nan,) * 3 for point in landmarks], (-1, 3))
 
 
-def doubts_of(landmarks: Iterable[Landmark]) -> tuple[str, ...]:
-    """A message for whatever is built on these points, if some are doubtful."""
-    doubted = [point.label for point in landmarks if point.status == "doubtful"]
-    return (f"Some points are doubtful ({some_of(doubted)}); check the result.",) * bool(doubted)
+def least_sure(statuses: Iterable[Status]) -> Status:
+    return min(statuses, key=_LEAST_SURE_FIRST.index, default="absent")
+
+
+def status_of(landmarks: Iterable[Landmark]) -> Status:
+    """The status of whatever rests on these points."""
+    return least_sure(point.status for point in landmarks)
+
+
+def doubts_of(landmarks: Sequence[Landmark], kind: str = "points") -> tuple[str, ...]:
+    """Messages for whatever rests on these points, if some are absent or doubtful."""
+    return tuple(
+        f"Some {kind} are {status} ({some_of(labels)}); check the result."
+        for status in UNSURE
+        if (labels := [point.label for point in landmarks if point.status == status])
+    )

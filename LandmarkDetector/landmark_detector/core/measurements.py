@@ -8,12 +8,11 @@ import numpy as np
 
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.labels import known_labels
-from landmark_detector.core.landmark import SIGMAS_PER_RADIUS, Landmark, Status
+from landmark_detector.core.landmark import SIGMAS_PER_RADIUS, Landmark, Status, status_of
 from stratified_forest.arrays import Array, require
 
 _ENDS = {"distance": 2, "angle": 3}
 _SIGMAS_PER_MARGIN = 1.645
-_WORST_FIRST: tuple[Status, ...] = ("absent", "doubtful", "found", "corrected", "accepted")
 
 
 @dataclass(frozen=True)
@@ -60,12 +59,11 @@ def measure(
 def _read(measurement: Measurement, by_label: Mapping[str, Landmark]) -> Reading:
     labels = sorted(measurement.labels)
     points = [by_label.get(label, Landmark(label, "absent")) for label in labels]
-    status = min((point.status for point in points), key=_WORST_FIRST.index)
+    status = status_of(points)
     absent = Reading(measurement.name, measurement.unit, "absent")
     if status == "absent":
         return absent
-    # A doubtful point without a radius is from a scan in which the anatomy was not recognised.
-    if any(point.status == "doubtful" and point.radius90_mm is None for point in points):
+    if any(point.is_guess for point in points):
         return Reading(measurement.name, measurement.unit, "doubtful")
     shares = np.array(
         [[end.count(label) / len(end) for label in labels] for end in measurement.ends]

@@ -7,7 +7,7 @@ import scipy
 
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.geometry import Grid, transform, unit_axes
-from landmark_detector.core.landmark import Landmark
+from landmark_detector.core.landmark import Landmark, Status, least_sure
 from landmark_detector.core.scan import Scan
 from landmark_detector.heart.planes import Heart
 from landmark_detector.segmentation.label_maps import Segmentation
@@ -19,8 +19,10 @@ _RINGS = {"basal": _SIX, "mid": _SIX, "apical": _FOUR}
 _NAMES = (*(f"{ring} {wall}" for ring, walls in _RINGS.items() for wall in walls), "apex")
 
 
-def aha_segments(label_map: Scan, landmarks: Iterable[Landmark], myocardium: int) -> Segmentation:
-    """Divide the voxels that have the value `myocardium`."""
+def aha_segments(
+    label_map: Scan, landmarks: Iterable[Landmark], myocardium: int, inherited: Status | None = None
+) -> Segmentation:
+    """Divide the voxels that have the value `myocardium`. `inherited` is the label map's status."""
     heart, grid = Heart.of(landmarks), label_map.grid
     wall = label_map.voxels == myocardium
     if not wall.any():
@@ -54,7 +56,14 @@ def aha_segments(label_map: Scan, landmarks: Iterable[Landmark], myocardium: int
     )
     stored = Scan(segments, grid.index_to_lps).sample(label_map.stored_grid, nearest=True)
     names = {number: f"{number} {name}" for number, name in enumerate(_NAMES, 1)}
-    return Segmentation(stored.astype(np.uint8), label_map.stored_grid, names)
+    status = least_sure([heart.status, inherited or heart.status])
+    return Segmentation(
+        stored.astype(np.uint8),
+        label_map.stored_grid,
+        names,
+        status=status,
+        is_guess=heart.is_guess,
+    )
 
 
 def is_myocardium(segment_name: str) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.geometry import affine
-from landmark_detector.core.landmark import Landmark
+from landmark_detector.core.landmark import Landmark, Status, status_of
 from stratified_forest.arrays import Array
 
 HEART_LABELS = (
@@ -32,16 +32,22 @@ class Heart:
     to_right_ventricle: Array
     to_anterior: Array
     """Along the septum."""
+    status: Status
+    """That of the least sure of the landmarks that these come from."""
+    is_guess: bool
 
     @classmethod
     def of(cls, landmarks: Iterable[Landmark]) -> "Heart":
-        placed = {p.label: np.array(p.position_lps_mm) for p in landmarks if p.position_lps_mm}
+        used = [p for p in landmarks if p.position_lps_mm and p.label in HEART_LABELS]
+        placed = {p.label: np.array(p.position_lps_mm) for p in used}
         if lacking := [label for label in HEART_LABELS if label not in placed]:
             raise LandmarkError(f"the heart's planes need the landmarks {', '.join(lacking)}")
         apex, base, anterior, inferior, right = (placed[label] for label in HEART_LABELS)
         axis = _unit(base - apex)
         arms = np.array([anterior - apex, inferior - apex, right - apex, anterior - inferior])
-        return cls(apex, base, axis, *map(_unit, arms - np.outer(arms @ axis, axis)))
+        first, second, third, along = map(_unit, arms - np.outer(arms @ axis, axis))
+        is_guess = any(point.is_guess for point in used)
+        return cls(apex, base, axis, first, second, third, along, status_of(used), is_guess)
 
     def planes(self) -> dict[str, Array]:
         """(4, 4) each: its right, its down and its normal as columns, and its centre.

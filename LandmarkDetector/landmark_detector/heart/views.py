@@ -9,6 +9,7 @@ from landmark_detector.core.geometry import Grid, affine
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.core.scan import Scan, to_image
 from landmark_detector.heart.planes import Heart
+from landmark_detector.io.statuses import stamped
 
 _FIELD, _DEPTH = 3.0, 1.6  # of the heart's length
 
@@ -24,4 +25,7 @@ def heart_views(scan: Scan, landmarks: Iterable[Landmark]) -> dict[str, sitk.Ima
         name: Grid(tuple((2 * half + 1).tolist()), plane @ to_plane)
         for name, plane in heart.planes().items()
     }
-    return {name: to_image(scan.sample_filled(grid), grid) for name, grid in grids.items()}
+    return {
+        name: stamped(to_image(scan.sample_filled(grid), grid), heart.status)
+        for name, grid in grids.items()
+    }

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -14,6 +15,7 @@ from landmark_detector.core.labels import folded, known_labels, pair_labels
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.core.scan import Scan, to_image
 from landmark_detector.io.atomic import staged_files
+from landmark_detector.io.descriptions import as_landmark
 from landmark_detector.io.markups import (
     MARKUPS_SUFFIXES,
     TABLE_SUFFIXES,
@@ -44,8 +46,13 @@ class Case:
     name: str
     subject: str
     scan_path: Path
-    points_lps_mm: dict[str, Array]
+    landmarks: tuple[Landmark, ...]
+    """The placed points, each with the status that its file gives it."""
     label_map_path: Path | None = None
+
+    @cached_property
+    def points_lps_mm(self) -> dict[str, Array]:
+        return {point.label: np.array(point.position_lps_mm) for point in self.landmarks}
 
     def read_scan(self) -> Scan:
         """The scan, once it is sure that the points lie in it."""
@@ -64,11 +71,11 @@ class Case:
             )
         return scan
 
-    def read_label_map(self, scan: Scan) -> Scan:
-        """On its own grid, once it is sure that it marks something in the scan."""
+    def read_label_map(self) -> Scan:
+        """On its own grid. `check_label_maps` tells whether it belongs to the scan."""
         assert self.label_map_path is not None
         label_map = read_label_map(self.label_map_path)
-        if not np.nan_to_num(label_map.sample(scan.grid, nearest=True)).any():
+        if not label_map.voxels.any():
             raise LandmarkError(f"case {self.name}: the label map marks nothing inside the scan")
         return label_map
 
@@ -83,6 +90,9 @@ class Dataset:
     about: Description = field(default_factory=Description)
     unpaired: tuple[str, ...] = ()
     """A message for each kind of file or name that was left out for want of a partner."""
+    doubts: tuple[str, ...] = ()
+    """A message if doubtful points were left out."""
+    allows_doubtful: bool = False
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -93,13 +103,12 @@ class Dataset:
     def relabelled(self, known: Sequence[str]) -> "Dataset":
         """With each label that pairs with a known one spelt as that is."""
         names = known_labels(known, {case.name: list(case.points_lps_mm) for case in self.cases})
-        cases = (
-            replace(
-                c, points_lps_mm=dict(zip(names[c.name], c.points_lps_mm.values(), strict=True))
-            )
-            for c in self.cases
-        )
+        cases = (replace(c, landmarks=_named(c.landmarks, names[c.name])) for c in self.cases)
         return replace(self, cases=tuple(cases))
+
+
+def _named(landmarks: Iterable[Landmark], labels: Sequence[str]) -> tuple[Landmark, ...]:
+    return tuple(replace(p, label=label) for p, label in zip(landmarks, labels, strict=True))
 
 
 def load_dataset(
@@ -107,8 +116,12 @@ def load_dataset(
     description: str | PathLike[str] | None = None,
     *,
     needs_points: bool = True,
+    allow_doubtful: bool = False,
 ) -> Dataset:
-    """Pair scans with points by case name. `description` replaces the folder's dataset.json."""
+    """Pair scans with points by case name. `description` replaces the folder's dataset.json.
+
+    Doubtful points are left out, unless they are allowed.
+    """
     folder = Path(folder)
     if not folder.is_dir():
         raise LandmarkError(f"{folder}: no such folder")
@@ -140,16 +153,13 @@ def load_dataset(
     spelt = {f"case {name}": [label for label, _ in own.placed] for name, own in points.items()}
     labels = dict(zip(points, known_labels(list(about.definitions), spelt).values(), strict=True))
     subjects = _subjects(paired, about.subjects)
-    cases = tuple(
-        Case(
-            name,
-            subjects[name],
-            scans[key],
-            {label: at for label, (_, at) in zip(labels[name], points[name].placed, strict=True)},
-            label_maps.get(key),
-        )
-        for name, key in paired.items()
-    )
+    cases, doubted = [], []
+    for name, key in paired.items():
+        placed = (as_landmark(p) for p in points[name].points if p.position is not None)
+        landmarks = _named(placed, labels[name])
+        kept = tuple(p for p in landmarks if allow_doubtful or p.status != "doubtful")
+        doubted += [name] * (kept != landmarks)
+        cases.append(Case(name, subjects[name], scans[key], kept, label_maps.get(key)))
     known = list(dict.fromkeys(chain(about.definitions, *labels.values())))
     about = replace(about, pairs=[[_spelt(label, known) for label in p] for p in about.pairs])
     strays = {
@@ -161,7 +171,8 @@ def load_dataset(
         ],
     }
     unpaired += [f"{kind}: {some_of(names)}" for kind, names in strays.items() if names]
-    return Dataset(cases, about, tuple(unpaired))
+    doubt = f"Doubtful points are left out until someone checks them: {some_of(doubted)}"
+    return Dataset(tuple(cases), about, tuple(unpaired), (doubt,) * bool(doubted), allow_doubtful)
 
 
 def _subjects(keys: Mapping[str, str], named: Mapping[str, str]) -> dict[str, str]:
@@ -186,10 +197,12 @@ def add_case(
     landmarks: Iterable[Landmark],
     *,
     overwrite: bool = False,
+    allow_doubtful: bool = False,
 ) -> None:
     """Put a scan and its points into a data set, which is made if need be.
 
-    Only voxels and geometry are copied, so nothing in the scan's header comes along.
+    Only voxels and geometry are copied, so nothing in the scan's header comes along. The
+    points keep their statuses, and doubtful ones are refused unless they are allowed.
     """
     folder, landmarks = Path(folder), list(landmarks)
     if not name or name.startswith(".") or re.search(r'[<>:"/\\|?*\x00-\x1f]', name):
@@ -198,6 +211,12 @@ def add_case(
     if not positions or not scan.grid.holds(np.array(positions)).all():
         raise LandmarkError(f"case {name}: there are no points, or some lie outside the scan")
     pair_labels({f"case {name}": [p.label for p in landmarks if p.position_lps_mm is not None]})
+    doubted = [point.label for point in landmarks if point.status == "doubtful"]
+    if doubted and not allow_doubtful:
+        raise LandmarkError(
+            f"case {name}: some points are doubtful ({some_of(doubted)}); accept or correct them "
+            "first, or allow doubtful points"
+        )
     scan_folder, points_folder = _folders(folder)
     files = (scan_folder / f"{name}.nrrd", points_folder / f"{name}.mrk.json")
     for file, suffixes in zip(files, (SCAN_SUFFIXES, MARKUPS_SUFFIXES), strict=True):

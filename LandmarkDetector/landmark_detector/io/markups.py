@@ -73,16 +73,16 @@ def read_markups(path: Path, case: str = "", grid: Grid | None = None) -> dict[s
     return _placed(path, read_point_list(path, case), grid)
 
 
-def read_checked_points(path: Path, names: Sequence[str], grid: Grid) -> list[Landmark]:
-    """The placed points, as accepted ones.
+def read_placed_points(path: Path, names: Sequence[str], grid: Grid) -> list[Landmark]:
+    """The placed points, each with the status that the file gives it.
 
     A table of several cases gives the first of these names that it has. One case needs no name.
     """
     lists = read_point_lists(path)
     keys = set(map(typed_case_key, lists))
     case = next((name for name in names if typed_case_key(name) in keys), names[-1])
-    placed = _placed(path, _list_of(path, lists, case if len(keys) > 1 else ""), grid)
-    return [Landmark(label, "accepted", (x, y, z)) for label, (x, y, z) in placed.items()]
+    points = _in_lps(path, _list_of(path, lists, case if len(keys) > 1 else ""), grid)
+    return [as_landmark(point) for point in points.points if point.position is not None]
 
 
 def _placed(path: Path, points: PointList, grid: Grid | None) -> dict[str, Array]:
@@ -113,12 +113,16 @@ def in_frame_of(points: PointList, grid: Grid) -> PointList:
         raise LandmarkError(_NAME_THE_FRAME)
     if not fitting:
         raise LandmarkError(f"some points lie outside the scan either way, so {_NAME_THE_FRAME}")
-    return PointList(
-        tuple(
-            p if p.position is None else replace(p, position=p.position * fitting[0])
-            for p in points.points
-        )
-    )
+    return PointList(tuple(_flipped(point, fitting[0]) for point in points.points))
+
+
+def _flipped(point: Point, signs: Array) -> Point:
+    """Its description follows, or the point would seem to have been moved by a person."""
+    if point.position is None:
+        return point
+    x, y, z = position = point.position * signs
+    described = describe(replace(as_landmark(point), position_lps_mm=(x, y, z)))
+    return Point(point.label, position, described)
 
 
 def _parse_json(text: str) -> PointList:

@@ -22,6 +22,7 @@ _NAMES = {
     "defined": ("defined",),
     "description": ("description", "desc"),
     "status": ("status",),
+    "radius": ("radius90_mm",),
     "unit": ("unit", "units"),
 }
 _AXIS = re.compile(r"([lpsraxyz])(?:[ _]*[(\[]?([a-zμ]?m)[)\]]?)?")
@@ -160,8 +161,15 @@ def _point(cell: dict[str, str], header: _Header, numbers: _Numbers) -> Point:
     for status in ("found", "doubtful", "accepted"):
         # Our own table: these rows are not a person's corrections.
         if folded(cell.get("status", "")).rstrip(".") == status:
-            description = describe(Landmark(label, status, tuple(position.tolist())))
+            description = describe(
+                Landmark(label, status, tuple(position.tolist()), _radius_mm(cell))
+            )
     return Point(label, position, description)
+
+
+def _radius_mm(cell: dict[str, str]) -> float | None:
+    text = folded(cell.get("radius", ""))
+    return abs(float(text.replace(",", "."))) or None if _NUMBER.fullmatch(text) else None
 
 
 def _is_defined(flag: str) -> bool:

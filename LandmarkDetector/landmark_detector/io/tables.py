@@ -49,9 +49,10 @@ def measurement_rows(case: str, readings: Iterable[Reading], frame: int = 0) -> 
     ]
 
 
-def require_columns(path: Path, columns: Sequence[str]) -> None:
-    """Only a table of the same kind may be overwritten."""
-    if path.exists() and path.read_bytes().splitlines()[:1] != [",".join(columns).encode()]:
+def require_columns(path: Path, *layouts: Sequence[str]) -> None:
+    """Only a table of the same kind, in any of its layouts, may be overwritten."""
+    headers = [[",".join(columns).encode()] for columns in layouts]
+    if path.exists() and path.read_bytes().splitlines()[:1] not in headers:
         raise LandmarkError(f"{path} holds something else; move it, or write elsewhere")
 
 

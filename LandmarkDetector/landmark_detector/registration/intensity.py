@@ -18,7 +18,7 @@ from landmark_detector.core.geometry import (
 from landmark_detector.core.progress import thread_count
 from landmark_detector.core.scan import Scan, to_image
 from landmark_detector.registration.points import Registration
-from landmark_detector.registration.transforms import itk_affine, to_itk
+from landmark_detector.registration.transforms import itk_affine, to_itk, with_status
 from stratified_forest.arrays import Array
 
 Refinement = Literal["affine", "b-spline"]
@@ -62,7 +62,9 @@ def refine(
         method.SetOptimizerAsLBFGSB(1e-7, 20, 5, 30, lowerBound=-most_mm, upperBound=most_mm)
         _run(method, images, sitk.CompositeTransform(steps), spline)
         steps.append(spline)
-    return sitk.CompositeTransform(steps) if steps[1:] else steps[0]
+    return with_status(
+        sitk.CompositeTransform(steps) if steps[1:] else steps[0], registration.status
+    )
 
 
 def matrix_of(linear: sitk.AffineTransform) -> Array:

@@ -4,14 +4,21 @@ import numpy as np
 import SimpleITK as sitk
 
 from landmark_detector.core.geometry import Grid, affine, untransform
+from landmark_detector.core.landmark import status_of
 from landmark_detector.core.scan import to_image
 from landmark_detector.detection.result import Result
+from landmark_detector.io.statuses import stamped
+from landmark_detector.registration.transforms import itk_affine, with_status
 from stratified_forest.arrays import Array
 
 
 def mean_pose_to_lps(result: Result) -> Array:
     """(4, 4) The result's pose without its size. It mirrors only if the scan's header does."""
     return affine(result.rotation, result.pose[:3, 3])
+
+
+def mean_pose_transform(result: Result) -> sitk.Transform:
+    return with_status(itk_affine(mean_pose_to_lps(result)), status_of(result.landmarks))
 
 
 def in_mean_pose(result: Result) -> sitk.Image:
@@ -23,4 +30,5 @@ def in_mean_pose(result: Result) -> sitk.Image:
     size = np.maximum(np.round(np.ptp(corners, axis=0) / spacing_mm), 2).astype(int)
     start = corners.mean(axis=0) - spacing_mm * (size - 1) / 2
     grid = Grid(tuple(size.tolist()), affine(np.diag(spacing_mm), start))
-    return to_image(scan.sample_filled(Grid(grid.size, to_lps @ grid.index_to_lps)), grid)
+    values = scan.sample_filled(Grid(grid.size, to_lps @ grid.index_to_lps))
+    return stamped(to_image(values, grid), status_of(result.landmarks))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -15,8 +16,11 @@ from landmark_detector.core.landmark import (
     SIGMAS_PER_RADIUS,
     Landmark,
     Points,
+    Status,
     as_landmarks,
+    doubts_of,
     positions_of,
+    status_of,
 )
 from landmark_detector.registration.linear import LinearKind, Pairs
 from landmark_detector.registration.outliers import find_outliers
@@ -27,6 +31,7 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 PointMap: TypeAlias = Callable[[Array], Array]
 MAX_POINTS = 1000
 _PERSONS_SIGMA = 0.002  # of the points' spread, where none was detected
+_UNKNOWN_RADIUS = 1.0  # of the points' spread, for a detected point that has no radius
 _BENDING = 0.01  # variance per millimetre of distance, in units of the points' spread
 _MIRRORED = (
     "One set of points looks like the other's mirror image. "
@@ -52,8 +57,10 @@ class Registration:
     """(4, 4) For a thin plate, the best affine map."""
     knots: tuple[Array, Array]
     """The fixed points that were used, and where they are mapped to."""
-    targets: Array
-    """The moving points that were used."""
+    used: tuple[tuple[Landmark, ...], ...]
+    """The fixed and the moving points that were used, under the labels by which they pair."""
+    status: Status
+    """That of the least sure paired point."""
     messages: tuple[str, ...] = ()
 
     @property
@@ -99,14 +106,25 @@ def register_points(
         mapped = _thin_plate(used.fixed, used.moving, slack)(pairs.fixed)
     distances = np.linalg.norm(mapped - pairs.moving, axis=1).tolist()
     residuals = {label: Residual(label, "unpaired", None) for label in sides[0] | sides[1]}
-    messages = [_MIRRORED] * is_mirrored
+    messages = [*doubts_of(ours, "fixed points"), *doubts_of(theirs, "moving points")]
+    messages += [_MIRRORED] * is_mirrored
     for label, is_outlier, distance in zip(labels, outliers, distances, strict=True):
         residuals[label] = Residual(label, "outlier" if is_outlier else "used", distance)
         if is_outlier:
             messages.append(f"{label} is an outlier, {distance:.3g} mm off, and was left out.")
     knots = used.fixed, mapped[~outliers]
+    kept = tuple(
+        tuple(replace(side[label], label=label) for label in compress(labels, ~outliers))
+        for side in sides
+    )
     return Registration(
-        kind, tuple(residuals.values()), matrix, knots, used.moving, tuple(messages)
+        kind,
+        tuple(residuals.values()),
+        matrix,
+        knots,
+        kept,
+        status_of(ours + theirs),
+        tuple(messages),
     )
 
 
@@ -117,7 +135,10 @@ def pair_up(fixed: Sequence[Landmark], moving: Sequence[Landmark], axes: Array) 
     persons = (
         np.nanmin(sigmas) / 2 if np.isfinite(sigmas).any() else _PERSONS_SIGMA * _spread(positions)
     )
-    variances = np.sum(np.nan_to_num(sigmas, nan=persons) ** 2, axis=0)
+    unknown = np.nanmax([*sigmas.flat, _UNKNOWN_RADIUS * _spread(positions) / SIGMAS_PER_RADIUS])
+    is_detected = [[p.status in ("found", "doubtful") for p in side] for side in (fixed, moving)]
+    sigmas = np.where(np.isnan(sigmas), np.where(is_detected, unknown, persons), sigmas)
+    variances = np.sum(sigmas**2, axis=0)
     handed = axes * np.sign(np.linalg.det(axes))
     return Pairs(positions_of(fixed), positions, variances, nearest_rotation(handed))
 

@@ -8,13 +8,16 @@ import SimpleITK as sitk
 
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.geometry import Grid, affine, transform
+from landmark_detector.core.landmark import Status
 from landmark_detector.core.scan import Scan, to_image
 from landmark_detector.io.atomic import staged_files
 from landmark_detector.io.scans import WRITTEN_SUFFIXES, itk_path, save_image, suffix_among
+from landmark_detector.io.statuses import stamped, status_line
 from landmark_detector.registration.points import Registration
 from stratified_forest.arrays import Array
 
 _TRANSFORM_FILES = (".h5", ".tfm", ".txt")
+_STATUS_SUFFIX = ".status.txt"
 _FIELD_VOXELS = 600_000
 _FIELD_BORDER = 0.05
 
@@ -23,13 +26,24 @@ def itk_affine(matrix: Array) -> sitk.Transform:
     return sitk.AffineTransform(matrix[:3, :3].ravel().tolist(), matrix[:3, 3].tolist())
 
 
+def with_status(mapping: sitk.Transform, status: Status) -> sitk.Transform:
+    """ITK's transforms have no metadata, so the status is an attribute of the Python object."""
+    vars(mapping)["status"] = status
+    return mapping
+
+
+def _status_of(mapping: sitk.Transform) -> Status | None:
+    return getattr(mapping, "status", None)
+
+
 def to_itk(registration: Registration, within: Grid | None = None) -> sitk.Transform:
     """A thin plate becomes a displacement field over the fixed scan, or else around its points."""
     if registration.kind != "thin-plate":
-        return itk_affine(registration.matrix)
+        return with_status(itk_affine(registration.matrix), registration.status)
     grid = field_grid(registration, within)
     places = transform(grid.index_to_lps, np.moveaxis(np.indices(grid.size[::-1])[::-1], 0, -1))
-    return sitk.DisplacementFieldTransform(to_image(registration.map_points(places) - places, grid))
+    field = to_image(registration.map_points(places) - places, grid)
+    return with_status(sitk.DisplacementFieldTransform(field), registration.status)
 
 
 def field_grid(registration: Registration, within: Grid | None) -> Grid:
@@ -55,7 +69,7 @@ def save_transform(
     mapping: sitk.Transform, path: str | PathLike[str], grid: Grid | None = None
 ) -> None:
     """Under an image's name it becomes a displacement field, on `grid` unless it is one already."""
-    path = Path(path)
+    path, status = Path(path), _status_of(mapping)
     check_transform_name(path)
     if not suffix_among(path, WRITTEN_SUFFIXES):
         with staged_files(path.parent) as stage:
@@ -63,6 +77,11 @@ def save_transform(
                 sitk.WriteTransform(mapping, itk_path(stage / path.name))
             except RuntimeError as error:
                 raise LandmarkError(f"{path} could not be written") from error
+            if path.suffix == ".h5":
+                _write_side_file(path, stage, status)
+            elif status:
+                with (stage / path.name).open("a", newline="\n") as file:
+                    file.write(f"# {status_line(status)}\n")
         return
     if isinstance(mapping, sitk.DisplacementFieldTransform):
         field = mapping.GetDisplacementField()
@@ -72,16 +91,26 @@ def save_transform(
         sampler = sitk.TransformToDisplacementFieldFilter()
         sampler.SetReferenceImage(to_image(np.zeros(grid.size[::-1], np.uint8), grid))
         field = sampler.Execute(mapping)
-    save_image(field, path)
+    save_image(stamped(sitk.Image(field), status), path)
+
+
+def _write_side_file(path: Path, stage: Path, status: Status | None) -> None:
+    """ITK writes nothing of ours into HDF5. An earlier transform's status must not stay."""
+    name = path.name + _STATUS_SUFFIX
+    if status:
+        (stage / name).write_text(f"{status_line(status)}\n")
+    else:
+        path.with_name(name).unlink(missing_ok=True)
 
 
 def resample_onto(fixed: Scan, moving: Scan, mapping: sitk.Transform) -> sitk.Image:
     """The moving scan on the fixed one's grid."""
     grid = fixed.stored_grid
-    return sitk.Resample(
+    image = sitk.Resample(
         to_image(moving.voxels, moving.grid),
         to_image(np.zeros(grid.size[::-1], np.uint8), grid),
         mapping,
         sitk.sitkLinear,
         float(moving.voxels.min()),
     )
+    return stamped(image, _status_of(mapping))

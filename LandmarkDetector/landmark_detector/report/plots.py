@@ -53,7 +53,8 @@ def cumulative_curves(evaluation: Evaluation) -> Figure:
     reach = max(1.3 * np.percentile(errors[known], 95), 1e-6)
     by_distance.set(xlim=(0, reach), xlabel="Error (mm)", ylabel="Share of points within it")
 
-    by_radius.ecdf(errors[known] / np.maximum(evaluation.radii_mm[known], 1e-9), color=_BLUE)
+    if (has_radius := known & (evaluation.radii_mm > 0)).any():
+        by_radius.ecdf(errors[has_radius] / evaluation.radii_mm[has_radius], color=_BLUE)
     by_radius.plot([0, 1, 1], [0.9, 0.9, 0], color=_GREY, linestyle="--", linewidth=1)
     by_radius.set(xlim=(0, 3), xlabel="Error over the point's radius90; dashes mark the aim")
     return figure

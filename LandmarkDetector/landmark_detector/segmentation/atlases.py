@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import scipy
 
+from landmark_detector.core.edge_fit import marked_corners_lps_mm
 from landmark_detector.core.errors import LandmarkError, naming
-from landmark_detector.core.geometry import UNIT_CORNERS, Grid, affine, transform, unit_axes
+from landmark_detector.core.geometry import Grid, affine, unit_axes
 from landmark_detector.core.landmark import Landmark, pin_at, positions_of
 from landmark_detector.core.progress import Progress, map_with_progress, thread_count
 from landmark_detector.core.scan import Scan
@@ -16,7 +16,7 @@ from landmark_detector.detection.anatomy import Anatomy, fixes_pose
 from landmark_detector.detection.model import Model
 from landmark_detector.detection.result import require_anatomy
 from landmark_detector.io.dataset import Case, Dataset
-from landmark_detector.io.scans import read_label_map
+from landmark_detector.io.label_checks import check_label_maps
 from landmark_detector.registration.linear import LinearKind
 from landmark_detector.registration.points import pair_up
 from landmark_detector.segmentation.label_maps import read_names
@@ -38,7 +38,9 @@ class Posed:
     def of(cls, scan: Scan, landmarks: Sequence[Landmark], anatomy: Anatomy) -> "Posed":
         points = positions_of(landmarks)
         if not fixes_pose(points):
-            raise LandmarkError("it has too few landmarks to be aligned: three, not on one line")
+            raise LandmarkError(
+                "it has too few landmarks to be aligned: three sure ones, not on one line"
+            )
         return cls(tuple(landmarks), anatomy.true_pose(points, scan))
 
     def thumbnail(self, scan: Scan, anatomy: Anatomy) -> Array:
@@ -82,11 +84,6 @@ class Atlas:
     corners_lps_mm: Array
     """Of the box around its labels."""
 
-    def read_label_map(self) -> Scan:
-        """`Atlases` has made sure already that it marks something in the scan."""
-        assert self.case.label_map_path is not None
-        return read_label_map(self.case.label_map_path)
-
 
 class Atlases:
     """The cases of a data set that have label maps. Those without points get the model's."""
@@ -104,7 +101,10 @@ class Atlases:
         if not cases:
             raise LandmarkError("the atlases have no label maps; put them in labels/")
         self.members: list[Atlas] = []
-        threads = thread_count(threads)
+        self._allows_doubtful, threads = dataset.allows_doubtful, thread_count(threads)
+        for message in dataset.doubts:
+            progress.warn(message)
+        check_label_maps(cases, threads, progress)
         for outcome in map_with_progress("Reading atlases", self._survey, cases, threads, progress):
             if isinstance(outcome, str):
                 progress.warn(outcome)
@@ -122,24 +122,25 @@ class Atlases:
 
     def _survey(self, case: Case) -> Atlas | str:
         try:
-            scan, points = case.read_scan(), case.points_in_order(self.model.labels)
-            label_map = case.read_label_map(scan)
+            scan, label_map = case.read_scan(), case.read_label_map()
             with naming(f"case {case.name}"):
-                if fixes_pose(points):
-                    landmarks = tuple(pin_at("", None if np.isnan(p[0]) else p) for p in points)
-                else:
-                    landmarks = require_anatomy(self.model.detect(scan, threads=1)).landmarks
+                landmarks = self._landmarks(case, scan)
                 posed = Posed.of(scan, landmarks, self.model.anatomy)
                 thumbnail = posed.thumbnail(scan, self.model.anatomy)
         except LandmarkError as error:
             return f"an atlas is left out: {error}"
-        marked = label_map.voxels != 0
-        [box] = scipy.ndimage.find_objects(marked.view(np.uint8))
-        low, high = np.array([(side.start, side.stop) for side in box[::-1]]).T
-        corners = transform(label_map.grid.index_to_lps, low - 0.5 + UNIT_CORNERS * (high - low))
-        values = np.unique(label_map.voxels[marked]).astype(int)
+        corners = marked_corners_lps_mm(label_map)
+        values = np.unique(label_map.voxels[label_map.voxels != 0]).astype(int)
         names = read_names(Path(str(case.label_map_path)))
         return Atlas(case, posed, thumbnail, tuple(values.tolist()), names, corners)
+
+    def _landmarks(self, case: Case, scan: Scan) -> list[Landmark]:
+        """In the model's order. Doubtful detections count only if the data set allows them."""
+        points = case.landmarks
+        if not fixes_pose(case.points_in_order(self.model.labels)):
+            points = require_anatomy(self.model.detect(scan, threads=1)).landmarks
+        kept = {p.label: p for p in points if self._allows_doubtful or p.status != "doubtful"}
+        return [kept.get(label, Landmark(label, "absent")) for label in self.model.labels]
 
     def most_like(self, scan: Scan, target: Posed, count: int) -> list[Atlas]:
         """By the correlation of their pictures, less how much they must be stretched."""

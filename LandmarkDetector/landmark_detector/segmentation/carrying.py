@@ -31,7 +31,7 @@ class Workspace:
 
     def carry(self, atlas: Atlas, start: Array) -> tuple[Array, Array]:
         """Its intensities and its tissues' numbers, on the target's grid."""
-        grid, label_map = self.target.grid, atlas.read_label_map()
+        grid, label_map = self.target.grid, atlas.case.read_label_map()
         scan = atlas.case.read_scan().shrunk(float(grid.spacing_mm.min()))
         nearby = scan.sample(Grid(grid.size, start @ grid.index_to_lps))
         scan = Scan(_windowed(scan.voxels, nearby), scan.grid.index_to_lps)

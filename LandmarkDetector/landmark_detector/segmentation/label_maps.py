@@ -12,13 +12,16 @@ import SimpleITK as sitk
 
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.geometry import Grid
+from landmark_detector.core.landmark import Status
 from landmark_detector.core.scan import Frames, Scan, to_image
 from landmark_detector.io.scans import itk_path, read_label_map, save_image
+from landmark_detector.io.statuses import STATUS_KEY, stamped, status_in
 from stratified_forest.arrays import Array
 
 SUFFIX = ".seg.nrrd"
 AHA_SUFFIX = f"_aha{SUFFIX}"
 _MARK = "LandmarkDetector_Mark"
+_GUESS_TAG = "LandmarkDetector_Recognised:no|"
 _GOLDEN_TURN = 0.382
 
 
@@ -29,17 +32,23 @@ class Segmentation:
     grid: Grid
     names: dict[int, str]
     messages: tuple[str, ...] = ()
+    status: Status | None = None
+    """That of the least sure point that it rests on; None for a file that does not say."""
+    is_guess: bool = False
+    """Whether it rests on points in a scan whose anatomy was not recognised."""
 
     @property
-    def volumes_ml(self) -> dict[int, float]:
-        """By label value."""
+    def volumes_ml(self) -> dict[int, float | None]:
+        """By label value. A guess has no numbers."""
+        if self.is_guess:
+            return dict.fromkeys(self.names)
         voxel_ml = abs(np.linalg.det(self.grid.index_to_lps)) / 1000
         marked = self.labels[self.labels > 0]
         return {value: float(np.sum(marked == value) * voxel_ml) for value in self.names}
 
     @property
     def image(self) -> sitk.Image:
-        return to_image(self.labels, self.grid)
+        return stamped(to_image(self.labels, self.grid), self.status)
 
     def save(self, path: str | PathLike[str], of: Scan | None = None) -> None:
         """With the scan that it is `of`, the file is marked for `require_replaceable`."""
@@ -57,6 +66,9 @@ class Segmentation:
                 "Layer": "0",
                 "Extent": extent,
             }
+            if self.status:
+                # Slicer keeps a segment's tags when it saves, but no fields of ours.
+                fields["Tags"] = f"{STATUS_KEY}:{self.status}|" + _GUESS_TAG * self.is_guess
             for key, text in fields.items():
                 image.SetMetaData(f"Segment{number}_{key}", text)
         image.SetMetaData("Segmentation_MasterRepresentation", "Binary labelmap")
@@ -70,12 +82,22 @@ class Segmentation:
 def read_segmentation(path: Path) -> Segmentation:
     """A file of one layer."""
     label_map = read_label_map(path)
-    return Segmentation(label_map.voxels.astype(np.uint16), label_map.grid, read_names(path))
+    return Segmentation(
+        label_map.voxels.astype(np.uint16),
+        label_map.grid,
+        read_names(path),
+        status=read_status(path),
+        is_guess=any(_GUESS_TAG in text for text in _header(path).values()),
+    )
+
+
+def read_status(path: Path) -> Status | None:
+    return status_in(_header(path))
 
 
 def read_names(path: Path) -> dict[int, str]:
     """By value. Only Slicer's own files have any."""
-    header = _header(path) if path.name.endswith(SUFFIX) else {}
+    header = _header(path)
     values = {
         int(v): key for key, v in header.items() if key.endswith("_LabelValue") and v.isdecimal()
     }
@@ -96,6 +118,8 @@ def _mark(scan: Scan, segmentation: Segmentation) -> str:
 
 
 def _header(path: Path) -> dict[str, str]:
+    if not path.name.endswith(SUFFIX):
+        return {}
     reader = sitk.ImageFileReader()
     reader.SetFileName(itk_path(path))
     reader.ReadImageInformation()

@@ -7,7 +7,7 @@ import numpy as np
 
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.geometry import Grid, affine
-from landmark_detector.core.landmark import Landmark, doubts_of
+from landmark_detector.core.landmark import Landmark, doubts_of, status_of
 from landmark_detector.core.progress import Progress, map_with_progress, thread_count
 from landmark_detector.core.scan import Scan
 from landmark_detector.detection.model import ScanSource
@@ -35,9 +35,29 @@ def segment(
     if not isinstance(scan, Result):
         scan = atlases.model.detect(scan, threads=threads)
     landmarks = require_anatomy(scan).landmarks
-    starts = choose_starts(scan.scan, landmarks, atlases, count)
-    found = fuse_atlases(scan.scan, atlases, starts, fusion, thread_count(threads), progress)
-    return replace(found, messages=(*scan.messages, *doubts_of(landmarks)))
+    found = segment_at(scan.scan, landmarks, atlases, count, fusion, threads, progress)
+    return replace(found, messages=(*scan.messages, *found.messages))
+
+
+def segment_at(
+    scan: Scan,
+    landmarks: Sequence[Landmark],
+    atlases: Atlases,
+    count: int = ATLAS_COUNT,
+    fusion: Fusion = "patch",
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Segmentation:
+    """It rests on all of the scan's points, since an absent one may mean a part that is cut off."""
+    starts = choose_starts(scan, landmarks, atlases, count)
+    found = fuse_atlases(scan, atlases, starts, fusion, thread_count(threads), progress)
+    of_atlases = [p for atlas in starts for p in atlas.posed.landmarks if p.position_lps_mm]
+    return replace(
+        found,
+        messages=(*doubts_of(landmarks), *doubts_of(of_atlases, "of the atlases' points")),
+        status=status_of([*landmarks, *of_atlases]),
+        is_guess=any(point.is_guess for point in landmarks),
+    )
 
 
 def choose_starts(

@@ -58,6 +58,6 @@ def load_example(case: Case, labels: tuple[str, ...], subject: int, spacing_mm: 
     whole = read_scan(case.scan_path)
     scan, tissues = whole.shrunk(spacing_mm), None
     if case.label_map_path is not None:
-        values = case.read_label_map(whole).sample(scan.grid, nearest=True)
+        values = case.read_label_map().sample(scan.grid, nearest=True)
         tissues = np.nan_to_num(values).astype(np.uint16)
     return Example(scan, case.points_in_order(labels), tissues, subject)

@@ -13,6 +13,7 @@ from landmark_detector.detection.experience import Experience
 from landmark_detector.detection.intensity import HounsfieldWindow, IntensityModel, PercentileWindow
 from landmark_detector.detection.pose_models import AnyPose, InSlices, Upright
 from landmark_detector.io.dataset import Case, Dataset
+from landmark_detector.io.label_checks import check_label_maps
 from landmark_detector.training.data_summary import DataSummary
 from landmark_detector.training.examples import Example, Survey, load_example, survey_case
 from landmark_detector.training.mean_shape import along_own_axes, learn_mean_shape
@@ -44,11 +45,12 @@ class Prepared:
 
 def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progress) -> Prepared:
     """Everything that can be checked or chosen before the long work. Warnings go to `progress`."""
-    for message in dataset.unpaired:
+    for message in dataset.unpaired + dataset.doubts:
         progress.warn(message)
     labels = dataset.labels
     measurements = spelt_as(dataset.about.measurements, labels, progress.warn)
     surveys = _survey(dataset.cases, threads, progress)
+    check_label_maps(dataset.cases, threads, progress)
     cases = _usable_cases(dataset, progress)
     is_ct = np.mean([survey.is_ct for survey in surveys]) >= 0.5
     voxel_mm = np.median([np.roll(s.grid.spacing_mm, 2 - s.slice_axis) for s in surveys], axis=0)
