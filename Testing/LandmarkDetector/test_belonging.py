@@ -82,8 +82,7 @@ def test_views_does_either_phase_with_that_phases_labels(demo_image, tmp_path):
     labels = write_heart_atlases(tmp_path / "set", demo_image, HEART, 1).astype(np.uint8)
     # The demo scan is an average, and lacks the sharp wall that one person's heart has.
     voxels = sitk.GetArrayFromImage(demo_image)
-    wall, blood = np.percentile(voxels[labels > 0], (10, 90))
-    sharp = to_image(np.select([labels == 2, labels == 3], [wall, blood], voxels), grid)
+    sharp = to_image(voxels * np.where(labels == 2, 0.7, 1), grid)
     cine = write_cine(tmp_path / "c.nrrd", beating(sharp, HEART, 2)[0], grid)
     sitk.WriteImage(to_image(labels, grid), tmp_path / "ed.nrrd")
 
