@@ -10,8 +10,8 @@ import qt
 from landmark_detector import Landmark
 from landmark_detector.background.worker import Worker, WorkerState
 from landmark_detector.core.scan import to_image
+from landmark_detector.io.image_writing import write_image
 from landmark_detector.io.markups import write_markups
-from landmark_detector.io.scans import write_image
 from LandmarkDetectorLib import volumes
 from LandmarkDetectorLib.panel import Panel
 

@@ -23,7 +23,8 @@ from landmark_detector.heart.belonging import require_own_labels
 from landmark_detector.heart.planes import is_heart
 from landmark_detector.heart.views import heart_views
 from landmark_detector.io.dataset import load_dataset
-from landmark_detector.io.scans import case_name, check_image_name, read_label_map, save_image
+from landmark_detector.io.image_writing import check_image_name, save_image
+from landmark_detector.io.scans import case_name, read_label_map
 from landmark_detector.io.tables import (
     MEASUREMENT_COLUMNS,
     measurement_rows,

@@ -25,8 +25,9 @@ from landmark_detector.detection.model_file import model_from_bytes, read_model_
 from landmark_detector.detection.result import Result
 from landmark_detector.heart.beat import CineResult, detect_cine
 from landmark_detector.io.folders import listing
+from landmark_detector.io.image_writing import write_image
 from landmark_detector.io.markups import markups_text
-from landmark_detector.io.scans import read_frames, suffix_among, write_image
+from landmark_detector.io.scans import read_frames, suffix_among
 from landmark_detector.io.tables import table_text
 
 

@@ -40,6 +40,8 @@ class Scan:
         """(i, j, k) If given, coarser grids are laid out from this voxel, not from the corner."""
         self.notes: tuple[str, ...] = ()
         """What the reader chose or mended."""
+        self.is_placed_apart = False
+        """Whether Slicer would place the same file elsewhere."""
         self._shrunk: dict[tuple[int, ...], Scan] = {}
 
     @classmethod

@@ -16,6 +16,7 @@ from landmark_detector.core.landmark import Landmark
 from landmark_detector.core.scan import Scan, to_image
 from landmark_detector.io.atomic import staged_files
 from landmark_detector.io.descriptions import as_landmark
+from landmark_detector.io.image_writing import write_image
 from landmark_detector.io.markups import (
     MARKUPS_SUFFIXES,
     TABLE_SUFFIXES,
@@ -32,7 +33,6 @@ from landmark_detector.io.scans import (
     read_scan,
     suffix_among,
     typed_case_key,
-    write_image,
 )
 from landmark_detector.io.templates import Description, load_description
 from stratified_forest.arrays import Array

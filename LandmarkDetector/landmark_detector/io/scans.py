@@ -1,4 +1,4 @@
-"""Reading scans from NIfTI, NRRD and MetaImage files and from DICOM, and writing NRRD."""
+"""Reading scans from NIfTI, NRRD and MetaImage files and from DICOM."""
 
 import struct
 import unicodedata
@@ -11,7 +11,6 @@ import SimpleITK as sitk
 
 from landmark_detector.core.errors import LandmarkError, naming
 from landmark_detector.core.scan import Frames, Scan, check_shape
-from landmark_detector.io.atomic import staged_files
 from landmark_detector.io.checksums import check_metaimage, check_nrrd, read_header
 from landmark_detector.io.folders import is_dicom
 from landmark_detector.io.nifti import read_nifti
@@ -19,7 +18,6 @@ from landmark_detector.io.nifti import read_nifti
 _NIFTI, _METAIMAGE = (".nii.gz", ".nii"), (".mha", ".mhd")
 _NRRD = (".seg.nrrd", ".seq.nrrd", ".seq.nhdr", ".nrrd", ".nhdr")
 SCAN_SUFFIXES = (*_NIFTI, *_NRRD, *_METAIMAGE)
-WRITTEN_SUFFIXES = (".nrrd", *_NIFTI, ".mha")
 MAX_LABEL = 65535
 
 
@@ -103,26 +101,6 @@ def _read_with_itk(path: Path, suffix: str) -> Frames:
     check_shape(*(((*size, components), 1) if is_sequence else (size, components)))
     (check_nrrd if suffix in _NRRD else check_metaimage)(path)
     return Frames.from_image(reader.Execute(), components_are_frames=is_sequence)
-
-
-def write_image(image: sitk.Image, path: Path) -> None:
-    """In the format that the name asks for, lightly compressed."""
-    try:
-        sitk.WriteImage(image, itk_path(path), True, 1)
-    except RuntimeError as error:
-        raise OSError(0, f"{path.name} could not be written") from error
-
-
-def save_image(image: sitk.Image, path: Path) -> None:
-    """As `write_image`, but whole or not at all."""
-    check_image_name(path)
-    with staged_files(path.parent) as stage:
-        write_image(image, stage / path.name)
-
-
-def check_image_name(path: Path) -> None:
-    if not path.name.endswith(WRITTEN_SUFFIXES):
-        raise LandmarkError(f"{path.name}: the name must end in {', '.join(WRITTEN_SUFFIXES)}")
 
 
 def itk_path(path: Path) -> str:

@@ -11,7 +11,8 @@ from landmark_detector.core.geometry import Grid, affine, transform
 from landmark_detector.core.landmark import Status
 from landmark_detector.core.scan import Scan, to_image
 from landmark_detector.io.atomic import staged_files
-from landmark_detector.io.scans import WRITTEN_SUFFIXES, itk_path, save_image, suffix_among
+from landmark_detector.io.image_writing import WRITTEN_SUFFIXES, save_image
+from landmark_detector.io.scans import itk_path, suffix_among
 from landmark_detector.io.statuses import stamped, status_line
 from landmark_detector.registration.points import Registration
 from stratified_forest.arrays import Array

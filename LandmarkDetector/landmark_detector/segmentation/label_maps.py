@@ -14,7 +14,8 @@ from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.geometry import Grid
 from landmark_detector.core.landmark import Status
 from landmark_detector.core.scan import Frames, Scan, to_image
-from landmark_detector.io.scans import itk_path, read_label_map, save_image
+from landmark_detector.io.image_writing import save_image
+from landmark_detector.io.scans import itk_path, read_label_map
 from landmark_detector.io.statuses import STATUS_KEY, stamped, status_in
 from stratified_forest.arrays import Array
 
