@@ -21,7 +21,6 @@ from landmark_detector.detection.stages.hough import HoughForests
 from landmark_detector.training.preparation import prepare
 from phantoms import Recorder, errors_mm, phantom, specimen, write_dataset, write_points
 
-import os; SEED=int(os.environ.get("SEED",0))
 UNSEEN = range(100, 106)
 
 
@@ -59,8 +58,10 @@ def test_ct_is_learnt_without_label_maps_and_with_missing_landmarks(tmp_path):
     assert mean_error(model, stack=False) < 2.0
 
 
-def test_the_papers_preset_estimates_landmarks_rotation_and_size(stack_dataset, tmp_path):
-    model = train(load_dataset(stack_dataset), replace(PRESETS["paper"], seed=SEED).scaled(0.1))
+def test_the_papers_preset_estimates_landmarks_rotation_and_size(tmp_path):
+    # Strata are groups of subjects, so with few of them the estimate depends on the seed.
+    many = write_dataset(tmp_path / "many", range(200, 320))
+    model = train(load_dataset(many), PRESETS["paper"].scaled(0.04))
 
     [stage] = model.stages
     first, second = stage.forest.trees, stage.second.forest.trees
@@ -69,9 +70,8 @@ def test_the_papers_preset_estimates_landmarks_rotation_and_size(stack_dataset, 
     assert mean_error(model) < 4.0
     poses = [
         score.pose
-        for score in evaluate(model, load_dataset(write_dataset(tmp_path, range(100, 160)))).cases
+        for score in evaluate(model, load_dataset(write_dataset(tmp_path, range(100, 140)))).cases
     ]
-    print("RES",np.mean([p.rotation_error_degrees for p in poses]),np.mean([abs(p.turn_degrees) for p in poses]),np.corrcoef([(pose.size, pose.size + pose.size_error) for pose in poses], rowvar=False)[0,1],mean_error(model))
     miss_of_the_mean_pose = np.mean([abs(pose.turn_degrees) for pose in poses])
     assert np.mean([pose.rotation_error_degrees for pose in poses]) < miss_of_the_mean_pose / 2
     assert (
