@@ -208,3 +208,31 @@ def test_measure_names_the_scans_that_it_leaves_out(command, tmp_path):
     done = command("measure", ".", "--output", "out/m.csv")
     assert done.returncode == 0
     assert "Scans without points: y.nii.gz" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("fixed", "sliding"), [("{}_LM", "semi"), ("{}", "semi"), ("{}_LM", "{}_semi_LM")]
+)
+def test_points_named_after_their_case_pair_beside_semi_landmarks(fixed, sliding, tmp_path):
+    for name, count in {"ape": 2, "skull01": 2, "skull02": 0}.items():
+        points = {f"{fixed.format(name)}-{n}": (n, 0, 0) for n in (1, 2)}
+        points |= {f"{sliding.format(name)}-{n + 1}": (n, 1, 0) for n in range(count)}
+        write_points(flat_folder(tmp_path, [name]) / f"{name}.mrk.json", points)
+
+    dataset = load_dataset(tmp_path)
+
+    semi = sliding.removeprefix("{}_")
+    assert dataset.labels == ("1", "2", f"{semi}-1", f"{semi}-2")
+    assert [case.points_lps_mm["2"].tolist() for case in dataset.cases] == [[2, 0, 0]] * 3
+    assert dataset.relabelled(dataset.labels).labels == dataset.labels
+
+
+def test_a_line_in_one_file_leaves_the_numbered_points_paired(tmp_path):
+    flat_folder(tmp_path, "xy")
+    write_points(tmp_path / "x.mrk.json", {"x_points-1": (1, 0, 0)})
+    lists = [
+        {"type": kind, "controlPoints": [{"label": label, "position": [2, 0, 0]}]}
+        for kind, label in (("Line", "L-1"), ("Fiducial", "y_points-1"))
+    ]
+    (tmp_path / "y.mrk.json").write_text(json.dumps({"markups": lists}))
+    assert [list(c.points_lps_mm) for c in load_dataset(tmp_path).cases] == [["1"], ["1", "L-1"]]

@@ -3,9 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from landmark_detector import Landmark, LandmarkError, read_pins
+from landmark_detector import Landmark, LandmarkError, read_landmarks, read_pins
 from landmark_detector.core.geometry import Grid
 from landmark_detector.core.labels import known_labels, pair_labels
+from landmark_detector.detection.corrections import number_pins
 from landmark_detector.io.export import export_points
 from landmark_detector.io.markups import read_markups, write_markups
 from phantoms import write_points
@@ -22,6 +23,10 @@ SAME_POINTS = {
     "stray.fcsv": f"{HEAD}LPS\n" + ROWS.format("\r,2,0"),
     "unplaced.fcsv": f"{HEAD}LPS\n{ROWS.format(',2,0')}3,0,0,0,0,0,0,1,1,1,0,x,,,0,0\n",
     "slicer3.fcsv": '# name = L\napex,-1.5,20.25,3,1,1\n"base, left",4,-5,1006.5,1,1\n',
+    "bare.fcsv": RAS_ROWS.format(""),
+    "titled.fcsv": f"Skull 12, left side\nid,x,y,z,ow,ox,oy,oz\n{RAS_ROWS.format('')}End,,,,,,,",
+    "floats.fcsv": f"{HEAD}LPS\n" + ROWS.format(",2.0,0.0").replace("1,1,0", "1.0,TRUE,0.0e+00"),
+    "joined.fcsv": f"{HEAD}LPS\n{ROWS.split()[0]}\n{HEAD}RAS\n{RAS_ROWS.splitlines()[1]}",
     "slicer.csv": 'label,l,p,s,defined\napex,1.5,-20.25,3,1\n"base, left",-4,5,1006.5,1\n'
     "x,0,0,0,0\n",
     "german.csv": "Punkte\n\nName;R;A;S;\napex;-1,5;20,25;3;\n;;;;\nbase, left;4;-5;1.006,5;\n"
@@ -55,7 +60,6 @@ def test_files_as_people_save_them_give_the_same_points(name, tmp_path):
         ("a.fcsv", f"{HEAD}LPS\n1,1,5,2,5,3,5,0,0,0,1,1,1,0,a,,,2,0", "line 3"),
         ("a.fcsv", f"{HEAD}LPS\n1,1,2,3", "line 3 has too few"),
         ("a.json", '{"markups": 7}', "not a Slicer markups file"),
-        ("a.json", '{"markups": [{"controlPoints": [{"position": [0, 0, 0]}]}]}', "no label"),
         ("a.json", '{"markups": [{"controlPoints": [{"label": "a", "position": [0]}]}]}', "finite"),
     ],
 )
@@ -193,7 +197,13 @@ def test_numbers_flags_and_extra_rows_as_spreadsheets_leave_them(name, text, tmp
         ("a.csv", "label,l,p,s,defined\na,0,0,0,FALSCH", "row 2: 'defined' must be 1 or 0"),
         ("a.csv", "label,l,p,s,unit\na,1,2,3,voxel", "row 2: the unit 'voxel'"),
         ("a.csv", "label,l_mm,p_mm,s_mm,unit\na,1,2,3,cm", "row 2: the unit 'cm'"),
-        ("a.csv", "label,l,p,s\na,1,2,3\n,4,5,6", "row 3: the point has no label"),
+        ("a.fcsv", "# CoordinateSystem = LPS\na,1,2,3", "Slicer reads it as RAS"),
+        ("a.fcsv", "label,l,p,s\na,1,2,3", "Slicer reads it as RAS"),
+        ("a.fcsv", "Only a title", "no line holds a point"),
+        ("a.fcsv", "a 1 2 3\nb,1,2,3", "line 1 has too few"),
+        ("a.fcsv", "a,1,2,3\nb,?,?,?", "line 2: .* not three numbers"),
+        ("a.fcsv", "a,1,NA,3\nb,1,2,3", "line 1: .* not three numbers"),
+        ("a.fcsv", f"{HEAD}LPS\n1,1,2,3,0,0,0,1,1,1,0,a,,,NA,NA", "not a position status"),
         ("a.csv", "case,label,l,p,s\nx,a,1,2,3\n,b,4,5,6", "row 3: the point has no case"),
         ("a.csv", "case,label,l,p,s\nx,a,1,2,3\ny,a,4,5,6", r"several cases \(x, y\)"),
         ("a.fcsv", "\r\n", "the file is empty"),
@@ -237,3 +247,109 @@ def test_pasted_labels_pair_with_typed_ones():
     known = ["1", "C1-tip", "Gerdy's tubercle", "1.5"]
     pasted = ["1.0", "C1\u2013tip\u200b", "Gerdy\u2019s\xa0tubercle", "1.50"]
     assert known_labels(known, {"a": pasted}) == {"a": [*known[:3], "1.50"]}
+
+
+def fcsv_of(*rows):
+    return f"{HEAD}LPS\n" + "".join(f"id,{at},0,0,0,1,1,1,0,{label},,\n" for label, at in rows)
+
+
+def markup(kind, *labels):
+    points = [{"label": label, "position": [n, 2, 3]} for n, label in enumerate(labels)]
+    return {"type": kind, "controlPoints": points}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.fcsv", fcsv_of(("", "1,2,3"), ("", "NA,NA,NA"), ("", "4,5,6"))),
+        ("a.fcsv", fcsv_of(("NA", "1,2,3"), ("NA", "nan,nan,nan"), ("NA", "4,5,6"))),
+        ("a.fcsv", "Title,,,,,\n,-1,-2,3\n,NA,NA,NA\n,-4,-5,6"),
+        ("a.csv", "label,l,p,s\n,-,-,-\nSkull\n,1,2,3\n,NA,NA,NA\n,4,5,6"),
+        ("a.csv", "case,label,l,p,s\nx,,1,2,3\nx,,,,\nx,,4,5,6\nA note,,,,"),
+        (
+            "a.json",
+            '{"markups": [{"controlPoints": [{"position": [1, 2, 3]}, '
+            '{"position": ["NA", null, NaN]}, {"label": "", "position": [4, 5, 6]}]}]}',
+        ),
+    ],
+)
+def test_points_without_labels_are_numbered_with_the_missing_ones(name, text, tmp_path):
+    points = read_landmarks(saved(tmp_path, name, text))
+    assert [(point.label, point.position_lps_mm) for point in points] == [
+        ("1", (1, 2, 3)),
+        ("2", None),
+        ("3", (4, 5, 6)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("labels", "second"), [(("F-1", "", "F-3"), "2"), (("F-1", "", "F-4"), "unlabelled 2")]
+)
+def test_a_place_is_a_label_only_where_the_others_count_alike(labels, second, tmp_path):
+    path = saved(tmp_path, "a.fcsv", fcsv_of(*((label, "1,2,3") for label in (*labels, "NA"))))
+    assert list(read_markups(path)) == [labels[0], second, labels[2], "NA"]
+
+
+def test_every_kind_of_markup_gives_its_points(tmp_path):
+    markups = [
+        markup("Curve", "c-1", "c-2"),
+        markup("Fiducial", "a"),
+        markup("Curve", "c-1", ""),
+        markup("Angle", "A", "b"),
+    ]
+    path = saved(tmp_path, "a.json", json.dumps({"markups": markups}))
+    labels = ["a", "c-1", "c-2", "Curve_2-1", "Curve_2-2", "Angle_1-1", "b"]
+    assert list(read_markups(path)) == [pin.label for pin in read_pins(path)] == labels
+    path = saved(tmp_path, "a.json", json.dumps({"markups": [markup("Line", "L-1", "L-2")]}))
+    assert list(number_pins(read_pins(path), ["1", "2"])) == [0, 1]
+
+
+def test_a_line_never_stands_in_for_numbered_points_that_a_list_lacks(tmp_path):
+    markups = [markup("Fiducial", "F-3"), markup("Line", "L-1", "L-2")]
+    pins = read_pins(saved(tmp_path, "a.json", json.dumps({"markups": markups})))
+    with pytest.raises(LandmarkError, match="no landmark 'L 1'"):
+        number_pins(pins, ["1", "2", "3"])
+
+
+def test_a_line_saved_in_a_result_is_read_but_pins_nothing(tmp_path):
+    path = tmp_path / "a.mrk.json"
+    pin = Landmark("2", "corrected", (4, 5, 6), pinned=True)
+    write_markups(path, [Landmark("1", "found", (1, 2, 3), 4.0), pin])
+    markups = [*json.loads(path.read_text())["markups"], markup("Line", "L-1", "L-2")]
+    path.write_text(json.dumps({"markups": markups}))
+    labels = [point.label for point in read_landmarks(path)]
+    assert labels == known_labels(["1", "2"], {"a": labels})["a"] == ["1", "2", "L-1", "L-2"]
+    assert read_pins(path) == [pin]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "common"),
+    [
+        ("ape_LM-1 semi-1", "pan_LM-1 semi-1", "1 semi-1"),
+        ("semi-1 m01_fixed-1", "semi-1 m02_fixed-1", "semi-1 fixed-1"),
+        ("m1_LM-1 m1_SL-1", "m2_LM-1 m2_SL-1", "1 SL-1"),
+        ("LM-1 m1_semi-1", "LM-1 m2_semi-1", "LM-1 semi-1"),
+        ("1 semi-1", "m2_LM-1 semi-1", "1 semi-1"),
+        ("1 L-1", "F-1 L-1", "1 L-1"),
+    ],
+)
+def test_a_specimens_name_does_not_count_beside_another_series(first, second, common):
+    paired = pair_labels({"a": first.split(), "b": second.split()})
+    assert paired == {"a": common.split(), "b": common.split()}
+    assert known_labels(common.split(), {"b": second.split()}) == {"b": common.split()}
+
+
+@pytest.mark.parametrize(
+    "lists",
+    [
+        ["L-1 T-1", "L-1 C-1"],
+        ["left_rib-1 T-1", "right_rib-1 T-1"],
+        ["c1_body-1 c2_body-1", "c2_body-1 c3_body-1"],
+        ["upper_arch-1 T-1", "upper_arch-1 T-1", "lower_arch-1 T-1", "lower_arch-1 T-1"],
+        ["LM-1 semi-1 extra-3", "LM-1 LM-3 semi-1"],
+        ["m1_LM-1 semi-1", "m1_LM-1 semi-1"],
+    ],
+)
+def test_series_that_name_anatomy_stay_as_they_are(lists):
+    named = {str(n): labels.split() for n, labels in enumerate(lists)}
+    assert pair_labels(named) == named

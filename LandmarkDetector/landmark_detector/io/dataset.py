@@ -102,9 +102,15 @@ class Dataset:
 
     def relabelled(self, known: Sequence[str]) -> "Dataset":
         """With each label that pairs with a known one spelt as that is."""
-        names = known_labels(known, {case.name: list(case.points_lps_mm) for case in self.cases})
+        names = _case_labels(known, {case.name: list(case.points_lps_mm) for case in self.cases})
         cases = (replace(c, landmarks=_named(c.landmarks, names[c.name])) for c in self.cases)
         return replace(self, cases=tuple(cases))
+
+
+def _case_labels(known: Sequence[str], by_case: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    cases = {f"case {name}": name for name in by_case}
+    paired = known_labels(known, {title: by_case[name] for title, name in cases.items()}, cases)
+    return {name: paired[title] for title, name in cases.items()}
 
 
 def _named(landmarks: Iterable[Landmark], labels: Sequence[str]) -> tuple[Landmark, ...]:
@@ -150,8 +156,8 @@ def load_dataset(
         raise LandmarkError(f"{folder}: no scan pairs with points by name. " + ". ".join(unpaired))
 
     points = {name: _in_lps(lists[key][1], scans[key]) for name, key in paired.items()}
-    spelt = {f"case {name}": [label for label, _ in own.placed] for name, own in points.items()}
-    labels = dict(zip(points, known_labels(list(about.definitions), spelt).values(), strict=True))
+    spelt = {name: [label for label, _ in own.placed] for name, own in points.items()}
+    labels = _case_labels(list(about.definitions), spelt)
     subjects = _subjects(paired, about.subjects)
     cases, doubted = [], []
     for name, key in paired.items():

@@ -11,6 +11,7 @@ from landmark_detector.core.landmark import Landmark
 from landmark_detector.io.point_lists import Point
 
 _MARKED_ABSENT = "marked absent"
+_BY_A_PERSON = (_MARKED_ABSENT, "corrected at")
 _NUMBER = r"(-?\d+(?:\.\d+)?(?:e[+-]\d+)?)"
 _OURS = re.compile(
     rf"(found|doubtful|accepted) at LPS {_NUMBER} {_NUMBER} {_NUMBER}(?:; radius90 {_NUMBER})?"
@@ -27,18 +28,27 @@ def describe(landmark: Landmark) -> str:
     )
 
 
+def is_described(point: Point) -> bool:
+    """Whether its description is one that `describe` wrote."""
+    return bool(_ours(point)) or point.description.startswith(("absent", *_BY_A_PERSON))
+
+
+def _ours(point: Point) -> re.Match[str] | None:
+    return _OURS.match(" ".join(point.description.split()))
+
+
 def as_landmark(point: Point) -> Landmark:
     """The landmark that was described, or what a person has made of it since."""
-    ours = _OURS.match(" ".join(point.description.split()))
+    ours = _ours(point)
     if point.position is None:
-        was_marked = ours or point.description.startswith((_MARKED_ABSENT, "corrected at"))
+        was_marked = ours or point.description.startswith(_BY_A_PERSON)
         return Landmark(point.label, "absent", pinned=bool(was_marked))
     x, y, z = point.position.tolist()
     if (
         not ours
         or np.abs(point.position - np.array(ours.group(2, 3, 4), float)).max() > _UNMOVED_MM
     ):
-        return Landmark(point.label, "corrected", (x, y, z), pinned=True)
+        return Landmark(point.label, "corrected", (x, y, z), pinned=point.may_pin)
     if ours[1] == "accepted":
         return Landmark(point.label, "accepted", (x, y, z), pinned=True)
     radius = float(ours[5]) if ours[5] else None

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -12,11 +13,20 @@ import numpy as np
 
 from landmark_detector.core.errors import LandmarkError, naming, some_of
 from landmark_detector.core.geometry import Grid
+from landmark_detector.core.labels import folded, kept_apart
 from landmark_detector.core.landmark import Landmark
-from landmark_detector.io.descriptions import as_landmark, describe
+from landmark_detector.io.descriptions import as_landmark, describe, is_described
 from landmark_detector.io.fcsv import parse_fcsv
 from landmark_detector.io.json_text import parse_json
-from landmark_detector.io.point_lists import TO_LPS, TO_MM, Point, PointList, read_text
+from landmark_detector.io.point_lists import (
+    TO_LPS,
+    TO_MM,
+    Point,
+    PointList,
+    is_blank,
+    labelled,
+    read_text,
+)
 from landmark_detector.io.point_tables import parse_point_table
 from landmark_detector.io.scans import typed_case_key
 from stratified_forest.arrays import Array
@@ -128,12 +138,38 @@ def _flipped(point: Point, signs: Array) -> Point:
 def _parse_json(text: str) -> PointList:
     try:
         markups = parse_json(text)["markups"]
-        lists = [m for m in markups if m.get("type", "Fiducial") == "Fiducial"]
-        if markups and not lists:
-            raise LandmarkError(f"it holds a {markups[0]['type']!r}, and no 'Fiducial' point list")
-        return PointList(tuple(point for markup in lists for point in _points_of(markup)))
+        lists = [(own.get("type", "Fiducial").strip(), list(_points_of(own))) for own in markups]
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise LandmarkError("not a Slicer markups file") from error
+    listed = labelled([p for kind, points in lists if kind == "Fiducial" for p in points])
+    shapes = [(kind, points) for kind, points in lists if kind != "Fiducial"]
+    drawn = _drawn_points(shapes, listed)
+    if shapes and len(shapes) == len(lists) and not drawn:
+        raise LandmarkError(f"it holds a {shapes[0][0]!r}, and no points")
+    return PointList(listed + drawn)
+
+
+def _drawn_points(
+    shapes: Sequence[tuple[str, list[Point]]], listed: Sequence[Point]
+) -> tuple[Point, ...]:
+    """Of curves, lines and their like. One without a label of its own is named as Curve_2-1."""
+    taken = {"", *(folded(point.label) for point in listed)}
+    counts: Counter[str] = Counter()
+    labels = []
+    for kind, points in shapes:
+        counts[kind] += 1
+        for n, point in enumerate(points, 1):
+            label = f"{kind}_{counts[kind]}-{n}" if folded(point.label) in taken else point.label
+            taken.add(folded(label))
+            labels.append(label)
+    labels = kept_apart(labels, [point.label for point in listed if point.position is not None])
+    # In a result, L-1 is an end of someone's ruler, and no correction.
+    may_pin = not any(map(is_described, listed))
+    drawn = (point for _, points in shapes for point in points)
+    return tuple(
+        replace(point, label=label, may_pin=may_pin)
+        for point, label in zip(drawn, labels, strict=True)
+    )
 
 
 def _points_of(markup: Any) -> Iterable[Point]:
@@ -146,7 +182,7 @@ def _points_of(markup: Any) -> Iterable[Point]:
         position, status = None, point.get("positionStatus", "defined").strip().lower()
         if status not in ("defined", "undefined", "preview", "missing"):
             raise LandmarkError(f"{status!r} is not a position status")
-        if status == "defined" and point.get("position", "") != "":
+        if status == "defined" and _has_position(point.get("position")):
             try:
                 position = np.array(point["position"], float)
             except (ValueError, TypeError):
@@ -154,6 +190,11 @@ def _points_of(markup: Any) -> Iterable[Point]:
             if position.shape == (3,):
                 position *= TO_LPS[system] * TO_MM[unit]
         yield Point(label, position, str(point.get("description", "")))
+
+
+def _has_position(position: object) -> bool:
+    cells = position if isinstance(position, list) and len(position) == 3 else [position]
+    return not all(is_blank(str(cell)) for cell in cells)
 
 
 def write_markups(path: Path, landmarks: Iterable[Landmark]) -> None:

@@ -1,18 +1,20 @@
 """What all files of points have in common."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.labels import folded, number_of
 from stratified_forest.arrays import Array
 
 TO_LPS = {"LPS": np.array([1, 1, 1]), "RAS": np.array([-1, -1, 1])}
 TO_MM = {"mm": 1.0, "um": 1e-3, "µm": 1e-3, "μm": 1e-3, "cm": 10.0, "m": 1e3}
 MAX_BYTES = 200_000_000
+_BLANK = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,8 @@ class Point:
     position: Array | None
     """In millimetres; None if the point is not placed."""
     description: str = ""
+    may_pin: bool = True
+    """False for what a person has drawn beside the detector's points, such as a line."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +37,6 @@ class PointList:
         for point in self.points:
             if point.position is None:
                 continue
-            if not point.label:
-                raise LandmarkError("a point has no label")
             if re.search(r"[\x00-\x1f]", point.label):
                 raise LandmarkError(f"the label {point.label!r} holds a control character")
             if point.position.shape != (3,) or not np.all(np.abs(point.position) < 1e9):
@@ -45,6 +47,24 @@ class PointList:
         return (
             (point.label, point.position) for point in self.points if point.position is not None
         )
+
+
+def is_blank(cell: str) -> bool:
+    """Whether it is one of the ways in which scripts and spreadsheets write "no value"."""
+    return folded(cell) in _BLANK
+
+
+def labelled(points: Sequence[Point]) -> tuple[Point, ...]:
+    """A point without a label takes its place in the list, and so pairs as Slicer's F-2 would."""
+    labels = [point.label for point in points]
+    if labels.count("NA") > 1:  # R's empty text. A single one may be the nasion.
+        labels = ["" if label == "NA" else label for label in labels]
+    # Where the others' numbers are not their places, a place would pair with the wrong point.
+    in_order = all(number_of(own) in ("", str(n)) for n, own in enumerate(labels, 1))
+    return tuple(
+        point if label else replace(point, label=str(n) if in_order else f"unlabelled {n}")
+        for n, (point, label) in enumerate(zip(points, labels, strict=True), 1)
+    )
 
 
 def read_text(path: Path) -> str:

@@ -11,7 +11,7 @@ from landmark_detector.core.errors import LandmarkError, naming
 from landmark_detector.core.labels import folded
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.io.descriptions import describe
-from landmark_detector.io.point_lists import TO_LPS, TO_MM, Point, PointList
+from landmark_detector.io.point_lists import TO_LPS, TO_MM, Point, PointList, is_blank, labelled
 from landmark_detector.io.scans import case_key
 from landmark_detector.io.tables import from_text
 from stratified_forest.arrays import Array
@@ -27,7 +27,6 @@ _NAMES = {
 }
 _AXIS = re.compile(r"([lpsraxyz])(?:[ _]*[(\[]?([a-zμ]?m)[)\]]?)?")
 _FRAMES = {"lps": "LPS", "ras": "RAS", "xyz": "LPS"}
-_BLANK = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?\d{1,3}([.,' ])\d{3}(\1\d{3})*(?!\1)[.,]\d+")
 _SPACED = re.compile(r"[+-]?\d{1,3}([' ])\d{3}(\1\d{3})*")
@@ -123,7 +122,8 @@ def _read_rows(rows: list[list[str]], header: _Header) -> dict[str, PointList]:
     spellings: dict[str, str] = {}
     numbers = _Numbers()
     for number, row in enumerate(rows[header.row + 1 :], header.row + 2):
-        if not any(row) or row == header.cells:
+        # A single field is a heading or a note.
+        if len(row) == 1 or not any(row) or row == header.cells:
             continue
         if any(row[len(header.cells) :]):
             raise LandmarkError(f"row {number} has more fields than the header; decimal commas?")
@@ -132,14 +132,15 @@ def _read_rows(rows: list[list[str]], header: _Header) -> dict[str, PointList]:
             if _is_summary(row, cell):
                 continue
             case, point = from_text(cell.get("case", "")), _point(cell, header, numbers)
-            is_named = point.label and cell.get("case") != ""
-            if point.position is not None and not is_named:
-                raise LandmarkError(f"the point has no {'case' if point.label else 'label'}")
-        if is_named:
+            if point.position is not None and cell.get("case") == "":
+                raise LandmarkError("the point has no case")
+        is_point = point.label or any(cell[axis].strip("-") for axis in header.axes)
+        # A known case's row without label or numbers still holds its place among the others.
+        if cell.get("case") != "" and (is_point or (case and case_key(case) in spellings)):
             by_case.setdefault(spellings.setdefault(case_key(case), case), []).append(point)
     numbers.require_clear(header.delimiter)
     return {
-        case: PointList(tuple(points), header.axes != "xyz") for case, points in by_case.items()
+        case: PointList(labelled(points), header.axes != "xyz") for case, points in by_case.items()
     }
 
 
@@ -154,7 +155,7 @@ def _is_summary(row: list[str], cell: dict[str, str]) -> bool:
 def _point(cell: dict[str, str], header: _Header, numbers: _Numbers) -> Point:
     label, description = from_text(cell["label"]), cell.get("description", "")
     texts = [folded(cell[axis]) for axis in header.axes]
-    if all(text in _BLANK for text in texts) or not _is_defined(cell.get("defined", "")):
+    if all(map(is_blank, texts)) or not _is_defined(cell.get("defined", "")):
         return Point(label, None, description)
     position = numbers.in_mm(texts, _mm_per_unit(header, folded(cell.get("unit", ""))))
     position *= TO_LPS[_FRAMES[header.axes]]
