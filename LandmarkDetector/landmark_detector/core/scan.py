@@ -18,6 +18,7 @@ from stratified_forest.arrays import Array
 MAX_VOXELS, MAX_FRAMES = 2**31, 1000
 _THICK_SLICE_RATIO = 1.3
 _LARGEST_VALUE = 1e30
+_BLANKED = "Some voxels have no value (NaN or infinity), and were taken as blank."
 _EXACT_STEPS = 4096
 _AIR_HOUNSFIELD, _FAT_HOUNSFIELD = -900, -100
 
@@ -64,13 +65,26 @@ class Scan:
         new_to_old[order, 3] = np.where(reverse, np.array(stored.size)[order] - 1, 0)
         voxels = np.empty(np.array(stored.size)[order[::-1]], np.float32)
         as_stored = np.flip(voxels.T, tuple(np.flatnonzero(reverse))).transpose(np.argsort(order)).T
+        with_holes = []
         for target, values in zip(as_stored, slices, strict=True):
             if values.dtype.kind not in "buif":
                 raise LandmarkError("the scan's values are not real numbers")
             if values.dtype.kind == "f" and not float(np.abs(values).max()) < _LARGEST_VALUE:
-                raise LandmarkError("the scan has values that are not finite (NaN or infinity)")
-            target[:] = values
-        return cls(voxels, to_lps @ new_to_old, stored)
+                with np.errstate(all="ignore"):
+                    target[:] = values
+                    target[~(np.abs(target) < _LARGEST_VALUE)] = np.nan
+                with_holes.append(target)
+            else:
+                target[:] = values
+        scan = cls(voxels, to_lps @ new_to_old, stored)
+        if with_holes:
+            if np.isnan(least := np.fmin.reduce(voxels, axis=None)):
+                raise LandmarkError("all of the scan's values are not finite (NaN or infinity)")
+            for target in with_holes:
+                # Blank is air in CT, and 0 in MR and in a label map.
+                target[np.isnan(target)] = min(least, 0)
+            scan.notes = (_BLANKED,)
+        return scan
 
     @classmethod
     def from_array(cls, voxels: Array, index_to_lps: Array) -> "Scan":
@@ -145,14 +159,26 @@ class Frames:
     times_ms: tuple[float, ...] | None = None
 
     @classmethod
-    def from_image(cls, image: sitk.Image, *, components_are_frames: bool = False) -> "Frames":
+    def from_image(
+        cls,
+        image: sitk.Image,
+        *,
+        components_are_frames: bool = False,
+        index_to_lps: Array | None = None,
+    ) -> "Frames":
+        """`index_to_lps` replaces the image's own geometry."""
         size, components = image.GetSize(), image.GetNumberOfComponentsPerPixel()
         check_shape(*(((*size, components), 1) if components_are_frames else (size, components)))
         voxels = sitk.GetArrayViewFromImage(image)
         if components > 1:
             voxels = np.moveaxis(voxels, -1, 0)
         volumes = voxels.reshape(-1, *size[2::-1])
-        return cls(tuple(Scan.from_array(volume, index_to_lps_of(image)) for volume in volumes))
+        to_lps = index_to_lps_of(image) if index_to_lps is None else index_to_lps
+        return cls(tuple(Scan.from_array(volume, to_lps) for volume in volumes))
+
+    def add_note(self, note: str) -> None:
+        for scan in self.scans:
+            scan.notes += (note,)
 
     @property
     def digest(self) -> int:

@@ -1,4 +1,4 @@
-"""Reading scans from NIfTI, NRRD and MetaImage files and from DICOM."""
+"""Reading scans from image files and from DICOM."""
 
 import struct
 import unicodedata
@@ -10,14 +10,20 @@ import numpy as np
 import SimpleITK as sitk
 
 from landmark_detector.core.errors import LandmarkError, naming
-from landmark_detector.core.scan import Frames, Scan, check_shape
+from landmark_detector.core.scan import Frames, Scan, check_shape, index_to_lps_of
 from landmark_detector.io.checksums import check_metaimage, check_nrrd, read_header
 from landmark_detector.io.folders import is_dicom
+from landmark_detector.io.mgh import read_mgh
 from landmark_detector.io.nifti import read_nifti
+from landmark_detector.io.nrrd_units import space_units_mm
+from landmark_detector.io.placement import compare_with_slicer
 
 _NIFTI, _METAIMAGE = (".nii.gz", ".nii"), (".mha", ".mhd")
 _NRRD = (".seg.nrrd", ".seq.nrrd", ".seq.nhdr", ".nrrd", ".nhdr")
-SCAN_SUFFIXES = (*_NIFTI, *_NRRD, *_METAIMAGE)
+_MGH, _MINC = (".mgz", ".mgh.gz", ".mgh"), (".mnc", ".mnc.gz", ".mnc2")
+_PAIR_HEADER, _PAIR_IMAGE = (".hdr", ".hdr.gz"), (".img", ".img.gz")
+SCAN_SUFFIXES = (*_NIFTI, *_NRRD, *_METAIMAGE, *_PAIR_HEADER, *_MGH)
+"""One file of each scan has one of these; a header stands for the voxels beside it."""
 MAX_LABEL = 65535
 
 
@@ -26,7 +32,9 @@ def suffix_among(path: Path, suffixes: tuple[str, ...]) -> str:
     return next((suffix for suffix in suffixes if path.name.lower().endswith(suffix)), "")
 
 
-def case_name(path: Path, suffixes: tuple[str, ...] = (*SCAN_SUFFIXES, ".dcm")) -> str:
+def case_name(
+    path: Path, suffixes: tuple[str, ...] = (*SCAN_SUFFIXES, *_PAIR_IMAGE, ".dcm")
+) -> str:
     return path.name[: len(path.name) - len(suffix_among(path, suffixes))]
 
 
@@ -48,11 +56,40 @@ def read_scan(path: str | PathLike[str], *, series: str | None = None) -> Scan:
 
 
 def read_label_map(path: str | PathLike[str]) -> Scan:
-    label_map = read_scan(path)
+    frames = read_frames(path)
+    with naming(path):
+        is_layered = len(frames.scans) > 1 and _is_segmentation(Path(path))
+        label_map = _merged(frames.scans) if is_layered else frames.only()
     values = label_map.voxels[label_map.voxels != 0]
     if np.any(values % 1) or np.any(values < 0) or np.any(values > MAX_LABEL):
         raise LandmarkError(f"{path}: a label map's values are whole numbers from 0 to {MAX_LABEL}")
     return label_map
+
+
+def _is_segmentation(path: Path) -> bool:
+    suffix = suffix_among(path, _NRRD)
+    return suffix == ".seg.nrrd" or (bool(suffix) and "segment0_id" in read_header(path, ":")[0])
+
+
+def _merged(layers: tuple[Scan, ...]) -> Scan:
+    """The layers of a segmentation as one, if no voxel and no value is in two of them."""
+    merged, *others = layers
+    shares_values = False
+    for layer in others:
+        inside = layer.voxels != 0
+        if merged.voxels[inside].any():
+            raise LandmarkError(
+                f"the segmentation has overlapping segments, in {len(layers)} layers; a voxel can "
+                "have only one label, so remove the overlap in Slicer's Segment Editor"
+            )
+        shares_values |= bool(np.isin(merged.voxels, np.unique(layer.voxels[inside])).any())
+        merged.voxels[inside] = layer.voxels[inside]
+    if shares_values:
+        raise LandmarkError(
+            f"the segmentation has {len(layers)} layers, as if for overlapping segments, and they "
+            "use the same label values; collapse its layers in Slicer's Segmentations module"
+        )
+    return merged
 
 
 def read_frames(path: str | PathLike[str], *, series: str | None = None) -> Frames:
@@ -75,17 +112,41 @@ def _read(path: Path, series: str | None) -> Frames:
     if not path.exists():
         raise LandmarkError("no such file")
     suffix = suffix_among(path, SCAN_SUFFIXES)
+    if suffix_among(path, _PAIR_IMAGE) and (_partner(path, _PAIR_HEADER) or not is_dicom(path)):
+        suffix = _PAIR_IMAGE[0]  # Without a header beside it, an .img may be DICOM.
     if path.is_dir() or (not suffix and is_dicom(path)):
         # pydicom takes longer to load than a detection takes to run.
         from landmark_detector.io.dicom.volumes import read_dicom
 
         return read_dicom(path, series)
+    if suffix_among(path, _MINC):
+        # ITK takes MINC's RAS coordinates for LPS, which would swap a scan's sides.
+        raise LandmarkError("MINC files are not read; convert this one to NIfTI with mnc2nii")
     if not suffix or not path.is_file():
-        raise LandmarkError("not a NIfTI, NRRD, MetaImage or DICOM file")
+        raise LandmarkError(
+            "not a NIfTI, NRRD, MetaImage, Analyze, MGZ or DICOM file; "
+            "to convert it, open it in Slicer and save it as .nrrd"
+        )
     with path.open("rb") as file:
         if not file.read(1):
             raise LandmarkError("the file is empty")
-    return read_nifti(path) if suffix in _NIFTI else _read_with_itk(path, suffix)
+    if suffix in _NIFTI:
+        return read_nifti(path)
+    if suffix in _PAIR_HEADER + _PAIR_IMAGE:
+        header, image = (_partner(path, suffixes) for suffixes in (_PAIR_HEADER, _PAIR_IMAGE))
+        if not header or not image:
+            lacking = case_name(path) + (".img" if header else ".hdr")
+            raise LandmarkError(f"the file is one of a pair, and {lacking} is not beside it")
+        return read_nifti(header, image)
+    return read_mgh(path) if suffix in _MGH else _read_with_itk(path, suffix)
+
+
+def _partner(path: Path, suffixes: tuple[str, ...]) -> Path | None:
+    """The file of this one's pair that has one of `suffixes`, which may be itself."""
+    if suffix_among(path, suffixes):
+        return path
+    names = (case_name(path) + own for suffix in suffixes for own in (suffix, suffix.upper()))
+    return next(filter(Path.is_file, map(path.with_name, names)), None)
 
 
 def _read_with_itk(path: Path, suffix: str) -> Frames:
@@ -96,11 +157,19 @@ def _read_with_itk(path: Path, suffix: str) -> Frames:
     reader.SetFileName(itk_path(path))
     reader.ReadImageInformation()
     size, components = reader.GetSize(), reader.GetNumberOfComponents()
+    fields = read_header(path, ":")[0] if suffix in _NRRD else {}
     # ITK takes the frames of a Slicer sequence for the components of a vector.
-    is_sequence = suffix in _NRRD and "list" in read_header(path, ":")[0].get("kinds", "").split()
+    is_sequence = "list" in fields.get("kinds", "").split()
     check_shape(*(((*size, components), 1) if is_sequence else (size, components)))
     (check_nrrd if suffix in _NRRD else check_metaimage)(path)
-    return Frames.from_image(reader.Execute(), components_are_frames=is_sequence)
+    image, units = reader.Execute(), space_units_mm(fields)
+    in_slicer = index_to_lps_of(image)
+    to_lps = in_slicer * np.array([*(units or (1, 1, 1)), 1])[:, None]
+    frames = Frames.from_image(image, components_are_frames=is_sequence, index_to_lps=to_lps)
+    if not units:
+        frames.add_note("The file's space units are unknown, and were taken for millimetres.")
+    compare_with_slicer(frames, in_slicer, "it takes a NRRD's space units for millimetres")
+    return frames
 
 
 def itk_path(path: Path) -> str:
