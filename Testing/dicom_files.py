@@ -4,8 +4,29 @@ import numpy as np
 import pydicom
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
+from scipy.spatial.transform import Rotation
+
+from landmark_detector.core.geometry import affine
+from landmark_detector.core.scan import Scan
 
 PATIENT = "Identifiable^Name"
+SPACING = (1.5, 1.25, 8)
+SHORT_AXIS = affine(
+    Rotation.align_vectors([[0.7, -0.55, -0.45]], [[0, 0, 1]])[0].as_matrix() * SPACING, 20
+)
+LONG_AXIS = affine(SHORT_AXIS[:3, [1, 2, 0]] / np.roll(SPACING, -1) * SPACING)
+
+
+def voxels(frames=1, slices=7, seed=0):
+    return np.random.default_rng(seed).integers(-900, 900, (frames, slices, 10, 12))
+
+
+def assert_holds(frames, values, index_to_lps):
+    assert len(frames.scans) == len(values)
+    for scan, volume in zip(frames.scans, values, strict=True):
+        expected = Scan.from_array(volume, index_to_lps)
+        np.testing.assert_allclose(scan.grid.index_to_lps, expected.grid.index_to_lps, atol=2e-3)
+        np.testing.assert_allclose(scan.voxels, expected.voxels, atol=1e-3)
 
 
 def item(**fields):
@@ -45,10 +66,15 @@ def save(path, pixels, syntax=uid.ExplicitVRLittleEndian, **fields):
     dataset.file_meta.TransferSyntaxUID = (
         uid.ExplicitVRLittleEndian if syntax.is_compressed else syntax
     )
+    options = {"enforce_file_format": True}
+    if pydicom.__version__.startswith("2."):
+        dataset.is_little_endian = True
+        dataset.is_implicit_VR = syntax == uid.ImplicitVRLittleEndian
+        options = {"write_like_original": False}
     if syntax.is_compressed:
         dataset.compress(syntax)
     path.parent.mkdir(parents=True, exist_ok=True)
-    pydicom.dcmwrite(path, dataset, enforce_file_format=True)
+    pydicom.dcmwrite(path, dataset, **options)
     return path
 
 

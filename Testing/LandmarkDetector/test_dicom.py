@@ -7,28 +7,21 @@ import SimpleITK as sitk
 from pydicom import uid
 from scipy.spatial.transform import Rotation
 
-from dicom_files import PATIENT, geometry, save, write_enhanced, write_series
+from dicom_files import (
+    LONG_AXIS,
+    PATIENT,
+    SHORT_AXIS,
+    SPACING,
+    assert_holds,
+    geometry,
+    save,
+    voxels,
+    write_enhanced,
+    write_series,
+)
 from landmark_detector import LandmarkError, read_frames, read_scan
 from landmark_detector.core.geometry import affine
 from landmark_detector.core.scan import Scan
-
-SPACING = (1.5, 1.25, 8)
-SHORT_AXIS = affine(
-    Rotation.align_vectors([[0.7, -0.55, -0.45]], [[0, 0, 1]])[0].as_matrix() * SPACING, 20
-)
-LONG_AXIS = affine(SHORT_AXIS[:3, [1, 2, 0]] / np.roll(SPACING, -1) * SPACING)
-
-
-def voxels(frames=1, slices=7, seed=0):
-    return np.random.default_rng(seed).integers(-900, 900, (frames, slices, 10, 12))
-
-
-def assert_holds(frames, values, index_to_lps):
-    assert len(frames.scans) == len(values)
-    for scan, volume in zip(frames.scans, values, strict=True):
-        expected = Scan.from_array(volume, index_to_lps)
-        np.testing.assert_allclose(scan.grid.index_to_lps, expected.grid.index_to_lps, atol=2e-3)
-        np.testing.assert_allclose(scan.voxels, expected.voxels, atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +99,9 @@ def test_several_that_fit_are_listed_and_can_be_chosen(per_slice, tmp_path):
         read_frames(tmp_path)
     assert PATIENT.split("^")[0] not in str(raised.value)
     assert_holds(read_frames(tmp_path, series="30"), voxels(4, seed=1), SHORT_AXIS)
-    with pytest.raises(LandmarkError, match="no series 11"):
+    with pytest.raises(
+        LandmarkError, match="11 is only a part of" if per_slice else "no series 11"
+    ):
         read_frames(tmp_path, series="11")
 
 

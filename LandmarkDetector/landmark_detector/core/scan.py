@@ -217,7 +217,7 @@ def check_shape(size: tuple[int, ...], components: int = 1) -> None:
         )
 
 
-def index_to_lps_of(image: sitk.Image) -> Array:
+def index_to_lps_of(image: sitk.Image | sitk.ImageFileReader) -> Array:
     dimension = image.GetDimension()
     direction = np.reshape(image.GetDirection(), (dimension, dimension))[:3, :3]
     return affine(direction * image.GetSpacing()[:3], np.array(image.GetOrigin()[:3]))

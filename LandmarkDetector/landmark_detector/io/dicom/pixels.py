@@ -1,11 +1,16 @@
 """The values of a DICOM image."""
 
 import tempfile
+from io import BytesIO
 from pathlib import Path
 
 import pydicom
 import SimpleITK as sitk
-from pydicom.uid import ImplicitVRLittleEndian, MultiFrameGrayscaleWordSecondaryCaptureImageStorage
+from pydicom.uid import (
+    UID,
+    ImplicitVRLittleEndian,
+    MultiFrameGrayscaleWordSecondaryCaptureImageStorage,
+)
 
 from landmark_detector.core.errors import LandmarkError
 from stratified_forest.arrays import Array
@@ -32,7 +37,7 @@ def stored_values(path: Path) -> Array:
         syntax = image.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian).value
         values = _decompressed(image) if syntax.is_compressed else image.pixel_array
         return values.reshape(int(image.get("NumberOfFrames") or 1), image.Rows, image.Columns)
-    except MemoryError:
+    except (LandmarkError, MemoryError):
         raise
     except Exception:  # Its message could quote the header.
         raise LandmarkError(f"the pixels of {path.name} are damaged or cannot be decoded") from None
@@ -43,12 +48,23 @@ def _decompressed(image: pydicom.FileDataset) -> Array:
 
     So it gets a copy with nothing but the pixels.
     """
+    # Complete in itself, because pydicom 2 and 3 share no option that would fill it in.
     meta = pydicom.dataset.FileMetaDataset()
+    meta.FileMetaInformationGroupLength, meta.FileMetaInformationVersion = 0, b"\0\1"
     meta.TransferSyntaxUID = image.file_meta.TransferSyntaxUID
-    image.file_meta, image.PhotometricInterpretation = meta, "MONOCHROME2"
     image.SOPClassUID = MultiFrameGrayscaleWordSecondaryCaptureImageStorage
-    image.SOPInstanceUID = "2.25.1"
-    with tempfile.TemporaryDirectory() as folder:
-        image.save_as(Path(folder, "pixels.dcm"), enforce_file_format=True)
-        decoded = sitk.ReadImage(Path(folder, "pixels.dcm"), imageIO="GDCMImageIO")
+    meta.MediaStorageSOPClassUID = image.SOPClassUID
+    meta.MediaStorageSOPInstanceUID = image.SOPInstanceUID = UID("2.25.1")
+    image.preamble, image.file_meta = bytes(128), meta
+    image.PhotometricInterpretation = "MONOCHROME2"
+    copy = BytesIO()
+    image.save_as(copy)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "pixels.dcm").write_bytes(copy.getbuffer())
+            decoded = sitk.ReadImage(Path(folder, "pixels.dcm"), imageIO="GDCMImageIO")
+    except OSError as error:
+        raise LandmarkError(
+            f"compressed DICOM is decoded in the temporary folder, which failed: {error.strerror}"
+        ) from None
     return sitk.GetArrayFromImage(decoded)

@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from statistics import median_low
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +20,10 @@ _LEAST_CINE_FRAMES = 3
 # From base to apex, the heart points left, forwards and down.
 _USUAL_LONG_AXIS = np.array([0.64, -0.6, -0.48])
 _SHORT_AXIS_COSINE = np.cos(np.radians(40))
+_BY_STAMP = (
+    "The frames have no trigger times, and were ordered by their content or acquisition time."
+)
+_BY_NUMBER = "The frames have no times, so their order is a guess from the images' numbers."
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +33,8 @@ class Slice:
     height_mm: float
     planes: list[Plane]
     had_repeats: bool = False
+    order_note: str = ""
+    """How the order was found, if not by trigger times."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,17 +87,23 @@ def find_stacks(planes: Iterable[Plane]) -> dict[str, Stack]:
     return named
 
 
-def choose_stack(stacks: dict[str, Stack], series: str | None) -> str:
-    if not stacks:
-        raise LandmarkError("no DICOM images here make a 3D volume")
+def choose_stack(
+    stacks: dict[str, Stack], series: str | None, why_not: Callable[[str], str]
+) -> str:
+    """`why_not` tells why a series is not among the stacks."""
     if series in stacks:
         return series
+    if not stacks:
+        raise LandmarkError(why_not(series) if series else "no DICOM images here make a 3D volume")
     fitting = stacks if series else _fitting(stacks)
     if len(fitting) == 1 and not series:
         return next(iter(fitting))
     choices = {name: stack.describe() for name, stack in fitting.items()}
+    echoes = {name: stack.first.echo_ms for name, stack in fitting.items() if stack.first.echo_ms}
+    if len(set(echoes.values())) > 1:
+        choices |= {name: f"{choices[name]}, echo at {ms:g} ms" for name, ms in echoes.items()}
     listed = "; ".join(f"{name} ({text})" for name, text in choices.items())
-    opening = f"there is no series {series}" if series else "several series fit"
+    opening = why_not(series) if series else "several series fit"
     error = SeveralSeriesError(f"{opening}; choose with --series among {listed}")
     error.choices = choices
     raise error
@@ -173,7 +187,7 @@ def _age(plane: Plane) -> tuple[int, int]:
 def _in_time(slices: list[Slice]) -> Stack:
     """Order each place's images in time, and keep only the latest of those that repeat."""
 
-    def distinct(own: Slice, key: Callable[[Plane], tuple[float, ...]]) -> Slice:
+    def distinct(own: Slice, key: Callable[[Plane], Any]) -> Slice:
         by_age = sorted(own.planes, key=_age)
         latest = {key(plane): plane for plane in by_age}
         had_repeats = own.had_repeats or len(latest) < len(by_age)
@@ -182,11 +196,25 @@ def _in_time(slices: list[Slice]) -> Stack:
     usual = median_low(len(own.planes) for own in slices)
     slices = [_last_take(own) if len(own.planes) > usual else own for own in slices]
     timed = Stack([distinct(own, lambda plane: (plane.time or 0,)) for own in slices])
-    if timed.frame_count > 1:
+    if timed.frame_count > 1 or all(len(own.planes) == 1 for own in slices):
         return timed
     # With no clock in the headers, a series that passes over every place again is still a cine.
     counted = Stack([distinct(own, _age) for own in slices])
-    return counted if counted.is_cine else Stack([distinct(own, lambda _: (0,)) for own in slices])
+    ordered, note = counted, _BY_NUMBER
+    for clock in range(len(counted.first.stamps)):
+        key = partial(_stamp, clock)
+        stamped = Stack([distinct(own, key) for own in slices])
+        pairs = zip(stamped.slices, counted.slices, strict=True)
+        if stamped.is_cine and all(len(a.planes) >= len(b.planes) for a, b in pairs):
+            ordered, note = stamped, _BY_STAMP
+            break
+    if not ordered.is_cine:
+        return Stack([distinct(own, lambda _: 0) for own in slices])
+    return Stack([replace(own, order_note=note) for own in ordered.slices])
+
+
+def _stamp(clock: int, plane: Plane) -> str:
+    return plane.stamps[clock]
 
 
 def _last_take(own: Slice) -> Slice:
@@ -231,4 +259,4 @@ def _joined(pieces: Sequence[Stack]) -> Iterable[Stack]:
         yield Stack([own[number] for own in places if len(own) >= passes])
     if passes:
         last = ((own[-1], len(own) > passes) for own in places)
-        yield Stack([Slice(s.height_mm, s.planes, s.had_repeats or again) for s, again in last])
+        yield Stack([replace(s, had_repeats=s.had_repeats or again) for s, again in last])

@@ -1,17 +1,20 @@
 """From a DICOM folder to scans on a regular grid."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
+import SimpleITK as sitk
 from scipy import ndimage
 
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.geometry import Grid, affine
-from landmark_detector.core.scan import Frames, Scan, check_shape
+from landmark_detector.core.scan import Frames, Scan, check_shape, index_to_lps_of
 from landmark_detector.io.dicom.pixels import stored_values
-from landmark_detector.io.dicom.planes import Plane, quietly, read_planes
+from landmark_detector.io.dicom.planes import Plane, obstacle, quietly, read_planes
+from landmark_detector.io.dicom.regrouping import part_echoes, rejoin_studies
 from landmark_detector.io.dicom.stacks import (
     Slice,
     Stack,
@@ -19,12 +22,14 @@ from landmark_detector.io.dicom.stacks import (
     count_stragglers,
     find_stacks,
 )
-from landmark_detector.io.folders import walk
+from landmark_detector.io.folders import is_dicom, walk
+from landmark_detector.io.placement import compare_with_slicer
 from stratified_forest.arrays import Array
 
 MAX_FILES = 200_000
 _OFF_GRID = 0.05  # of a voxel
 _MOST_MISSING = 1 / 3
+_RUN = 4  # So many like gaps in a row are a part with a spacing of its own.
 
 
 def read_dicom(path: Path, series: str | None) -> Frames:
@@ -35,10 +40,11 @@ def read_dicom(path: Path, series: str | None) -> Frames:
         headers = {file: read_planes(file) for file in files}
         damaged = [file.name for file, planes in headers.items() if planes is None]
         every = [plane for planes in headers.values() for plane in planes or ()]
+        every = part_echoes(rejoin_studies(every))
         stacks = find_stacks(every)
         if not stacks and not path.is_dir() and not damaged:
             raise LandmarkError("this DICOM file holds no 3D volume; give its folder")
-        name = choose_stack(stacks, series)
+        name = choose_stack(stacks, series, partial(_why_not, stacks, headers))
         frames, notes = _assemble(stacks[name])
     if len(stacks) > 1 and not series:
         notes.insert(0, f"Series {name} was chosen among {len(stacks)}: {stacks[name].describe()}.")
@@ -50,14 +56,59 @@ def read_dicom(path: Path, series: str | None) -> Frames:
     ]
     if damaged:
         notes.append(f"{len(damaged)} damaged DICOM file(s) were left out, such as {damaged[0]}.")
-    for scan in frames.scans:
-        scan.notes = tuple(notes)
+    for note in notes:
+        frames.add_note(note)
+    if stacks[name].first.is_stacked:
+        _compare_stacked(frames, stacks[name])
     return frames
+
+
+def _compare_stacked(frames: Frames, stack: Stack) -> None:
+    """Which of such a file's tags ITK heeds depends on the kind of file, so it is asked."""
+    first, last = stack.first, stack.slices[-1].planes[0]
+    # SimpleITK aborts the process on a name that is not valid Unicode.
+    if first.path != last.path or not str(first.path).isprintable():
+        return
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO("GDCMImageIO")
+    reader.SetFileName(str(first.path))
+    step = (last.frame - first.frame) / (frames.scans[0].stored_grid.size[2] - 1)
+    try:
+        reader.ReadImageInformation()
+        in_slicer = index_to_lps_of(reader) @ affine(
+            np.diag([1, 1, step]), np.array([0, 0, first.frame])
+        )
+    except RuntimeError:
+        in_slicer = None
+    compare_with_slicer(frames, in_slicer, "its frames have no positions of their own")
+
+
+def _why_not(stacks: dict[str, Stack], headers: dict[Path, list[Plane] | None], series: str) -> str:
+    """Why a user's choice is not the name of a stack."""
+    if any(name.startswith(f"{series}.") for name in stacks):
+        return f"series {series} holds several stacks"
+    for name, stack in stacks.items():
+        if series in map(str, stack.series_numbers):
+            return f"series {series} is only a part of the stack {name}"
+    planes = [p for own in headers.values() for p in own or () if str(p.series_number) == series]
+    if planes:
+        first = planes[0]
+        if any(abs(plane.normal @ first.normal) < 0.9999 for plane in planes):
+            return f"the images of series {series} are not parallel, so they make no 3D volume"
+        if all(np.allclose(p.origin_lps_mm, first.origin_lps_mm, atol=0.05) for p in planes):
+            return f"series {series} shows a single slice, and a 3D volume is needed"
+        return f"the images of series {series} differ in size or kind, so they make no 3D volume"
+    obstacles = (
+        obstacle(file, series) for file, own in headers.items() if not own and is_dicom(file)
+    )
+    reason = next(filter(None, obstacles), None)
+    return f"series {series} {reason}" if reason else f"there is no series {series}"
 
 
 def _assemble(stack: Stack) -> tuple[Frames, list[str]]:
     count, heights = stack.frame_count, np.array([own.height_mm for own in stack.slices])
-    grid, places, shifts = _fit_grid(stack, heights)
+    missing = _count_missing(stack, np.diff(heights))
+    grid, places, shifts = _fit_grid(stack, heights, missing)
     check_shape((*grid.size, count))
     complete = [own.planes for own in stack.slices if len(own.planes) == count]
     times = np.median([[plane.time or 0 for plane in planes] for planes in complete], axis=0)
@@ -78,10 +129,17 @@ def _assemble(stack: Stack) -> tuple[Frames, list[str]]:
 
         return Scan.from_slices(_interpolated(values, places, grid.size[2]), grid)
 
-    notes = []
-    if missing := int(np.sum(np.maximum(np.round(np.diff(places)) - 1, 0))):
+    used = [plane for planes in in_step for plane in planes]
+    told = [*(n for plane in used for n in plane.notes), *(own.order_note for own in stack.slices)]
+    notes = list(dict.fromkeys(filter(None, told)))
+    if (spaces := _count_frames_of_reference(used)) > 1:
+        notes.append(
+            f"The slices were joined across {spaces} frames of reference (FrameOfReferenceUID), "
+            "so they may not line up."
+        )
+    if missing:
         notes.append(f"{missing} slice(s) are missing, and were filled in from their neighbours.")
-    if np.any(places % 1) or shifts.any():
+    if np.any(places % 1) or shifts.any() or len(places) + missing != grid.size[2]:
         notes.append("The slices lie unevenly, and were resampled from their true places.")
     if repeated := sum(own.had_repeats for own in stack.slices):
         notes.append(f"{repeated} slice(s) have repeated images; the latest were used.")
@@ -94,23 +152,66 @@ def _assemble(stack: Stack) -> tuple[Frames, list[str]]:
     return Frames(scans, tuple(times.tolist()) if has_times else None), notes
 
 
-def _fit_grid(stack: Stack, heights: Array) -> tuple[Grid, Array, Array]:
+def _count_frames_of_reference(planes: list[Plane]) -> int:
+    """Some anonymisers make one up for every image of a series, and then they tell nothing."""
+    by_series = defaultdict(list)
+    for plane in dict.fromkeys(planes):
+        by_series[plane.series_number, plane.series].append(plane.frame_of_reference)
+    telling = (own for own in by_series.values() if len(own) == 1 or len(set(own)) < len(own))
+    return len(set().union(*telling) - {""})
+
+
+def _usual(gaps: Array) -> float:
+    return float(np.sort(gaps)[(len(gaps) - 1) // 2])
+
+
+def _count_missing(stack: Stack, gaps: Array) -> int:
+    """Each gap is measured by the spacing that is usual in its own part of the stack."""
+    thickness = np.array([own.planes[0].thickness_mm for own in stack.slices]).round(2)
+    expected = _by_thickness(gaps, thickness) if np.ptp(thickness) else _by_runs(gaps)
+    return int(np.maximum(np.floor(gaps / expected + 0.25) - 1, 0).sum())
+
+
+def _by_thickness(gaps: Array, thickness: Array) -> Array:
+    """For each gap, the wider of the spacings that slices as thick as its two usually have."""
+    spacing = np.empty(len(thickness))
+    for value in np.unique(thickness):
+        is_own = thickness == value
+        within = gaps[is_own[:-1] & is_own[1:]]
+        spacing[is_own] = _usual(within) if within.size else value or _usual(gaps)
+    return np.maximum(spacing[:-1], spacing[1:])
+
+
+def _by_runs(gaps: Array) -> Array:
+    """For each gap, the wider of the spacings of the nearest even runs before and after it."""
+    is_even = np.zeros(len(gaps), bool)
+    for start in range(len(gaps) - _RUN + 1):
+        run = gaps[start : start + _RUN].tolist()
+        if max(run) < 1.2 * min(run):
+            is_even[start : start + _RUN] = True
+    if not (even := np.flatnonzero(is_even)).size:
+        return np.full(len(gaps), _usual(gaps))
+    every = np.arange(len(gaps))
+    nearest = [np.searchsorted(even, every, "right") - 1, np.searchsorted(even, every)]
+    return gaps[even.take(nearest, mode="clip")].max(axis=0)
+
+
+def _fit_grid(stack: Stack, heights: Array, missing: int) -> tuple[Grid, Array, Array]:
     """A grid from the first slice to the last, which slants if the gantry was tilted.
 
     Also each slice's place along it, and how far it lies off it within its plane, in voxels.
     """
     first, gaps = stack.first, np.diff(heights)
     origins = np.array([own.planes[0].origin_lps_mm for own in stack.slices])
-    usual = np.sort(gaps)[(len(gaps) - 1) // 2]
+    usual = _usual(gaps)
     # Rounded positions make single gaps inexact, so whole gaps are counted where they are near it.
     is_whole = (
         np.all(np.abs(gaps / usual - np.round(gaps / usual)) < 0.2) and gaps.min() > usual / 2
     )
-    # Several wide gaps in a row are a part with thicker slices.
-    is_whole &= not (np.convolve(gaps > 1.5 * usual, np.ones(4, int)) == 4).any()
+    is_whole &= not (np.convolve(gaps > 1.5 * usual, np.ones(_RUN, int)) == _RUN).any()
     steps = int(np.round(gaps / usual).sum() if is_whole else np.ceil(np.ptp(heights) / usual))
-    if is_whole and len(gaps) < (1 - _MOST_MISSING) * steps:
-        raise LandmarkError(f"{steps - len(gaps)} of the {steps + 1} slices are missing")
+    if is_whole and missing > _MOST_MISSING * steps:
+        raise LandmarkError(f"{missing} of the {len(heights) + missing} slices are missing")
     step = (origins[-1] - origins[0]) / steps
     grid = Grid(
         (*first.size, steps + 1), affine(np.column_stack([*first.steps_mm, step]), origins[0])
