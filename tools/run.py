@@ -2,6 +2,7 @@
 
 python tools/run.py test [PYTEST OPTIONS]   the tests
 python tools/run.py test-slicer [OPTIONS]   the Slicer modules' tests, on slicer-core
+python tools/run.py test-5.10 [OPTIONS]     the readers and a detection, on Slicer 5.10's packages
 python tools/run.py lint                    ruff, mypy and clang-format
 python tools/run.py sanitize                the native tests under ASan and UBSan (GCC on Linux)
 python tools/run.py python ARGUMENTS        the environment's Python
@@ -20,6 +21,7 @@ ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = PROGRAMS / ("python.exe" if os.name == "nt" else "python")
+TESTS_ON_5_10 = ("scan_files", "dicom", "dicom_oddities", "point_files", "cardiac_model")
 NATIVE_SOURCES = sorted(ROOT.glob("*/src/*.[ch]*"))
 
 
@@ -29,8 +31,12 @@ def run(*command: str | Path, folder: Path | None = ROOT, **variables: str) -> N
         sys.exit(code)
 
 
-def set_up(extra: str = "") -> None:
-    """Install the checkout, unless that was done since its build inputs last changed."""
+def set_up(extra: str = "", environment: Path = ENVIRONMENT) -> Path:
+    """Install the checkout, unless that was done since its build inputs last changed.
+
+    Returns the environment's Python.
+    """
+    python = environment / PYTHON.relative_to(ENVIRONMENT)
     inputs = [
         ROOT / "pyproject.toml",
         ROOT / "CMakeLists.txt",
@@ -38,17 +44,26 @@ def set_up(extra: str = "") -> None:
         *NATIVE_SOURCES,
     ]
     digest = hashlib.sha256(b"".join([bytes(ROOT), *map(Path.read_bytes, sorted(inputs))]))
-    stamp = ENVIRONMENT / "installed.txt"
-    done = stamp.read_text().split("\n") if stamp.exists() and PYTHON.exists() else []
+    stamp = environment / "installed.txt"
+    done = stamp.read_text().split("\n") if stamp.exists() and python.exists() else []
     if done[:1] != [digest.hexdigest()]:
         done = [digest.hexdigest()]
     if extra in done:
-        return
-    print(f"Setting up {ENVIRONMENT}; this takes a minute or two.", file=sys.stderr, flush=True)
-    if not PYTHON.exists():
-        venv.create(ENVIRONMENT, with_pip=True)
-    run(PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".[{extra}]" if extra else ".")
+        return python
+    print(f"Setting up {environment}; this takes a minute or two.", file=sys.stderr, flush=True)
+    if not python.exists():
+        venv.create(environment, with_pip=True)
+    run(python, "-m", "pip", "install", "--quiet", "--editable", f".[{extra}]" if extra else ".")
     stamp.write_text("\n".join([*done, "", extra]))
+    return python
+
+
+def test_on_5_10(*options: str) -> None:
+    if sys.version_info >= (3, 13):
+        sys.exit("Slicer 5.10's SciPy needs Python 3.11 or 3.12; run this task with one of those.")
+    python = set_up("slicer-5-10-test", ENVIRONMENT / "slicer-5.10")
+    tests = (f"Testing/LandmarkDetector/test_{name}.py" for name in TESTS_ON_5_10)
+    run(python, "-m", "pytest", *tests, *options)
 
 
 def lint() -> None:
@@ -83,6 +98,8 @@ def main(task: str, *options: str) -> None:
     elif task == "test-slicer":
         set_up("slicer-test")
         run(PYTHON, "-m", "pytest", "Testing/Slicer", *options)
+    elif task == "test-5.10":
+        test_on_5_10(*options)
     elif task == "lint":
         lint()
     elif task == "sanitize":
