@@ -51,7 +51,7 @@ def scan_of(volume: Any) -> Scan:
         raise LandmarkError(f"{volume.GetName()}: the scan has several values per voxel")
     with naming(volume.GetName()):
         scan = Scan.from_array(slicer.util.arrayFromVolume(volume), index_to_lps(volume))
-    scan.notes = notes_of(volume)
+    scan.notes = tuple(dict.fromkeys((*notes_of(volume), *scan.notes)))
     return scan
 
 
