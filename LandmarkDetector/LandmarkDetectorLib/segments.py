@@ -51,5 +51,5 @@ def add_aha_segments(node: Any, segment: str, volume: Any, landmarks: Sequence[L
         node.GetAttribute(markups.STATUS),
     )
     with tempfile.TemporaryDirectory() as folder:
-        found.save(path := Path(folder, f"aha{SUFFIX}"))
+        found.write(path := Path(folder, f"aha{SUFFIX}"))
         return load_segmentation(path, f"{volume.GetName()} AHA segments", volume)

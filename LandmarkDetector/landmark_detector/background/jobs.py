@@ -7,8 +7,8 @@ from typing import Any
 from landmark_detector.cohort.detecting import detect_cohort
 from landmark_detector.cohort.review import add_reviewed
 from landmark_detector.core.progress import Progress
-from landmark_detector.detection.model_file import load_model, save_model
-from landmark_detector.io.atomic import check_writable
+from landmark_detector.detection.model_file import check_model_path, load_model, save_model
+from landmark_detector.io.atomic import writing_in
 from landmark_detector.io.dataset import load_dataset
 from landmark_detector.io.markups import read_landmarks
 from landmark_detector.io.scans import read_scan
@@ -31,10 +31,12 @@ def check(progress: Progress, dataset: str) -> dict[str, Any]:
 
 def train_model(progress: Progress, dataset: str, output: str, effort: float) -> dict[str, Any]:
     cases = load_dataset(dataset)
-    check_writable(Path(output).parent)
+    check_model_path(Path(output))
     model = train(cases, Settings().scaled(effort), progress=progress)
     progress.start("Saving", 1)
-    save_model(model, output)
+    with writing_in(Path(output).parent):
+        check_model_path(Path(output))
+        save_model(model, output)
     return {**model.training["validation"], "output": output}
 
 

@@ -10,11 +10,14 @@ from threadpoolctl import threadpool_limits
 from landmark_detector.cli import options
 from landmark_detector.cli.terminal import Terminal, aligned
 from landmark_detector.cohort.cases import detect_in_file
+from landmark_detector.cohort.outputs import MEAN_POSE, measurement_outputs, view_outputs
+from landmark_detector.cohort.registering import RegistrationFiles
 from landmark_detector.cohort.segmenting import segment_scans
 from landmark_detector.cohort.sides import read_side
 from landmark_detector.core.errors import LandmarkError, naming, some_of
 from landmark_detector.core.landmark import UNSURE, doubts_of, status_of
 from landmark_detector.core.measurements import measure, spelt_as
+from landmark_detector.core.scan import Frames
 from landmark_detector.detection.model_file import load_model
 from landmark_detector.detection.result import require_anatomy
 from landmark_detector.heart.aha import aha_segments, myocardium_value
@@ -23,14 +26,10 @@ from landmark_detector.heart.belonging import require_own_labels
 from landmark_detector.heart.planes import is_heart
 from landmark_detector.heart.views import heart_views
 from landmark_detector.io.dataset import load_dataset
-from landmark_detector.io.image_writing import check_image_name, save_image
+from landmark_detector.io.image_writing import check_image_name, write_image
+from landmark_detector.io.ownership import require_not_among
 from landmark_detector.io.scans import case_name, read_label_map
-from landmark_detector.io.tables import (
-    MEASUREMENT_COLUMNS,
-    measurement_rows,
-    require_columns,
-    save_table,
-)
+from landmark_detector.io.tables import MEASUREMENT_COLUMNS, measurement_rows, write_table
 from landmark_detector.registration.intensity import REFINEMENTS, Refinement, refine
 from landmark_detector.registration.mean_pose import (
     in_mean_pose,
@@ -41,9 +40,8 @@ from landmark_detector.registration.sides import register_sides
 from landmark_detector.registration.transforms import (
     check_transform_name,
     field_grid,
-    resample_onto,
-    save_transform,
     to_itk,
+    write_transform_files,
 )
 from landmark_detector.segmentation.fusion import FUSIONS
 from landmark_detector.segmentation.label_maps import (
@@ -51,7 +49,6 @@ from landmark_detector.segmentation.label_maps import (
     Segmentation,
     read_names,
     read_status,
-    require_replaceable,
 )
 from landmark_detector.segmentation.segment import ATLAS_COUNT
 
@@ -86,10 +83,11 @@ def register(
     check_transform_name(output)
     if resampled:
         check_image_name(resampled)
-    written = [path.resolve() for path in (output, resampled) if path]
-    read = {path.resolve() for path in given.values() if isinstance(path, Path)}
-    if len({*written} - read) < len(written):
-        raise LandmarkError("an output would overwrite an input, or the other output")
+    if resampled and resampled.resolve() == output.resolve():
+        raise LandmarkError("--output and --resampled name the same file")
+    inputs = [path for path in given.values() if isinstance(path, Path)]
+    for path in filter(None, (output, resampled)):
+        require_not_among(path, inputs)
     model = load_model(model_name) if model_name else None
     fixed, moving = (
         read_side(given[side], model, given[f"{side}_points"], given[f"{side}_series"], threads)
@@ -97,13 +95,12 @@ def register(
     )
     registration = register_sides(fixed, moving, kind)
     grid = fixed.scan.grid if fixed.scan else None
+    sides = ((given["fixed"], fixed), (given["moving"], moving))
+    files = RegistrationFiles(output, resampled, sides, inputs)
+    files.check(registration, mapping := to_itk(registration, grid))
     if until:
         mapping = refine(registration, fixed.image, moving.image, until, threads=threads)
-    else:
-        mapping = to_itk(registration, grid)
-    if resampled:
-        save_image(resample_onto(fixed.image, moving.image, mapping), resampled)
-    save_transform(mapping, output, field_grid(registration, grid))
+    files.save(mapping, field_grid(registration, grid))
     terminal.say(_residual_table(registration))
     for message in registration.messages:
         terminal.say(message)
@@ -183,29 +180,33 @@ def views(
     cine = detect_in_file(model, scan, case, series, pins, None)
     with naming(scan):
         suffix, result = cine.key_frame(phase)
-    stem = output / f"{case}{suffix}"
+    stem, divided = f"{case}{suffix}", None
     with naming(scan):
-        images = {"mean_pose": in_mean_pose(require_anatomy(result))}
+        images = {f"{stem}{MEAN_POSE}.nrrd": in_mean_pose(require_anatomy(result))}
         if is_heart(model.labels):
-            images |= heart_views(result.scan, result.landmarks)
+            planes = heart_views(result.scan, result.landmarks)
+            images |= {f"{stem}_{name}.nrrd": image for name, image in planes.items()}
     if labels:
-        label_map, path = read_label_map(labels), Path(f"{stem}{AHA_SUFFIX}")
-        require_replaceable(path, result.scan)
+        label_map = read_label_map(labels)
         with naming(labels):
             require_own_labels(label_map, result, cine, case)
             value = myocardium or myocardium_value(
                 label_map, read_names(labels) or model.segment_names
             )
             divided = aha_segments(label_map, result.landmarks, value, read_status(labels))
-            divided.save(path, result.scan)
-        terminal.say(str(path))
-        if divided.status in UNSURE:
-            terminal.warn(f"The AHA segments have the status {divided.status}.")
-    for name, image in images.items():
-        save_image(image, Path(f"{stem}_{name}.nrrd"))
-        terminal.say(f"{stem}_{name}.nrrd")
-    save_transform(mean_pose_transform(result), f"{stem}_mean_pose.tfm")
-    terminal.say(f"{stem}_mean_pose.tfm")
+    segments, transform = f"{stem}{AHA_SUFFIX}", f"{stem}{MEAN_POSE}.tfm"
+    inputs = [path for path in (scan, labels, pins) if path]
+    frames = Frames(tuple(frame.scan for frame in cine.frames))
+    with view_outputs(output, result.scan, frames, inputs).staged() as stage:
+        if divided:
+            divided.write(stage / segments, result.scan)
+        for name, image in images.items():
+            write_image(image, stage / name)
+        write_transform_files(mean_pose_transform(result), stage / transform)
+    for name in (*[segments] * bool(divided), *images, transform):
+        terminal.say(str(output / name))
+    if divided and divided.status in UNSURE:
+        terminal.warn(f"The AHA segments have the status {divided.status}.")
     terminal.note(f"Status: {status_of(result.landmarks)}")
     for message in (*cine.notes, *result.messages, *doubts_of(result.landmarks)):
         terminal.warn(message)
@@ -220,7 +221,6 @@ def measure_command(
     terminal: Terminal, dataset: Path, output: Path, description: str | None
 ) -> None:
     """Take a data set's measurements from its own points. `detect` takes a model's."""
-    require_columns(output, MEASUREMENT_COLUMNS)
     cases = load_dataset(dataset, description, allow_doubtful=True)
     for message in cases.unpaired:
         terminal.warn(message)
@@ -229,7 +229,8 @@ def measure_command(
         raise LandmarkError("the data set defines no measurements; see dataset.json and --template")
     readings = {case.name: measure(measurements, case.landmarks) for case in cases.cases}
     rows = [row for name, own in readings.items() for row in measurement_rows(name, own)]
-    save_table(output, MEASUREMENT_COLUMNS, rows)
+    with measurement_outputs(dataset, output, rows).staged() as stage:
+        write_table(stage / output.name, MEASUREMENT_COLUMNS, rows)
     terminal.say(f"{len(measurements)} measurements of {len(cases.cases)} cases: {output}")
     for status in UNSURE:
         if names := [name for name, own in readings.items() if status in {r.status for r in own}]:

@@ -10,13 +10,15 @@ from threadpoolctl import threadpool_limits
 
 from landmark_detector.cli import options
 from landmark_detector.cli.terminal import Terminal, patch_table, summary_table
+from landmark_detector.cohort.outputs import require_added
 from landmark_detector.core.errors import LandmarkError, some_of
-from landmark_detector.detection.model_file import load_model, save_model
-from landmark_detector.io.atomic import check_writable
+from landmark_detector.detection.model_file import check_model_path, load_model, save_model
+from landmark_detector.io.atomic import writing_in
 from landmark_detector.io.dataset import add_case, load_dataset
 from landmark_detector.io.markups import read_placed_points
 from landmark_detector.io.scans import case_name, read_scan
 from landmark_detector.io.templates import load_description, template_names
+from landmark_detector.report import outputs as report
 from landmark_detector.training.evaluation import Evaluation, evaluate
 from landmark_detector.training.settings import PRESETS, FrameKind, Method
 from landmark_detector.training.stages.pictorial import PictorialSettings
@@ -54,7 +56,10 @@ def add(
     """Add a scan and its checked points to a data set."""
     volume, name = read_scan(scan), name or case_name(scan)
     points = read_placed_points(markups, (name, case_name(scan)), volume.grid)
-    add_case(dataset, name, volume, points, overwrite=overwrite, allow_doubtful=allow_doubtful)
+    with writing_in(dataset):
+        if overwrite:
+            require_added(dataset, name, (scan, markups))
+        add_case(dataset, name, volume, points, overwrite=overwrite, allow_doubtful=allow_doubtful)
     terminal.say(f"Added {name}, with {len(points)} points, to {dataset}.")
     if unchecked := [point.label for point in points if not point.pinned]:
         terminal.warn(f"nobody has checked {some_of(unchecked)}; they keep their statuses")
@@ -128,19 +133,22 @@ def train(
         settings = replace(settings, method=method)
     settings = settings.with_stage(PictorialSettings.parse(scales, measure))
     cases = load_dataset(dataset, description, allow_doubtful=allow_doubtful)
-    if output.is_dir():
-        raise LandmarkError(f"{output} is a folder; --output names the model file")
-    check_writable(output.parent)
+    check_model_path(output)
+    folder, about = output.with_name(f"{output.stem}_report"), ("train",)
+    report.report_outputs(folder, about).check(*report.FILES)
     # Training keeps every core busy itself, and BLAS threads that spin would get in its way.
     with threadpool_limits(1):
         model, validation = train_and_validate(cases, settings, threads=threads, progress=terminal)
-    save_model(model, output)
+    with writing_in(output.parent):
+        check_model_path(output)
+        save_model(model, output)
     if "patches" in model.training:
         terminal.say(patch_table(model.labels, model.training["patches"]))
     _report(
         terminal,
         validation,
-        output.with_name(f"{output.stem}_report"),
+        folder,
+        about,
         f"Cross-validation of {output.name}",
         "Each training scan, by the trees that never saw its subject (four folds).",
         within,
@@ -171,6 +179,8 @@ def evaluate_command(
 ) -> None:
     """Measure a model's errors on scans with known landmarks."""
     model, cases = load_model(model_name), load_dataset(dataset)
+    about = ("evaluate", dataset)
+    report.report_outputs(output, about).check(*report.FILES)
     for message in cases.doubts:
         terminal.warn(message)
     evaluation = evaluate(model, cases, missed_mm=missed_mm, threads=threads, progress=terminal)
@@ -179,6 +189,7 @@ def evaluate_command(
         terminal,
         evaluation,
         output,
+        about,
         title,
         "Every scan of the data set, by the whole model.",
         within,
@@ -189,6 +200,7 @@ def _report(
     terminal: Terminal,
     evaluation: Evaluation,
     folder: Path,
+    about: Sequence[str | Path],
     title: str,
     method: str,
     within: Sequence[float],
@@ -197,7 +209,7 @@ def _report(
     from landmark_detector.report.page import write_report
 
     terminal.say(f"{method}\n{summary_table(evaluation.summary())}")
-    terminal.say(f"Report: {write_report(evaluation, folder, title, method, within)}")
+    terminal.say(f"Report: {write_report(evaluation, folder, title, method, within, about)}")
 
 
 COMMANDS = (templates, add, check, train, evaluate_command)

@@ -1,7 +1,6 @@
 """One case's detection, from its path to the bytes of its files. It may run on another machine."""
 
 import io
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,8 +12,16 @@ from urllib.parse import quote
 
 import numpy as np
 
+from landmark_detector.cohort.left_out import other_series
 from landmark_detector.cohort.orders import Order
-from landmark_detector.cohort.records import ModelIdentity, Record, frame_file, markups_names
+from landmark_detector.cohort.records import (
+    MAPS,
+    PLACED,
+    ModelIdentity,
+    Record,
+    frame_file,
+    markups_names,
+)
 from landmark_detector.core.errors import LandmarkError, naming, some_of
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.core.scan import Frames
@@ -25,7 +32,7 @@ from landmark_detector.detection.model_file import model_from_bytes, read_model_
 from landmark_detector.detection.result import Result
 from landmark_detector.heart.beat import CineResult, detect_cine
 from landmark_detector.io.folders import listing
-from landmark_detector.io.image_writing import write_image
+from landmark_detector.io.image_writing import frames_as_nrrd, nrrd_bytes
 from landmark_detector.io.markups import markups_text
 from landmark_detector.io.scans import read_frames, suffix_among
 from landmark_detector.io.tables import table_text
@@ -59,11 +66,17 @@ class CaseDetector:
         model = self._model
         cine = detect_in_file(model, order.source, order.case, order.series, order.pins, threads)
         files = dict(_files(order.case, cine, maps=self.maps, picture=self.picture))
+        frames, messages = Frames(tuple(frame.scan for frame in cine.frames)), list(cine.messages)
+        if frames.scans[0].is_placed_apart:
+            files[name := order.case + PLACED] = frames_as_nrrd(frames)
+            messages.append(
+                f"In Slicer, open the points with {name}, the scan as it was placed here."
+            )
         record = Record(
             order.case,
             order.source,
             order.stamp,
-            Frames(tuple(frame.scan for frame in cine.frames)).digest,
+            frames.digest,
             order.series,
             model=self.identity,
             program_version=VERSION,
@@ -72,7 +85,7 @@ class CaseDetector:
             frame_count=len(cine.frames),
             phases=cine.phases,
             statuses=dict(Counter(p.status for frame in cine.frames for p in frame.landmarks)),
-            messages=list(cine.messages),
+            messages=messages,
             doubt=round(float(np.mean([_doubt(frame, model) for frame in cine.frames])), 5),
             files=sorted(files),
         )
@@ -90,6 +103,8 @@ def detect_in_file(
     frames = read_frames(source, series=series)
     pinned = _pins(Path(pins), case, frames) if pins else {}
     cine = detect_cine(model, frames, pins=pinned, threads=threads)
+    if frames.scans[0].notes:  # A reader that chose among series has said so.
+        cine = replace(cine, notes=(*cine.notes, *other_series(Path(source), series)))
     if not pins or any(pinned.values()):
         return cine
     unused = f"{pins} has no point that a person placed or moved."
@@ -140,7 +155,7 @@ def _files(
         draw_cine(case, cine).save(stream, "PNG", compress_level=1)
         yield f"{case}.png", stream.getvalue()
     for number, frame in enumerate(cine.frames if maps else ()):
-        prefix = f"{case}_maps/" + f"frame_{number:03}_" * (count > 1)
+        prefix = f"{case}{MAPS}/" + f"frame_{number:03}_" * (count > 1)
         yield from ((prefix + name, data) for name, data in _maps(frame))
 
 
@@ -149,8 +164,6 @@ def _maps(result: Result) -> Iterator[tuple[str, bytes]]:
         return
     maps: list[tuple[str, str | None]] = [(kind, None) for kind in result.evidence.shared_kinds]
     maps += product(result.evidence.landmark_kinds, (point.label for point in result.landmarks))
-    with tempfile.TemporaryDirectory() as folder:
-        for kind, label in maps:
-            write_image(result.map(kind, label), Path(folder, "map.nrrd"))
-            name = kind if label is None else f"{kind}_{quote(label, safe=' ')}"
-            yield f"{name}.nrrd", Path(folder, "map.nrrd").read_bytes()
+    for kind, label in maps:
+        name = kind if label is None else f"{kind}_{quote(label, safe=' ')}"
+        yield f"{name}.nrrd", nrrd_bytes(result.map(kind, label))

@@ -1,7 +1,7 @@
 """Detecting in many scans, into a results folder."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
@@ -30,17 +30,23 @@ def detect_cohort(
     """What `detect` does. Failures go to `progress.fail` as they happen, and stop nothing."""
     progress, folder = progress or Progress(), OutputFolder(Path(output))
     detector = CaseDetector(model, maps=maps, picture=pictures)
-    folder.claim(detector.identity)
-    return run_cohort(
-        _Detect(detector, folder, progress, on_case),
-        scans,
-        folder.folder,
-        series=series,
-        pins=pins,
-        threads=threads,
-        progress=progress,
-        scheduler=scheduler,
-    )
+    with folder.alone(lambda: progress.note(f"Waiting for another run that writes in {output}.")):
+        if pictures:
+            # Slicer, which needs no page, is not sure to have Jinja.
+            from landmark_detector.report.cohort import PAGE, page_outputs
+
+            page_outputs(folder.folder).require_ours(PAGE)
+        folder.claim(detector.identity)
+        return run_cohort(
+            _Detect(detector, folder, progress, on_case),
+            scans,
+            folder.folder,
+            series=series,
+            pins=pins,
+            threads=threads,
+            progress=progress,
+            scheduler=scheduler,
+        )
 
 
 @dataclass
@@ -52,12 +58,15 @@ class _Detect(Command[DetectedCase]):
     folder: OutputFolder
     progress: Progress
     on_case: Callable[[Record], None]
-    _changed: set[str] = field(default_factory=set)
-    """The cases whose scans have changed since they were detected."""
 
     def earlier_orders(self, stamps: Mapping[Path, list[int]]) -> dict[Path, Order]:
         known = self.folder.known(stamps)
-        self._changed = {own.case for source, own in known.items() if own.stamp != stamps[source]}
+        # Saved before any work, so that their rows stay out however this run ends.
+        self.folder.save_records(
+            replace(own, is_outdated=True)
+            for source, own in known.items()
+            if own.source == str(source) and own.stamp != stamps[source]
+        )
         return {s: Order(own.case, own.source, own.stamp, own.series) for s, own in known.items()}
 
     def is_taken(self, case: str) -> bool:
@@ -65,7 +74,7 @@ class _Detect(Command[DetectedCase]):
 
     def is_done(self, order: Order) -> bool:
         record, wanted = self.folder.record(order.case), self.detector
-        if record is None or order.pins:
+        if record is None or record.is_outdated or order.pins:
             return False
         if (record.source, record.stamp, record.series) != (
             order.source,
@@ -93,9 +102,9 @@ class _Detect(Command[DetectedCase]):
     def finish(self, summary: CohortSummary) -> None:
         if not self.folder.model_name:
             return
-        for fault in self.folder.write_tables(self._changed & summary.failures.keys()):
+        for fault in self.folder.write_tables():
             self.progress.warn(f"left out of the tables: {fault}")
-        records = self.folder.worst_first()
+        records = [record for record in self.folder.worst_first() if not record.is_outdated]
         if count := self._count_by_other_models(records):
             self.progress.note(
                 f"{count} of {len(records)} cases keep an earlier model's points, since a person "
@@ -108,7 +117,6 @@ class _Detect(Command[DetectedCase]):
         return sum(record.model.sha256 != self.detector.identity.sha256 for record in records)
 
     def _write_page(self, records: Iterable[Record], summary: CohortSummary) -> None:
-        # Slicer, which needs no page, is not sure to have Jinja.
         from landmark_detector.report.cohort import CaseCard, write_cohort_page
 
         latest = self.detector.identity

@@ -5,12 +5,9 @@ with a record is whole. The tables are made again from the markups.
 """
 
 import csv
-import hashlib
-import shutil
-import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -27,8 +24,10 @@ from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.core.measurements import measure
 from landmark_detector.core.resources import built_in_models
-from landmark_detector.io.atomic import PARTIAL, staged_files, write_files
+from landmark_detector.io.atomic import check_writable, put_files, write_files, writing_in
+from landmark_detector.io.locks import locked
 from landmark_detector.io.markups import markups_text, read_landmarks
+from landmark_detector.io.ownership import STATE, Outputs
 from landmark_detector.io.scans import read_frames
 from landmark_detector.io.tables import (
     LANDMARK_COLUMNS,
@@ -39,14 +38,14 @@ from landmark_detector.io.tables import (
     write_table,
 )
 
-_STATE = ".landmark-detector"
+_PATIENCE_SECONDS = 30
 _LANDMARKS, _MEASUREMENTS = "landmarks.csv", "measurements.csv"
 
 
 class OutputFolder:
     def __init__(self, folder: Path) -> None:
-        self.folder, self._state = folder, folder / _STATE
-        self._opened = time.time()
+        self.folder, self._state = folder, folder / STATE
+        self._tables = Outputs(folder)
         self._model_path = self._state / "model.json"
 
     @property
@@ -54,6 +53,13 @@ class OutputFolder:
         """Of the model that was last run here."""
         latest = read_model_identity(self._model_path)
         return latest.name if latest else None
+
+    @contextmanager
+    def alone(self, on_wait: Callable[[], None]) -> Iterator[None]:
+        """For a whole run, since the names that it gives depend on the cases that are here."""
+        check_writable(self.folder)
+        with locked(self.folder, "detect", _PATIENCE_SECONDS, on_wait):
+            yield
 
     def claim(self, model: ModelIdentity) -> None:
         """Before any work: refuse other landmarks and edited tables, then take up this model."""
@@ -64,8 +70,7 @@ class OutputFolder:
                     f"{self.folder} holds the results of another model, with other landmarks "
                     f"({other.name}); choose another folder"
                 )
-        for table in (_LANDMARKS, _MEASUREMENTS):
-            self._require_ours(self.folder / table)
+        self._tables.check(_LANDMARKS, _MEASUREMENTS)
         # Records of format 1 take their model from model.json, so they are written before it is.
         if unlabelled := [record for record in records if not record.model.labels]:
             self.save_records(
@@ -116,13 +121,23 @@ class OutputFolder:
 
         Returns the record that now stands.
         """
+        with writing_in(self.folder):  # A review may be saving its points.
+            return self._add(detected, has_pins=has_pins)
+
+    def _add(self, detected: DetectedCase, *, has_pins: bool) -> Record:
         record, files = detected.record, dict(detected.files)
         older = self.record(record.case)
         may_keep_edits = older is not None and older.digest == record.digest and not has_pins
         is_new_model = older is not None and older.model.sha256 != record.model.sha256
         if older and may_keep_edits and is_new_model and self.is_touched(older):
             # A case is one model's throughout, so only the scan's whereabouts are taken over.
-            kept = replace(older, source=record.source, stamp=record.stamp, series=record.series)
+            kept = replace(
+                older,
+                source=record.source,
+                stamp=record.stamp,
+                series=record.series,
+                is_outdated=False,
+            )
             self.save_records([kept])
             return kept
         by_file = dict(zip(record.markups, detected.frames, strict=True))
@@ -136,9 +151,14 @@ class OutputFolder:
                     "keep them with --pins, or choose another folder"
                 )
             del files[name]
-        write_files(self.folder, files)
+        earlier = {self.folder / name for name in (older.files if older else ())}
+        # These have just been seen to hold nothing of a person's that would be lost.
+        cleared = {*(older.markups if older else ()), *(record.markups if has_pins else ())}
+        outputs = Outputs(self.folder, recognises=earlier.__contains__, given_up=cleared)
+        with outputs.staged() as stage:
+            put_files(stage, files)
         for name in set(older.files if older else ()) - set(record.files):
-            (self.folder / name).unlink(missing_ok=True)
+            outputs.remove(name)
         if not self._model_path.exists():
             self._save_model(record.model)
         self.save_records([record])
@@ -160,10 +180,14 @@ class OutputFolder:
         frames = (read_landmarks(self.folder / name) for name in record.markups)
         return all(point.pinned for landmarks in frames for point in landmarks)
 
-    def write_tables(self, outdated: Collection[str] = ()) -> list[str]:
+    def write_tables(self) -> list[str]:
         """Returns what was wrong with any markups that had to be left out."""
+        with self._tables.staged() as stage:
+            return self._write_tables(stage)
+
+    def _write_tables(self, stage: Path) -> list[str]:
         faults: dict[str, None] = {}
-        records = [record for record in self.records() if record.case not in outdated]
+        records = [record for record in self.records() if not record.is_outdated]
 
         def frames() -> Iterator[tuple[Record, int, tuple[Landmark, ...]]]:
             for record in records:
@@ -173,16 +197,14 @@ class OutputFolder:
                     faults[str(error)] = None
 
         rows = (row for own, n, points in frames() for row in landmark_rows(own.case, points, n))
-        self._write_table(_LANDMARKS, LANDMARK_COLUMNS, rows)
+        write_table(stage / _LANDMARKS, LANDMARK_COLUMNS, rows)
         if any(own.model.measurements for own in records) or (self.folder / _MEASUREMENTS).exists():
             rows = (
                 row
                 for own, n, points in frames()
                 for row in measurement_rows(own.case, measure(own.model.measurements, points), n)
             )
-            self._write_table(_MEASUREMENTS, MEASUREMENT_COLUMNS, rows)
-        for leftover in self.folder.glob(f"{PARTIAL}*"):
-            self._remove_if_older(leftover)
+            write_table(stage / _MEASUREMENTS, MEASUREMENT_COLUMNS, rows)
         return list(faults)
 
     def _has_same_landmarks(
@@ -223,33 +245,6 @@ class OutputFolder:
             self.folder,
             {str(path.relative_to(self.folder)): to_json(own) for path, own in documents.items()},
         )
-
-    def _write_table(
-        self, name: str, columns: Sequence[str], rows: Iterable[Sequence[str]]
-    ) -> None:
-        """An empty file named by the table's digest marks it as ours."""
-        self._require_ours(self.folder / name)
-        with staged_files(self.folder) as stage:
-            write_table(stage / name, columns, rows)
-            mark = self._mark_of(stage / name)
-            mark.touch()
-        for other in set(self._state.glob(f"{name}.*")) - {mark}:
-            self._remove_if_older(other)
-
-    def _require_ours(self, table: Path) -> None:
-        if table.exists() and not (table.is_file() and self._mark_of(table).exists()):
-            raise LandmarkError(
-                f"{table} has been edited, or is not from detect; move it or choose another folder"
-            )
-
-    def _mark_of(self, table: Path) -> Path:
-        with table.open("rb") as file:
-            return self._state / f"{table.name}.{hashlib.file_digest(file, 'sha256').hexdigest()}"
-
-    def _remove_if_older(self, path: Path) -> None:
-        """What is newer than this run may belong to another that is still going."""
-        if path.exists() and path.stat().st_mtime < self._opened:
-            shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(True)
 
     def _record_path(self, case: str) -> Path:
         return self._state / "cases" / f"{case.casefold()}.json"

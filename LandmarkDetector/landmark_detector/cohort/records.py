@@ -16,8 +16,10 @@ from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.measurements import Measurement
 from landmark_detector.core.resources import built_in_models
 from landmark_detector.detection.model import Model
+from landmark_detector.io.ownership import STATE, was_written
 
 Fields: TypeAlias = dict[str, Any]
+MAPS, PLACED = "_maps", "_placed.nrrd"
 _SHOWN_DIGITS = 12
 
 
@@ -66,6 +68,8 @@ class Record:
     doubt: float
     """Orders the cases, the highest first."""
     files: list[str]
+    is_outdated: bool = False
+    """Whether its scan has changed since. The tables and the page then leave it out."""
 
     @property
     def markups(self) -> list[str]:
@@ -88,6 +92,16 @@ def markups_names(case: str, frame_count: int) -> list[str]:
     if frame_count == 1:
         return [f"{case}.mrk.json"]
     return [f"{case}/{frame_file(number)}" for number in range(frame_count)]
+
+
+def is_by_product(path: Path) -> bool:
+    """Whether this is a case's maps or placed scan, or the records, and so no new scan."""
+    for suffix in (MAPS, PLACED):
+        if (case := path.name.removesuffix(suffix)) != path.name:
+            results = (*markups_names(case, 1), f"{case}/{frame_file(0)}")
+            is_beside_results = any((path.parent / name).exists() for name in results)
+            return is_beside_results or was_written(path.parent, path.name)
+    return path.name == STATE
 
 
 def frame_file(number: int) -> str:

@@ -1,5 +1,6 @@
 """The one loop over a cohort. A `Command` says what is done to each case, and where it is kept."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import ClassVar, Generic
 
+from landmark_detector.cohort.left_out import left_out
 from landmark_detector.cohort.orders import Order, Outcome, Product, Work, attempt
 from landmark_detector.cohort.sources import find_sources, name_cases, stamp_of
 from landmark_detector.core.errors import LandmarkError
@@ -14,6 +16,7 @@ from landmark_detector.core.progress import Progress, thread_count
 
 # Starting processes takes as long as this many cases do.
 _LEAST_SHARED_CASES = 3
+_NO_SCAN = "{}: the folder holds no NIfTI, NRRD, MetaImage or DICOM scan"
 
 
 @dataclass
@@ -68,9 +71,19 @@ def run_cohort(
     scheduler: str | None = None,
 ) -> CohortSummary:
     """Failures go to `progress.fail` as they happen, and stop nothing."""
-    cases = _orders(command, find_sources(map(Path, scans), output), series, pins)
+    paths = [Path(os.path.abspath(path)) for path in scans]  # noqa: PTH100 (links keep their names)
+    sources = find_sources(paths, output)
+    for message in left_out(paths, sources):
+        progress.warn(message)
+    if not sources:
+        raise LandmarkError(_NO_SCAN.format(", ".join(map(str, paths))))
+    cases = _orders(command, sources, series, pins)
     orders = [order for order in cases if not command.is_done(order)]
     summary = CohortSummary(len(cases), len(cases) - len(orders))
+    for path in set(paths) - {folder for source in sources for folder in (source, *source.parents)}:
+        summary.cases += 1
+        summary.failures[str(path)] = _NO_SCAN.format(path)
+        progress.fail(summary.failures[str(path)])
     if summary.skipped:
         progress.note(f"{summary.skipped} of {len(cases)} scans were done already.")
     work = command.prepare(orders)
@@ -139,4 +152,6 @@ def _store(command: Command[Product], outcome: Outcome[Product]) -> str:
         command.store(outcome.order, outcome.product)
     except LandmarkError as error:
         return str(error)
+    except OSError as error:
+        return f"{outcome.order.source}: {error}"
     return ""

@@ -1,6 +1,7 @@
 """Segmenting many scans into a folder."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -11,19 +12,19 @@ from landmark_detector.cohort.orders import Order, Work
 from landmark_detector.cohort.runner import CohortSummary, Command, run_cohort
 from landmark_detector.core.errors import LandmarkError, naming
 from landmark_detector.core.progress import Progress
-from landmark_detector.core.scan import Scan
+from landmark_detector.core.scan import Frames, Scan
 from landmark_detector.detection.model import Model
-from landmark_detector.io.atomic import check_writable
 from landmark_detector.io.dataset import load_dataset
-from landmark_detector.io.tables import as_number, as_text, require_columns, save_table
+from landmark_detector.io.ownership import Outputs
+from landmark_detector.io.tables import as_number, as_text, from_text, read_table, write_table
 from landmark_detector.segmentation.atlases import Atlases
 from landmark_detector.segmentation.fusion import Fusion
 from landmark_detector.segmentation.label_maps import (
     AHA_SUFFIX,
     SUFFIX,
     Segmentation,
+    is_unedited,
     read_segmentation,
-    require_replaceable,
 )
 from landmark_detector.segmentation.segment import ATLAS_COUNT, segment
 
@@ -76,30 +77,35 @@ class _Segment(Command[_Segmented]):
     _has_stored: bool = False
 
     def prepare(self, orders: Sequence[Order]) -> Work[_Segmented]:
-        require_columns(self.output / TABLE, _COLUMNS, _RELEASED_COLUMNS)
-        check_writable(self.output)
+        _table_outputs(self.output).check(TABLE)
         dataset = load_dataset(self.dataset, needs_points=False, allow_doubtful=self.allow_doubtful)
         atlases = Atlases(dataset, self.model, threads=self.threads, progress=self.progress)
         # Progress counts the cases, or the atlases of a lone case.
         within_case = self.progress if len(orders) == 1 else None
-        return _CaseSegmenter(atlases, self.output, self.count, self.fusion, within_case)
+        inputs = [case.label_map_path for case in dataset.cases if case.label_map_path]
+        return _CaseSegmenter(atlases, self.output, inputs, self.count, self.fusion, within_case)
 
     def store(self, order: Order, product: _Segmented) -> None:
-        for path, (found, scan) in product.items():
-            with naming(order.source):
-                found.save(path, scan)
-            self._has_stored = True
+        with naming(order.source), ExitStack() as stages:
+            for path, (found, scan) in product.items():
+                stage = stages.enter_context(_segmentation_outputs(self.output, scan).staged())
+                found.write(stage / path.name, scan)
+        self._has_stored = True
+        for path, (found, _) in product.items():
             self.on_case(path, found)
 
     def finish(self, summary: CohortSummary) -> None:
         if self._has_stored:
-            save_table(self.output / TABLE, _COLUMNS, _rows(self.output, self.progress))
+            # The folder is read while no other run writes, so the last table has all runs' rows.
+            with _table_outputs(self.output).staged() as stage:
+                write_table(stage / TABLE, _COLUMNS, _rows(self.output, self.progress))
 
 
 @dataclass(frozen=True)
 class _CaseSegmenter:
     atlases: Atlases
     output: Path
+    inputs: Sequence[Path]
     count: int
     fusion: Fusion
     progress: Progress | None
@@ -110,7 +116,7 @@ class _CaseSegmenter:
         with naming(order.source):
             for suffix, result in cine.key_frames.items():
                 path = self.output / f"{order.case}{suffix}{SUFFIX}"
-                require_replaceable(path, result.scan)
+                _segmentation_outputs(self.output, result.scan, self.inputs).check(path.name)
                 found = segment(
                     result,
                     self.atlases,
@@ -124,6 +130,27 @@ class _CaseSegmenter:
                     result.scan,
                 )
         return segmented
+
+
+def _segmentation_outputs(folder: Path, scan: Scan, inputs: Sequence[Path] = ()) -> Outputs:
+    about = ("segment", Frames((scan,)).digest)
+    return Outputs(folder, about, inputs, lambda path: is_unedited(path, scan))
+
+
+def _table_outputs(folder: Path) -> Outputs:
+    return Outputs(folder, ("segment",), recognises=_agrees_with_segmentations)
+
+
+def _agrees_with_segmentations(table: Path) -> bool:
+    """Whether each row is what its file gives, or gave before someone corrected that file."""
+    width = len(_RELEASED_COLUMNS)
+    given = {row[:width] for row in _rows(table.parent, Progress())}
+    for row in filter(None, read_table(table, _COLUMNS, _RELEASED_COLUMNS)):
+        file = table.parent / f"{from_text(row[0])}{SUFFIX}"
+        is_newer = file.exists() and file.stat().st_mtime > table.stat().st_mtime
+        if len(row) > len(_COLUMNS) or not (tuple(row[:width]) in given or is_newer):
+            return False
+    return True
 
 
 def _rows(output: Path, progress: Progress) -> Iterator[tuple[str, ...]]:

@@ -1,16 +1,15 @@
 """Finding the cases among files and folders, and giving each a name of its own."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from landmark_detector.core.errors import LandmarkError
+from landmark_detector.cohort.records import is_by_product
 from landmark_detector.io.folders import is_dicom, listing, walk
-from landmark_detector.io.scans import SCAN_SUFFIXES, case_name, suffix_among
+from landmark_detector.io.scans import SCAN_SUFFIXES, case_key, case_name, suffix_among
 
 if TYPE_CHECKING:
     from landmark_detector.io.dicom.planes import Plane
@@ -18,6 +17,9 @@ if TYPE_CHECKING:
 _OUR_SUFFIXES = (".json", ".csv", ".png", ".html", ".nrrd")
 _DETACHED = {".mhd": (".raw", ".zraw"), ".nhdr": (".raw", ".raw.gz")}
 _SAMPLED_FILES = 5
+# A cine's folder takes its name, and every file adds a suffix to it.
+_RESERVED = ("landmarks.csv", "measurements.csv", "cohort.html")
+_LONGEST_NAME_BYTES = 230
 
 
 @dataclass(frozen=True)
@@ -33,25 +35,21 @@ class _Contents:
 
 
 def find_sources(paths: Iterable[Path], output: Path) -> list[Path]:
-    """Absolute paths of scans and DICOM folders. A file stands for itself, whatever it is."""
+    """Scans and DICOM folders, from absolute paths. A file stands for itself, whatever it is."""
     sources, seen = [], {output.resolve()}
-    for path in (Path(os.path.abspath(path)) for path in paths):  # noqa: PTH100 (links keep their names)
-        if not path.is_dir():
-            sources.append(path)
-            continue
-        if not (found := _look_in(path, seen - {path.resolve()}).cases):
-            raise LandmarkError(f"{path}: the folder holds no NIfTI, NRRD, MetaImage or DICOM scan")
-        sources += found
+    for path in paths:
+        sources += _look_in(path, seen - {path.resolve()}).cases if path.is_dir() else [path]
     return list(dict.fromkeys(sources))
 
 
 def _look_in(folder: Path, avoided: set[Path]) -> _Contents:
     """A DICOM case is the highest folder that holds one study and no other scan."""
-    if folder.resolve() in avoided or folder.name.endswith("_maps"):
+    if folder.resolve() in avoided or is_by_product(folder):
         return _Contents([], frozenset(), ())
     try:
         files, folders = listing(folder)
         scans = [f for f in files if suffix_among(f, SCAN_SUFFIXES) not in ("", ".seg.nrrd")]
+        scans = [scan for scan in scans if not is_by_product(scan)]
         others = [f for f in files if not suffix_among(f, SCAN_SUFFIXES)]
         headers = _some_headers(others)
     except PermissionError:
@@ -130,18 +128,28 @@ def stamp_of(source: Path) -> list[int]:
 def name_cases(
     sources: Sequence[Path], is_free: Callable[[str], bool] = lambda name: True
 ) -> dict[str, Path]:
-    """Where names would collide, even only on a disk that ignores case, folders tell them apart."""
+    """Where names would collide, even only on a disk that ignores case, folders tell them apart.
+
+    Where those cannot, numbers do.
+    """
     options = {source: _names_for(source) for source in sources}
     names = {source: next(own) for source, own in options.items()}
+    plain, unnamed = dict(names), []
     while True:
-        counts = Counter(name.casefold() for name in names.values())
-        clashing = [s for s, n in names.items() if counts[n.casefold()] > 1 or not is_free(n)]
+        counts = Counter(case_key(name) for name in (*names.values(), *_RESERVED))
+        clashing = [s for s, n in names.items() if counts[case_key(n)] > 1 or not is_free(n)]
         if not clashing:
-            return {name: source for source, name in names.items()}
+            break
         for source in clashing:
-            if not (name := next(options[source], "")):
-                raise LandmarkError(f"{source}: its results would collide with another scan's")
-            names[source] = name
+            names[source] = next(options[source], "")
+            if not names[source]:
+                del names[source]
+                unnamed.append(source)
+    for source in unnamed:
+        numbered = (plain[source] + f"_{n}" * (n > 1) for n in count(1))
+        names[source] = next(n for n in numbered if case_key(n) not in counts and is_free(n))
+        counts[case_key(names[source])] = 1
+    return {name: source for source, name in names.items()}
 
 
 def _names_for(source: Path) -> Iterator[str]:
@@ -150,4 +158,5 @@ def _names_for(source: Path) -> Iterator[str]:
     for depth in range(len(folders) + 1):
         above = folders[len(folders) - depth :]
         for last in (own, source.name.replace(".", "_"))[: 1 + bool(depth)]:
-            yield "_".join([*above, last]).encode(errors="replace").decode().replace("?", "_")
+            name = "_".join([*above, last]).encode(errors="replace")[-_LONGEST_NAME_BYTES:]
+            yield name.decode(errors="ignore").replace("?", "_").lstrip(".") or "scan"

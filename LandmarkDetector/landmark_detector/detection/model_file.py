@@ -19,7 +19,7 @@ from landmark_detector.core.resources import built_in_models
 from landmark_detector.detection import stages  # noqa: F401 (each has its tag)
 from landmark_detector.detection.migrations import MIGRATIONS
 from landmark_detector.detection.model import Model
-from landmark_detector.io.atomic import staged_files
+from landmark_detector.io.atomic import check_writable, staged_files
 from landmark_detector.io.records import UnknownTypeError, from_record, stored, to_record
 from landmark_detector.io.templates import Segment
 from stratified_forest.arrays import Array, require
@@ -28,6 +28,7 @@ FORMAT = "landmark-detector model"
 FORMAT_VERSION = max(MIGRATIONS) + 1
 MAX_UNPACKED_BYTES = 2**30
 _DOCUMENT = "model.json"
+_OPENING_BYTES = 200
 
 # The layers below know nothing of files, so their types get their tags here.
 for _tag, _kind in {
@@ -121,6 +122,23 @@ def _array(data: bytes) -> Array:
     shape, fortran_order, dtype = np.lib.format.read_array_header_1_0(stream)
     require(dtype.kind in "iuf" and not fortran_order, "an array is not of plain numbers")
     return np.frombuffer(data, dtype, offset=stream.tell()).reshape(shape)
+
+
+def check_model_path(path: Path) -> None:
+    """Before training: a model replaces nothing but another model."""
+    if path.is_dir():
+        raise LandmarkError(f"{path} is a folder; --output names the model file")
+    if path.exists() and not _holds_model(path):
+        raise LandmarkError(f"{path} is not a model; move it, or write elsewhere")
+    check_writable(path.parent)
+
+
+def _holds_model(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive, archive.open(_DOCUMENT) as document:
+            return FORMAT.encode() in document.read(_OPENING_BYTES)
+    except (zipfile.BadZipFile, KeyError, zlib.error, RuntimeError):
+        return False
 
 
 def save_model(model: Model, path: str | PathLike[str]) -> None:

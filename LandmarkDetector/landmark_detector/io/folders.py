@@ -9,11 +9,12 @@ _BARE_STARTS = (b"\x02\x00\x00\x00", b"\x02\x00\x01\x00", b"\x08\x00")
 _BY_PRODUCTS = ("__MACOSX", "@eaDir")
 
 
-def listing(folder: Path) -> tuple[list[Path], list[Path]]:
-    """A folder's files and its folders, sorted, without hidden ones."""
+def listing(folder: Path, *, with_hidden: bool = False) -> tuple[list[Path], list[Path]]:
+    """A folder's files and its folders, sorted, without what other programs leave there."""
+    skipped = ("~$", *_BY_PRODUCTS, "._" if with_hidden else ".")
     with os.scandir(folder) as entries:
         shown = sorted(
-            (e for e in entries if not e.name.startswith((".", "~$", *_BY_PRODUCTS))),
+            (e for e in entries if not e.name.startswith(skipped)),
             key=lambda entry: entry.name,
         )
     # A link that is broken counts as a file, so that it is reported and not passed over.

@@ -49,11 +49,13 @@ def measurement_rows(case: str, readings: Iterable[Reading], frame: int = 0) -> 
     ]
 
 
-def require_columns(path: Path, *layouts: Sequence[str]) -> None:
-    """Only a table of the same kind, in any of its layouts, may be overwritten."""
-    headers = [[",".join(columns).encode()] for columns in layouts]
-    if path.exists() and path.read_bytes().splitlines()[:1] not in headers:
-        raise LandmarkError(f"{path} holds something else; move it, or write elsewhere")
+def read_table(path: Path, *layouts: Sequence[str]) -> list[list[str]]:
+    """The rows of a table that has one of these headers."""
+    with path.open(newline="", encoding="utf-8") as file:
+        rows = csv.reader(file)
+        if next(rows, None) not in map(list, layouts):
+            raise LandmarkError(f"{path} holds something else")
+        return list(rows)
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -11,9 +11,10 @@ from landmark_detector.core.geometry import Grid, affine, transform
 from landmark_detector.core.landmark import Status
 from landmark_detector.core.scan import Scan, to_image
 from landmark_detector.io.atomic import staged_files
-from landmark_detector.io.image_writing import WRITTEN_SUFFIXES, save_image
-from landmark_detector.io.scans import itk_path, suffix_among
+from landmark_detector.io.image_writing import WRITTEN_SUFFIXES, write_image
+from landmark_detector.io.scans import suffix_among
 from landmark_detector.io.statuses import stamped, status_line
+from landmark_detector.io.transform_writing import write_transform
 from landmark_detector.registration.points import Registration
 from stratified_forest.arrays import Array
 
@@ -70,19 +71,28 @@ def save_transform(
     mapping: sitk.Transform, path: str | PathLike[str], grid: Grid | None = None
 ) -> None:
     """Under an image's name it becomes a displacement field, on `grid` unless it is one already."""
-    path, status = Path(path), _status_of(mapping)
+    path = Path(path)
     check_transform_name(path)
+    with staged_files(path.parent) as stage:
+        write_transform_files(mapping, stage / path.name, grid)
+    if not _status_of(mapping):  # An earlier transform's status must not stay.
+        for name in transform_files(path)[1:]:
+            path.with_name(name).unlink(missing_ok=True)
+
+
+def transform_files(path: Path) -> list[str]:
+    """ITK writes nothing of ours into HDF5, so there the status has a file of its own."""
+    return [path.name, path.name + _STATUS_SUFFIX] if path.suffix == ".h5" else [path.name]
+
+
+def write_transform_files(mapping: sitk.Transform, path: Path, grid: Grid | None = None) -> None:
+    """As `save_transform`, into a stage."""
+    status = _status_of(mapping)
     if not suffix_among(path, WRITTEN_SUFFIXES):
-        with staged_files(path.parent) as stage:
-            try:
-                sitk.WriteTransform(mapping, itk_path(stage / path.name))
-            except RuntimeError as error:
-                raise LandmarkError(f"{path} could not be written") from error
-            if path.suffix == ".h5":
-                _write_side_file(path, stage, status)
-            elif status:
-                with (stage / path.name).open("a", newline="\n") as file:
-                    file.write(f"# {status_line(status)}\n")
+        write_transform(mapping, path)
+        if status:
+            with path.with_name(transform_files(path)[-1]).open("a", newline="\n") as file:
+                file.write("# " * (path.suffix != ".h5") + f"{status_line(status)}\n")
         return
     if isinstance(mapping, sitk.DisplacementFieldTransform):
         field = mapping.GetDisplacementField()
@@ -92,16 +102,7 @@ def save_transform(
         sampler = sitk.TransformToDisplacementFieldFilter()
         sampler.SetReferenceImage(to_image(np.zeros(grid.size[::-1], np.uint8), grid))
         field = sampler.Execute(mapping)
-    save_image(stamped(sitk.Image(field), status), path)
-
-
-def _write_side_file(path: Path, stage: Path, status: Status | None) -> None:
-    """ITK writes nothing of ours into HDF5. An earlier transform's status must not stay."""
-    name = path.name + _STATUS_SUFFIX
-    if status:
-        (stage / name).write_text(f"{status_line(status)}\n")
-    else:
-        path.with_name(name).unlink(missing_ok=True)
+    write_image(stamped(sitk.Image(field), status), path)
 
 
 def resample_onto(fixed: Scan, moving: Scan, mapping: sitk.Transform) -> sitk.Image:

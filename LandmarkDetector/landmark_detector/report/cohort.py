@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from landmark_detector.io.atomic import staged_files
-from landmark_detector.report.rendering import template
+from landmark_detector.io.ownership import Outputs
+from landmark_detector.report.rendering import is_page, template
 
 PAGE = "cohort.html"
 
@@ -21,9 +21,13 @@ class CaseCard:
     is_by_earlier_model: bool
 
 
+def page_outputs(folder: Path) -> Outputs:
+    return Outputs(folder, recognises=lambda path: is_page(path, PAGE))
+
+
 def write_cohort_page(
     folder: Path, model: str, cards: Sequence[CaseCard], failures: Sequence[str]
 ) -> None:
     page = template(PAGE).stream(model=model, cards=cards, failures=failures)
-    with staged_files(folder) as stage:
+    with page_outputs(folder).staged() as stage:
         page.dump(str(stage / PAGE), "utf-8", "replace")

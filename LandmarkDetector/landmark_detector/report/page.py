@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from landmark_detector.io.atomic import staged_files
 from landmark_detector.report import plots
+from landmark_detector.report.outputs import PAGE, report_outputs
 from landmark_detector.report.picture import draw_errors
 from landmark_detector.report.rendering import template
 from landmark_detector.report.tables import summary_rows, write_tables
@@ -24,8 +24,12 @@ def write_report(
     title: str,
     method: str,
     distances_mm: Sequence[float] = (),
+    about: Sequence[str | Path] = ("report",),
 ) -> Path:
-    """Write the tables and the page, and return the page's path."""
+    """Write the tables and the page, and return the page's path.
+
+    They replace only an unedited report that is `about` the same.
+    """
     summary, means = evaluation.summary(distances_mm), evaluation.case_means_mm
     worst = np.argsort(-means, kind="stable")[:_WORST_CASES]
     page = template("page.html").render(
@@ -42,10 +46,10 @@ def write_report(
             (evaluation.cases[n].case.name, means[n], _picture(evaluation.cases[n])) for n in worst
         ],
     )
-    with staged_files(folder) as stage:
+    with report_outputs(folder, about).staged() as stage:
         write_tables(evaluation, summary, stage)
-        (stage / "report.html").write_text(page, encoding="utf-8")
-    return folder / "report.html"
+        (stage / PAGE).write_text(page, encoding="utf-8")
+    return folder / PAGE
 
 
 def _plot(figure: Figure | None) -> str | None:

@@ -14,7 +14,8 @@ from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.geometry import Grid
 from landmark_detector.core.landmark import Status
 from landmark_detector.core.scan import Frames, Scan, to_image
-from landmark_detector.io.image_writing import save_image
+from landmark_detector.io.atomic import staged_files
+from landmark_detector.io.image_writing import write_image
 from landmark_detector.io.scans import itk_path, read_label_map
 from landmark_detector.io.statuses import STATUS_KEY, stamped, status_in
 from stratified_forest.arrays import Array
@@ -52,9 +53,14 @@ class Segmentation:
         return stamped(to_image(self.labels, self.grid), self.status)
 
     def save(self, path: str | PathLike[str], of: Scan | None = None) -> None:
-        """With the scan that it is `of`, the file is marked for `require_replaceable`."""
+        """With the scan that it is `of`, the file is marked for `is_unedited`."""
         if not str(path).endswith(SUFFIX):
             raise LandmarkError(f"{path}: the name must end in {SUFFIX}")
+        with staged_files(Path(path).parent) as stage:
+            self.write(stage / Path(path).name, of)
+
+    def write(self, path: Path, of: Scan | None = None) -> None:
+        """As `save`, into a stage."""
         image, extent = self.image, " ".join(f"0 {length - 1}" for length in self.grid.size)
         for number, (value, name) in enumerate(self.names.items()):
             fields = {
@@ -77,7 +83,7 @@ class Segmentation:
         image.SetMetaData("Segmentation_ReferenceImageExtentOffset", "0 0 0")
         if of:
             image.SetMetaData(_MARK, _mark(of, self))
-        save_image(image, Path(path))
+        write_image(image, path)
 
 
 def read_segmentation(path: Path) -> Segmentation:
@@ -107,10 +113,9 @@ def read_names(path: Path) -> dict[int, str]:
     }
 
 
-def require_replaceable(path: Path, scan: Scan) -> None:
-    """Only our own, unedited segmentation of this scan may be overwritten."""
-    if path.exists() and _mark(scan, read_segmentation(path)) != _header(path).get(_MARK):
-        raise LandmarkError(f"{path} has been edited, or is another scan's; choose another folder")
+def is_unedited(path: Path, scan: Scan) -> bool:
+    """Whether the file is our own segmentation of this scan, with the labels that it was given."""
+    return _mark(scan, read_segmentation(path)) == _header(path).get(_MARK)
 
 
 def _mark(scan: Scan, segmentation: Segmentation) -> str:
