@@ -53,7 +53,7 @@ def read_table(path: Path, *layouts: Sequence[str]) -> list[list[str]]:
     """The rows of a table that has one of these headers."""
     with path.open(newline="", encoding="utf-8") as file:
         rows = csv.reader(file)
-        if next(rows, None) not in map(list, layouts):
+        if next(rows, None) not in [list(columns) for columns in layouts]:
             raise LandmarkError(f"{path} holds something else")
         return list(rows)
 
