@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from landmark_detector import Landmark, LandmarkError, add_case, load_dataset, load_description
+from landmark_detector import Landmark, LandmarkError, load_dataset, load_description
+from landmark_detector.cohort.adding import add_own_case
 from landmark_detector.core.errors import some_of
 from landmark_detector.core.labels import pair_labels
 from landmark_detector.io.atomic import staged_files
@@ -95,7 +96,7 @@ def add_to_dataset(
             "All checked."
         )
     pair_labels({node.GetName(): [point.label for point in points]})
-    add_case(folder, name.strip(), scan, points, overwrite=overwrite)
+    add_own_case(folder, name.strip(), scan, points, overwrite=overwrite)
     if (definitions := definitions_of(node)) and not (folder / "dataset.json").exists():
         with staged_files(folder) as stage:
             (stage / "dataset.json").write_text(json.dumps({"definitions": definitions}, indent=2))

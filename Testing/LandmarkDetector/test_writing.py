@@ -18,7 +18,6 @@ import landmark_detector as ld
 from dicom_files import save, write_series
 from landmark_detector.cli import commands, learning
 from landmark_detector.cohort import cases, folder
-from landmark_detector.cohort.left_out import other_series
 from landmark_detector.core.scan import Frames, Scan
 from landmark_detector.io.atomic import staged_files, write_files
 from landmark_detector.io.image_writing import WRITTEN_SUFFIXES, frames_as_nrrd, write_image
@@ -323,10 +322,13 @@ def test_whatever_looks_like_a_scan_is_a_case_or_is_named():
 
 
 def test_a_studys_other_series_are_named():
-    write_series(Path("study"), np.zeros((3, 4, 4, 4)), np.eye(4), 1, Modality="MR")
-    write_series(Path("study"), np.zeros((3, 2, 5, 5)), np.eye(4), 7, Modality="MR")
-    [message] = other_series(Path("study"), None)
-    assert "left out, and --series chooses one: 7 (MR, 2 axial slices" in message
+    volumes = np.random.default_rng(0).integers(100, size=(3, 4, 5, 5))
+    write_series(Path("study"), volumes, np.eye(4), 1, Modality="MR")
+    write_series(Path("study"), volumes[:, :2, :4], np.eye(4), 7, Modality="MR")
+    records = []
+    detect("study", on_case=records.append)
+    [message] = (text for text in records[0].messages if "other series were left out" in text)
+    assert "7 (MR, 2 axial slices" in message
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows forbids these names")

@@ -10,11 +10,11 @@ from threadpoolctl import threadpool_limits
 
 from landmark_detector.cli import options
 from landmark_detector.cli.terminal import Terminal, patch_table, summary_table
-from landmark_detector.cohort.outputs import require_added
+from landmark_detector.cohort.adding import add_own_case
 from landmark_detector.core.errors import LandmarkError, some_of
 from landmark_detector.detection.model_file import check_model_path, load_model, save_model
 from landmark_detector.io.atomic import writing_in
-from landmark_detector.io.dataset import add_case, load_dataset
+from landmark_detector.io.dataset import load_dataset
 from landmark_detector.io.markups import read_placed_points
 from landmark_detector.io.scans import case_name, read_scan
 from landmark_detector.io.templates import load_description, template_names
@@ -56,10 +56,15 @@ def add(
     """Add a scan and its checked points to a data set."""
     volume, name = read_scan(scan), name or case_name(scan)
     points = read_placed_points(markups, (name, case_name(scan)), volume.grid)
-    with writing_in(dataset):
-        if overwrite:
-            require_added(dataset, name, (scan, markups))
-        add_case(dataset, name, volume, points, overwrite=overwrite, allow_doubtful=allow_doubtful)
+    add_own_case(
+        dataset,
+        name,
+        volume,
+        points,
+        inputs=(scan, markups),
+        overwrite=overwrite,
+        allow_doubtful=allow_doubtful,
+    )
     terminal.say(f"Added {name}, with {len(points)} points, to {dataset}.")
     if unchecked := [point.label for point in points if not point.pinned]:
         terminal.warn(f"nobody has checked {some_of(unchecked)}; they keep their statuses")

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from landmark_detector.cohort.left_out import other_series
+from landmark_detector.cohort.left_out import series_of
 from landmark_detector.cohort.orders import Order
 from landmark_detector.cohort.records import (
     MAPS,
@@ -103,8 +103,8 @@ def detect_in_file(
     frames = read_frames(source, series=series)
     pinned = _pins(Path(pins), case, frames) if pins else {}
     cine = detect_cine(model, frames, pins=pinned, threads=threads)
-    if frames.scans[0].notes:  # A reader that chose among series has said so.
-        cine = replace(cine, notes=(*cine.notes, *other_series(Path(source), series)))
+    if frames.scans[0].notes and not series:  # A reader that chose among series has said so.
+        cine = replace(cine, notes=(*cine.notes, *series_of(Path(source))))
     if not pins or any(pinned.values()):
         return cine
     unused = f"{pins} has no point that a person placed or moved."

@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from landmark_detector.cohort.records import is_by_product
-from landmark_detector.core.errors import some_of
-from landmark_detector.io.folders import is_dicom, listing, walk
-from landmark_detector.io.scans import SCAN_SUFFIXES, case_name, suffix_among
+from landmark_detector.core.errors import SeveralSeriesError, some_of
+from landmark_detector.io.folders import is_dicom, listing
+from landmark_detector.io.scans import SCAN_SUFFIXES, case_name, read_frames, suffix_among
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
 _PACKED = (".gz", ".bz2", ".xz", ".zst", *_ARCHIVES)
-_HEADERS = (".hdr", ".mhd", ".nhdr")
+_HEADERS = (".hdr", ".hdr.gz", ".mhd", ".nhdr")
 _DATA = (".img", ".raw", ".zraw")
 _OTHER_FORMATS = (
     *(".hdr", ".mgh", ".mgz", ".mnc", ".mnc2", ".par", ".rec", ".gipl", ".vtk", ".vti", ".mrb"),
@@ -76,16 +76,15 @@ def _reason(file: Path, headed: Collection[str], *, is_in_case: bool) -> str:
     )
 
 
-def other_series(source: Path, series: str | None) -> list[str]:
-    """A message that names the stacks of a DICOM case that were not the one read."""
-    if series or suffix_among(source, SCAN_SUFFIXES):
-        return []
-    from landmark_detector.io.dicom.planes import quietly, read_planes
-    from landmark_detector.io.dicom.stacks import choose_stack, find_stacks
-
-    files = [file for _, own in walk(source) for file in own] if source.is_dir() else [source]
-    with quietly():
-        stacks = find_stacks([plane for file in files for plane in read_planes(file) or ()])
-        del stacks[choose_stack(stacks, None)]
-        listed = "; ".join(f"{name} ({stack.describe()})" for name, stack in stacks.items())
-    return [f"These series were left out, and --series chooses one: {listed}."] * bool(stacks)
+def series_of(source: Path) -> list[str]:
+    """A message that lists a DICOM case's stacks, if there are several."""
+    choices: dict[str, str] = {}
+    if not suffix_among(source, SCAN_SUFFIXES):
+        try:
+            # Asked for a series that is not there, the reader lists them all and reads no pixel.
+            read_frames(source, series="none")
+        except SeveralSeriesError as error:
+            choices = error.choices
+    listed = "; ".join(f"{name} ({text})" for name, text in choices.items())
+    message = f"The other series were left out; --series chooses among {listed}."
+    return [message] if len(choices) > 1 else []

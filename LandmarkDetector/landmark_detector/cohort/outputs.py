@@ -6,11 +6,9 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.geometry import transform
 from landmark_detector.core.scan import Frames, Scan
-from landmark_detector.io.checksums import read_header
-from landmark_detector.io.ownership import Outputs, require_not_among
+from landmark_detector.io.ownership import Outputs
 from landmark_detector.io.scans import itk_path, read_scan
 from landmark_detector.io.tables import MEASUREMENT_COLUMNS, read_table
 from landmark_detector.segmentation.label_maps import SUFFIX, is_unedited
@@ -60,20 +58,3 @@ def measurement_outputs(dataset: Path, output: Path, rows: Sequence[Sequence[str
         return values(read_table(path, MEASUREMENT_COLUMNS)) <= values(rows)
 
     return Outputs(output.parent, ("measure", dataset), (), recognises)
-
-
-def require_added(dataset: Path, name: str, inputs: Sequence[Path]) -> None:
-    """Only a case that `add` made may be replaced. Its scan has no header fields to lose."""
-    for scans, points in ((dataset, dataset), (dataset / "images", dataset / "landmarks")):
-        scan, markups = scans / f"{name}.nrrd", points / f"{name}.mrk.json"
-        require_not_among(scan, inputs)
-        require_not_among(markups, inputs)
-        if (scan.exists() or markups.exists()) and not (scan.is_file() and _is_bare(scan)):
-            there = scan if scan.exists() else markups
-            raise LandmarkError(f"{there} was not written by add; choose another name")
-
-
-def _is_bare(path: Path) -> bool:
-    fields = read_header(path, ":")[0]
-    has_own_fields = any(text.startswith("=") for text in fields.values())
-    return (fields.get("type"), fields.get("encoding")) == ("float", "gzip") and not has_own_fields

@@ -3,13 +3,13 @@
 from os import PathLike
 from pathlib import Path
 
+from landmark_detector.cohort.adding import add_own_case
 from landmark_detector.cohort.folder import OutputFolder
 from landmark_detector.cohort.records import Record
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.progress import Progress
 from landmark_detector.core.scan import Frames
 from landmark_detector.heart.beat import key_frames
-from landmark_detector.io.dataset import add_case
 from landmark_detector.io.scans import read_frames
 
 
@@ -37,7 +37,7 @@ def add_reviewed(
         try:
             scans, landmarks = frames_of(record).scans, folder.landmarks(record)
             for suffix, number in key_frames(record.phases).items():
-                add_case(dataset, record.case + suffix, scans[number], landmarks[number])
+                add_own_case(Path(dataset), record.case + suffix, scans[number], landmarks[number])
             added += 1
         except LandmarkError as error:
             progress.warn(str(error))

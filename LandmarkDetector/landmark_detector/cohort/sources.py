@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from landmark_detector.io.dicom.planes import Plane
 
 _OUR_SUFFIXES = (".json", ".csv", ".png", ".html", ".nrrd")
-_DETACHED = {".mhd": (".raw", ".zraw"), ".nhdr": (".raw", ".raw.gz")}
+_DETACHED = {".mhd": (".raw", ".zraw"), ".nhdr": (".raw", ".raw.gz"), ".hdr": (".img", ".img.gz")}
 _SAMPLED_FILES = 5
 # A cine's folder takes its name, and every file adds a suffix to it.
 _RESERVED = ("landmarks.csv", "measurements.csv", "cohort.html")
