@@ -13,6 +13,7 @@ from PIL import Image
 
 from landmark_detector.io.markups import read_markups
 from phantoms import BALLS, phantom, write_dataset
+from released_study import RELEASED
 
 
 def rows_of(path):
@@ -140,7 +141,7 @@ def test_train_then_evaluate(command, stack_dataset, tmp_path):
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 def test_an_interrupted_training_leaves_the_older_model_whole(stack_dataset, tmp_path):
-    (tmp_path / "m").write_bytes(b"older")
+    (tmp_path / "m").write_bytes(older := (RELEASED / "models/format1-stack.ldmodel").read_bytes())
     program = [
         sys.executable,
         "-m",
@@ -158,4 +159,4 @@ def test_an_interrupted_training_leaves_the_older_model_whole(stack_dataset, tmp
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == 1
-    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"m": b"older"}
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"m": older}

@@ -107,7 +107,7 @@ def test_a_new_model_redoes_only_the_untouched_cases(study, stack_model):
     page = after["cohort.html"].decode()
     assert page.count(f"an earlier model, {MODEL} ({old['cine'].model.sha256[:12]})") == 3
     assert f"By {MODEL} ({sha256(study)[:12]}), LandmarkDetector {ld.__version__}" in page
-    versions = {json.loads(text)["version"] for n, text in after.items() if "detector/c" in n}
+    versions = {json.loads(text)["version"] for n, text in after.items() if "/cases/" in n}
     assert versions == {FORMAT_VERSION}
 
     assert detect(study, maps=True)[0].skipped == 4

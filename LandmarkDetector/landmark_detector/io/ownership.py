@@ -48,7 +48,9 @@ class Outputs:
     def require_ours(self, name: str) -> None:
         require_not_among(self.folder / name, self.inputs)
         if objection := self._objection(name):
-            raise LandmarkError(f"{self.folder / name} {objection}; move it, or write elsewhere")
+            raise LandmarkError(
+                f"cannot write {self.folder / name}: it {objection}; move it, or write elsewhere"
+            )
 
     @contextmanager
     def staged(self) -> Iterator[Path]:
@@ -86,7 +88,7 @@ class Outputs:
         if not os.path.lexists(path):
             return ""
         if not path.is_file():
-            return "is in the way"
+            return "is a folder, or a broken link"
         if name in self.given_up:
             return ""
         if (mark := self.folder / _mark(name, path)).exists():
@@ -103,8 +105,10 @@ class Outputs:
 
 def require_not_among(output: Path, inputs: Iterable[Path]) -> None:
     """Also through a link, or in another letter case."""
-    if output.exists() and any(own.exists() and output.samefile(own) for own in inputs):
-        raise LandmarkError(f"{output}: an output would overwrite an input; write elsewhere")
+    for own in inputs:
+        is_same_file = output.exists() and own.exists() and output.samefile(own)
+        if is_same_file or output.resolve() == own.resolve():
+            raise LandmarkError(f"{output}: an output would overwrite an input; write elsewhere")
 
 
 def was_written(folder: Path, name: str) -> bool:
