@@ -48,7 +48,9 @@ class Review:
             self.folder.save_review(self.records[self.number], frames)
             self._saved = frames
             self._save_provenance(correction)
-            self.reviewed[self.number] = all(p.pinned for landmarks in frames for p in landmarks)
+            self.reviewed[self.number] = all(
+                p.is_decided for landmarks in frames for p in landmarks
+            )
 
     def _save_provenance(self, correction: Correction) -> None:
         """Detecting again makes the case the present model's, and undoing that takes it back."""

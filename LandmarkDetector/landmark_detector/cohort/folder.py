@@ -178,7 +178,7 @@ class OutputFolder:
     def is_reviewed(self, record: Record) -> bool:
         """Whether a person has decided on every point."""
         frames = (read_landmarks(self.folder / name) for name in record.markups)
-        return all(point.pinned for landmarks in frames for point in landmarks)
+        return all(point.is_decided for landmarks in frames for point in landmarks)
 
     def write_tables(self) -> list[str]:
         """Returns what was wrong with any markups that had to be left out."""

@@ -30,6 +30,11 @@ class Landmark:
     """Whether a person moved it, accepted it or marked it absent."""
 
     @property
+    def is_decided(self) -> bool:
+        """Whether it needs no review. A line that someone drew pins nothing, but is theirs."""
+        return self.pinned or self.status == "corrected"
+
+    @property
     def is_guess(self) -> bool:
         """Whether it is from a scan in which the anatomy was not recognised."""
         return self.status == "doubtful" and self.radius90_mm is None
