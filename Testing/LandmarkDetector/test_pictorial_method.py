@@ -61,7 +61,7 @@ def test_a_part_outside_the_scan_is_absent(paper_model):
 
 
 def test_aligned_ct_is_refined_the_same_on_any_threads(ct_dataset, tmp_path):
-    settings = Settings(method="pictorial").with_stage(FEW_SCALES).scaled(0.012)
+    settings = Settings(method="pictorial").with_stage(FEW_SCALES).scaled(0.03)
     for threads in (1, 2):
         save_model(
             train(load_dataset(ct_dataset), settings, threads=threads), tmp_path / str(threads)

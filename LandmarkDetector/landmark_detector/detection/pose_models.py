@@ -213,6 +213,14 @@ class Upright(AnyPose):
     def __post_init__(self) -> None:
         require(0 <= self.usual_tilt_degrees <= 90, "the usual tilt is out of range")
 
+    def scan_pose(self, scan: Scan) -> Array:
+        pose = super().scan_pose(scan)
+        if scan.anchor is not None:
+            # A grid as fine as the scan would otherwise lie on its voxels, and see more noise than
+            # it did in training scans that it had to interpolate.
+            pose[:3, 3] = transform(scan.grid.index_to_lps, scan.anchor + 0.5)
+        return pose
+
     def local_pose(self, pose: Array) -> Array:
         turn = unit_axes(pose)
         if (degrees := self.degrees_of(turn)) > 90:

@@ -35,6 +35,7 @@ CUE_DETAIL = 30  # steps per scale of the anatomy
 _ALTERED_POINTS, _LEAST_ALTERED, _MOST_ALTERED = 5000, 50, 1000
 _NEGATIVES, _LEAST_NEGATIVES = 80, 20
 _MISSED = 0.5  # mean error, in the anatomy's scale; distinct poses lie farther apart
+_ALTERED_COPIES, _NEGATIVE_COPIES = 8, 5  # of any one case, at most
 _HIDDEN_SHARE = 0.6
 _DEEPEST_CUT = 0.9  # of the anatomy's scale
 
@@ -72,7 +73,7 @@ class Predictions:
     altered: Sequence[Prediction]
     """Augmented copies, many of them cut off or blanked."""
     negatives: Sequence[Prediction]
-    """Scans without the anatomy, once for each round of the search."""
+    """Scans without the anatomy, some of them once for each round of the search."""
 
 
 def predict_held_out(cascade: Cascade) -> Predictions:
@@ -92,13 +93,19 @@ def predict_held_out(cascade: Cascade) -> Predictions:
         rng = np.random.default_rng([seed, 1, number])
         example = examples[int(rng.integers(len(examples)))]
         example = replace(example, scan=negative_of(example, anatomy, number, rng))
-        return [_predict(cascade, example, search_round) for search_round in range(rounds)]
+        # The later rounds are slow, so a quarter of the negatives stand for all.
+        own_rounds = rounds if 4 * number < negative_count else 1
+        return [_predict(cascade, example, search_round) for search_round in range(own_rounds)]
 
-    count = min(_ALTERED_POINTS / len(anatomy.mean_shape_mm), _MOST_ALTERED)
+    def count(at_full: float, least: int, copies: int) -> int:
+        return max(min(round(share * at_full), copies * len(examples)), least)
+
+    enough = min(_ALTERED_POINTS / len(anatomy.mean_shape_mm), _MOST_ALTERED)
+    negative_count = count(_NEGATIVES, _LEAST_NEGATIVES, _NEGATIVE_COPIES)
     tasks = {
         "Cross-validating": (lambda n: [_predict(cascade, examples[n])], len(examples)),
-        "Calibrating: altered scans": (altered, max(round(share * count), _LEAST_ALTERED)),
-        "Calibrating: negatives": (negative, max(round(share * _NEGATIVES), _LEAST_NEGATIVES)),
+        "Calibrating: altered scans": (altered, count(enough, _LEAST_ALTERED, _ALTERED_COPIES)),
+        "Calibrating: negatives": (negative, negative_count),
     }
     groups = [
         [
