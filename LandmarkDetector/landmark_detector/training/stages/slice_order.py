@@ -9,14 +9,19 @@ from landmark_detector.training.stage import StageSettings
 
 @dataclass(frozen=True)
 class SliceOrderSettings(StageSettings):
+    """The bound lies a margin above the training scans' greatest disorder."""
+
     title = "Slice order"
     stack_margin: float = 0.035
-    """Above the training scans' greatest disorder. Of ten slices, one out of place adds 0.1."""
+    """Of ten slices, one out of place adds 0.1."""
     volume_margin: float = 0.12
-    """Likewise. Thin slices that are sorted by name add 0.3 or more."""
+    """Thin slices that are sorted by name add 0.3 or more."""
 
     def train(self, cascade: Cascade) -> Trained:
         anatomy = cascade.anatomy
-        margin = self.stack_margin if anatomy.pose_model.has_slices else self.volume_margin
         usual = max(disorder(example.scan, anatomy) for example in cascade.examples)
+        margin = self.volume_margin
+        if anatomy.pose_model.has_slices:
+            # Where distant slices look alike, a few of them vary more from scan to scan.
+            margin = max(self.stack_margin, 0.6 * (usual - 1))
         return Trained.of(lambda fold: SliceOrder(round(max(usual, 1 + margin) + margin, 3)))
