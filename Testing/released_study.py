@@ -23,7 +23,9 @@ def copy_study(folder):
 
 def retrain(study, model):
     """Put this model in the old one's place, with the same measurements but wider margins."""
-    old = load_model(RELEASED / "models" / "format1-stack.ldmodel").measurements
-    wider = tuple(replace(own, widening=3 * own.widening) for own in old)
-    save_model(replace(model, measurements=wider), study / MODEL)
+    old = load_model(RELEASED / "models" / "format1-stack.ldmodel")
+    wider = tuple(replace(own, widening=3 * own.widening) for own in old.measurements)
+    # The balls' errors are independent, so whether a new model lets pins move them is chance.
+    uncertainty = replace(model.uncertainty, correlation=old.uncertainty.correlation)
+    save_model(replace(model, measurements=wider, uncertainty=uncertainty), study / MODEL)
     return load_model(study / MODEL)

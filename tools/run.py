@@ -94,7 +94,7 @@ def main(task: str, *options: str) -> None:
         sys.exit("LandmarkDetector needs Python 3.11 or newer.")
     if task == "test":
         set_up("test")
-        run(PYTHON, "-m", "pytest", "--numprocesses=auto", "--dist=loadfile", *options)
+        run(PYTHON, "-m", "pytest", "--numprocesses=auto", "--dist=worksteal", *options)
     elif task == "test-slicer":
         set_up("slicer-test")
         run(PYTHON, "-m", "pytest", "Testing/Slicer", *options)
