@@ -64,4 +64,5 @@ class Likeness(Stage):
         if inside.sum() < _LEAST_VOXELS:
             return 0.0
         own, mean = (v - v.mean() for v in (seen[inside].astype(float), self.mean[inside]))
-        return float(own @ mean / (np.linalg.norm(own) * np.linalg.norm(mean) + 1e-9))
+        # Not by BLAS, whose threads would go on spinning beside the next scan's.
+        return float(np.sum(own * mean) / (np.sqrt(np.sum(own**2) * np.sum(mean**2)) + 1e-9))
