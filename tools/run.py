@@ -94,7 +94,9 @@ def main(task: str, *options: str) -> None:
         sys.exit("LandmarkDetector needs Python 3.11 or newer.")
     if task == "test":
         set_up("test")
-        run(PYTHON, "-m", "pytest", "--numprocesses=auto", "--dist=worksteal", *options)
+        # The tests' processes keep every core busy, and BLAS threads that spin would slow them.
+        shared = ("--numprocesses=auto", "--dist=worksteal")
+        run(PYTHON, "-m", "pytest", *shared, *options, OPENBLAS_NUM_THREADS="1")
     elif task == "test-slicer":
         set_up("slicer-test")
         run(PYTHON, "-m", "pytest", "Testing/Slicer", *options)
