@@ -27,11 +27,25 @@ class LandmarkAtlas(ScriptedLoadableModule):
         hosting.describe_module(parent, "LandmarkAtlas")
 
 
+def _logic_class() -> Any:
+    from LandmarkDetectorLib.atlas_logic import LandmarkAtlasLogic
+
+    return LandmarkAtlasLogic
+
+
+def __getattr__(name: str) -> Any:
+    """The logic needs the library, which Slicer's start must neither wait for nor fail on."""
+    if name != "LandmarkAtlasLogic":
+        raise AttributeError(name)
+    return _logic_class()
+
+
 class LandmarkAtlasWidget(hosting.PanelHost, ScriptedLoadableModuleWidget):
     def make_panel(self) -> Any:
         from LandmarkDetectorLib.atlas_panel import AtlasPanel
 
-        return AtlasPanel(self.layout)
+        self.logic = _logic_class()()
+        return AtlasPanel(self.layout, self.logic)
 
 
 class LandmarkAtlasTest(ScriptedLoadableModuleTest):

@@ -28,11 +28,25 @@ class LandmarkDetector(ScriptedLoadableModule):
         slicer.app.connect("startupCompleted()", hosting.register_sample_data)
 
 
+def _logic_class() -> Any:
+    from LandmarkDetectorLib.detector_logic import LandmarkDetectorLogic
+
+    return LandmarkDetectorLogic
+
+
+def __getattr__(name: str) -> Any:
+    """The logic needs the library, which Slicer's start must neither wait for nor fail on."""
+    if name != "LandmarkDetectorLogic":
+        raise AttributeError(name)
+    return _logic_class()
+
+
 class LandmarkDetectorWidget(hosting.PanelHost, ScriptedLoadableModuleWidget):
     def make_panel(self) -> Any:
         from LandmarkDetectorLib.detector_panel import DetectorPanel
 
-        return DetectorPanel(self.layout)
+        self.logic = _logic_class()()
+        return DetectorPanel(self.layout, self.logic)
 
 
 class LandmarkDetectorTest(ScriptedLoadableModuleTest):

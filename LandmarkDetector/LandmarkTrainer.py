@@ -21,17 +21,31 @@ class LandmarkTrainer(ScriptedLoadableModule):
         parent.categories = [translate("qSlicerAbstractCoreModule", "Quantification")]
         parent.helpText = _(
             "Trains a model on your own scans. Choose a folder for the data set, place the points "
-            "in each scan and add it. From five cases on, click Train. The new model then appears "
-            "in Landmark Detector."
+            "in each scan and add it. From three subjects on, click Train. The new model then "
+            "appears in Landmark Detector."
         )
         hosting.describe_module(parent, "LandmarkTrainer")
+
+
+def _logic_class() -> Any:
+    from LandmarkDetectorLib.trainer_logic import LandmarkTrainerLogic
+
+    return LandmarkTrainerLogic
+
+
+def __getattr__(name: str) -> Any:
+    """The logic needs the library, which Slicer's start must neither wait for nor fail on."""
+    if name != "LandmarkTrainerLogic":
+        raise AttributeError(name)
+    return _logic_class()
 
 
 class LandmarkTrainerWidget(hosting.PanelHost, ScriptedLoadableModuleWidget):
     def make_panel(self) -> Any:
         from LandmarkDetectorLib.trainer_panel import TrainerPanel
 
-        return TrainerPanel(self.layout)
+        self.logic = _logic_class()()
+        return TrainerPanel(self.layout, self.logic)
 
 
 class LandmarkTrainerTest(ScriptedLoadableModuleTest):

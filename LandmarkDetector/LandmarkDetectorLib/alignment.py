@@ -1,7 +1,7 @@
 """A moving scan held on a fixed one by their points.
 
-The fit is between the volumes' own frames, as Slicer's registration modules expect. Its transform
-lies under the fixed volume's, and takes the place of the moving volume's.
+The fit is between their patient spaces. Its transform lies under what places the fixed scan, and
+becomes what places the moving one.
 """
 
 from collections.abc import Callable
@@ -17,8 +17,9 @@ from landmark_detector.core.errors import naming
 from landmark_detector.core.geometry import unit_axes
 from landmark_detector.registration.points import Kind
 from landmark_detector.registration.sides import require_inside
-from LandmarkDetectorLib import markups, views, volumes
+from LandmarkDetectorLib import layers, markups, volumes
 from LandmarkDetectorLib.following import Follower
+from LandmarkDetectorLib.spaces import PatientSpace, parents_of, place_under
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,12 @@ class Marked:
     points: Any
 
     @property
+    def space(self) -> PatientSpace:
+        return PatientSpace(self.volume)
+
+    @property
     def landmarks(self) -> tuple[Landmark, ...]:
-        return markups.read_landmarks(self.points, self.volume)
+        return self.space.landmarks_in(self.points)
 
 
 class Alignment:
@@ -41,14 +46,19 @@ class Alignment:
             raise LandmarkError("Choose two different scans, each with its own points.")
         for side in (fixed, moving):
             with naming(side.points.GetName()):
-                require_inside(side.landmarks, volumes.grid_of(side.volume))
+                own = markups.read_landmarks(side.points, side.volume)
+                require_inside(own, volumes.grid_of(side.volume))
         self.fixed, self.moving, self.kind = fixed, moving, kind
         self.on_change: Callable[[], None] = lambda: None
         self.problem = ""
         self._fitted_to = fixed.landmarks, moving.landmarks
+        self._axes = unit_axes(fixed.space.grid.index_to_lps)
         self.registration = self._fit()
         self.node = self._transform_node()
-        markups.put_under(moving.volume, self.node, moving.points)
+        place_under(moving.volume, self.node, moving.points)
+        for side in (fixed, moving):
+            if not markups.has_had_owner(side.points):
+                markups.set_owner(side.points, side.volume)
         self._apply()
         self._follower = Follower([fixed.points, moving.points], self.update)
 
@@ -59,23 +69,20 @@ class Alignment:
     def is_live(self) -> bool:
         """Until something of it is deleted, or the moving scan is hardened or put elsewhere."""
         nodes = (self.node, *vars(self.fixed).values(), *vars(self.moving).values())
-        is_held = self.moving.volume.GetParentTransformNode() is self.node
-        return is_held and all(node.GetScene() for node in nodes)
+        return all(node.GetScene() for node in nodes) and self.moving.space.placement is self.node
 
     def overlay(self) -> None:
-        used = self.registration.knots[0]
-        views.show_volume(
-            self.fixed.volume, [volumes.to_world_ras(self.fixed.volume, p) for p in used]
-        )
-        for layer in views.layers():
-            layer.SetForegroundVolumeID(self.moving.volume.GetID())
+        layers.overlay(self.moving.volume, self.fixed.volume)
         for side in (self.fixed, self.moving):
+            markups.colour(side.points, as_moving=side is self.moving)
             side.points.SetDisplayVisibility(True)
 
     def update(self) -> None:
         """If the points no longer allow a fit, the last transform stays."""
+        if not self.is_live:
+            return
         now = self.fixed.landmarks, self.moving.landmarks
-        if now == self._fitted_to or not self.is_live:
+        if now == self._fitted_to:
             return
         self._fitted_to = now
         try:
@@ -93,20 +100,17 @@ class Alignment:
             raise LandmarkError("The refined transform could not be read.")
 
     def _fit(self) -> Registration:
-        axes = unit_axes(volumes.index_to_lps(self.fixed.volume))
-        return register_points(*self._fitted_to, self.kind, axes=axes)
+        return register_points(*self._fitted_to, self.kind, axes=self._axes)
 
     def _transform_node(self) -> Any:
         """That of an earlier fit of these scans, unless the fixed scan now lies under it."""
-        fixed, node = self.fixed.volume, self.moving.volume.GetParentTransformNode()
-        above = fixed.GetParentTransformNode()
-        while above is not None and above is not node:
-            above = above.GetParentTransformNode()
-        if node is above or node.GetNodeReference(markups.VOLUME) is not fixed:
+        fixed, node = self.fixed.volume, self.moving.space.placement
+        is_earlier_fit = node and node.GetNodeReference(markups.VOLUME) is fixed
+        if not is_earlier_fit or node in parents_of(fixed):
             name = f"{self.moving.volume.GetName()} to {fixed.GetName()}"
             node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode", name)
             node.SetNodeReferenceID(markups.VOLUME, fixed.GetID())
-        node.SetAndObserveTransformNodeID(fixed.GetTransformNodeID())
+        self.fixed.space.hold(node)
         return node
 
     def _apply(self) -> None:

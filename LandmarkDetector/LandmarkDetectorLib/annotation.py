@@ -13,8 +13,10 @@ from landmark_detector.cohort.adding import add_own_case
 from landmark_detector.core.errors import some_of
 from landmark_detector.core.labels import pair_labels
 from landmark_detector.io.atomic import staged_files
-from LandmarkDetectorLib import markups, volumes
+from landmark_detector.io.scans import as_file_name
+from LandmarkDetectorLib import layers, markups, volumes
 from LandmarkDetectorLib.model_shelf import model_named
+from LandmarkDetectorLib.spaces import PatientSpace
 
 _DEFINITIONS = "LandmarkDetector.Definitions"
 
@@ -30,21 +32,20 @@ def dataset_definitions(folder: Path) -> dict[str, str]:
 
 def start_list(volume: Any, definitions: dict[str, str]) -> Any:
     """A list with an unplaced point for each landmark."""
-    if volume is None:
-        raise LandmarkError("Choose a scan first.")
-    node = markups.new_point_list(volume, f"{volume.GetName()} training points")
+    node = markups.new_point_list(volumes.required(volume), f"{volume.GetName()} training points")
     node.SetAttribute(_DEFINITIONS, json.dumps(definitions))
     for label in definitions:
         markups.index_of(node, label)
+    layers.hide_unless_shown(node)
     return node
 
 
 def start_from_model(volume: Any, model_name: str) -> tuple[Any, tuple[str, ...]]:
     """A list that a model has filled in, for a person to check, and what the model has to say."""
-    model = model_named(model_name)
-    result = model.detect(volumes.scan_of(volume))
+    model, space = model_named(model_name), PatientSpace(volumes.required(volume))
+    result = model.detect(space.scan())
     node = start_list(volume, dict(zip(model.labels, model.definitions, strict=True)))
-    markups.write_landmarks(node, volume, result.landmarks)
+    markups.write_landmarks(node, volume, space.to_own(result.landmarks))
     return node, result.messages
 
 
@@ -80,14 +81,15 @@ def add_to_dataset(
     is_checked: bool = False,
 ) -> int:
     """Returns how many points were placed. `is_checked` is a person's word that all are right."""
-    scan = volumes.scan_of(volume)
+    space = PatientSpace(volumes.required(volume))
+    scan = space.scan()
     if node.GetNodeReferenceID(markups.VOLUME) not in (None, volume.GetID()):
         raise LandmarkError(f"{node.GetName()} was made for another scan.")
     points = [
         Landmark(point.label, "accepted", point.position_lps_mm, pinned=True)
         if is_checked and not point.pinned
         else point
-        for point in landmarks_in(node, volume)
+        for point in space.from_own(landmarks_in(node, volume))
         if point.position_lps_mm
     ]
     if doubted := [point.label for point in points if point.status == "doubtful"]:
@@ -96,7 +98,7 @@ def add_to_dataset(
             "All checked."
         )
     pair_labels({node.GetName(): [point.label for point in points]})
-    add_own_case(folder, name.strip(), scan, points, overwrite=overwrite)
+    add_own_case(folder, as_file_name(name), scan, points, overwrite=overwrite)
     if (definitions := definitions_of(node)) and not (folder / "dataset.json").exists():
         with staged_files(folder) as stage:
             (stage / "dataset.json").write_text(json.dumps({"definitions": definitions}, indent=2))

@@ -7,11 +7,19 @@ from typing import Any
 
 import slicer
 
-from landmark_detector import CineResult, Model, Result, detect_cine
+from landmark_detector import CineResult, LandmarkError, Result, detect_cine
 from landmark_detector.core.scan import Frames
 from LandmarkDetectorLib import markups, sequences, volumes
-from LandmarkDetectorLib.correction import Correction, Landmarks, Steps, new_node, updated
+from LandmarkDetectorLib.correction import (
+    Basis,
+    Correction,
+    Landmarks,
+    Steps,
+    detected_lists_of,
+    new_node,
+)
 from LandmarkDetectorLib.model_shelf import model_named
+from LandmarkDetectorLib.spaces import PatientSpace
 
 _PHASES = "LandmarkDetector.Phases"
 
@@ -22,7 +30,7 @@ class CineCorrection(Correction):
         self._by_frame: dict[int, Steps] = {}
         self._results = list(results)
         super().__init__(node)
-        self._results_model: Model | None = self.model if results else None
+        self._results_basis: Basis | None = self._basis if results else None
         self._frame_told = self.frame
         # After Slicer's own observer, which brings the new frame into the nodes.
         tag = self.browser.AddObserver("ModifiedEvent", self._on_browsed, -1.0)
@@ -50,12 +58,12 @@ class CineCorrection(Correction):
         self._require_room_for_model()
         self.take_edits()
         cine, before = _detect(self.volume, self.model_name), self.frames
-        self._results, self._results_model, self._by_frame = list(cine.frames), self.model, {}
+        self._results, self._results_basis, self._by_frame = list(cine.frames), self._basis, {}
         self.browser.GetSequenceNode(self.node).SetAttribute(_PHASES, json.dumps(cine.phases))
         self._was_detected_again = True
         self._record_frames(
             [
-                updated(old, self.model.correct(result, self._pins(old)))
+                self._updated(old, self.model.correct(result, self._pins(old)))
                 for result, old in zip(cine.frames, before, strict=True)
             ]
         )
@@ -69,7 +77,7 @@ class CineCorrection(Correction):
             result = self._results[number] if self._results else None
             stored = self._in(sequences.frames_of(self.node)[number])
             self._by_frame[number] = Steps(
-                [stored], self._stamp(number), result, self._results_model
+                [stored], self._stamp(number), result, self._results_basis
             )
         return self._by_frame[number]
 
@@ -79,9 +87,9 @@ class CineCorrection(Correction):
         return zlib.crc32(slicer.util.arrayFromVolume(frame))
 
     def _detected(self, landmarks: Landmarks) -> Result:
-        if self._results_model is not self.model:
+        if self._results_basis != self._basis:
             self._results = list(_detect(self.volume, self.model_name).frames)
-            self._results_model = self.model
+            self._results_basis = self._basis
         return self.model.correct(self._results[self.frame], self._pins(landmarks))
 
     def _record_frames(self, frames: Sequence[Landmarks]) -> None:
@@ -102,17 +110,18 @@ class CineCorrection(Correction):
 
 
 def _detect(volume: Any, model_name: str) -> CineResult:
-    scans = tuple(map(volumes.scan_of, sequences.frames_of(volume)))
+    scans = tuple(map(PatientSpace(volume).scan, sequences.frames_of(volume)))
     times = sequences.times_ms(sequences.browser_of(volume))
     return detect_cine(model_named(model_name), Frames(scans, times))
 
 
 def detect_in(volume: Any, model_name: str) -> Correction:
     """Into a new markups node; in every frame, if the volume shows a cine."""
-    if not sequences.browser_of(volume):
+    if not sequences.browser_of(volumes.required(volume)):
         return Correction.detect(volume, model_name)
     cine = _detect(volume, model_name)
-    node = node_with(volume, model_name, [frame.landmarks for frame in cine.frames], cine.phases)
+    frames = [PatientSpace(volume).to_own(frame.landmarks) for frame in cine.frames]
+    node = node_with(volume, model_name, frames, cine.phases)
     return CineCorrection(node, cine.frames)
 
 
@@ -131,6 +140,8 @@ def node_with(
 def correction_of(node: Any) -> Correction:
     if node in Correction.live:
         return Correction.live[node]
+    if node not in detected_lists_of(node.GetNodeReference(markups.VOLUME)):
+        raise LandmarkError(f"{node.GetName()} was not detected in a scan of this scene.")
     is_cine = sequences.browser_of(node) and sequences.browser_of(
         node.GetNodeReference(markups.VOLUME)
     )

@@ -7,12 +7,12 @@ import qt
 from slicer.i18n import tr as _
 
 from landmark_detector import LandmarkError
-from landmark_detector.background import jobs
-from landmark_detector.background.worker import WorkerState
 from landmark_detector.cohort.folder import OutputFolder
 from LandmarkDetectorLib import markups
 from LandmarkDetectorLib.correction import Correction
-from LandmarkDetectorLib.panel import Panel, chosen, fill_table, folder_in
+from LandmarkDetectorLib.job import Job
+from LandmarkDetectorLib.panel import Panel, fill_table, folder_in
+from LandmarkDetectorLib.patient import current
 from LandmarkDetectorLib.review import Review
 from LandmarkDetectorLib.running import RunningJob
 
@@ -26,7 +26,7 @@ class CohortSection:
         self.job = RunningJob(panel, self._on_job)
         ui = self.ui
         panel.on(ui.cohortButton, "clicked()", self._choose_cohort)
-        panel.on(ui.resultsEdit, "editingFinished()", self._take_up_results)
+        panel.on(ui.resultsEdit, "editingFinished()", self.take_up_results)
         panel.on(ui.detectAllButton, "clicked()", self._detect_all)
         for signal in ("itemSelectionChanged()", "cellClicked(int,int)"):
             panel.on(ui.caseTable, signal, self._open_selected)
@@ -36,12 +36,11 @@ class CohortSection:
         for name in _REMEMBERED:
             getattr(ui, name).text = qt.QSettings().value(f"LandmarkDetector/{name}", "")
         ui.failuresText.visible = False
-        panel.attempt(self._take_up_results)
 
     @property
     def _is_case_shown(self) -> bool:
         correction = self.review.correction if self.review else None
-        return correction is not None and correction.volume is self.ui.scanSelector.currentNode()
+        return correction is not None and correction.volume is current.node
 
     def on_points_changed(self) -> None:
         if self.review:
@@ -51,15 +50,15 @@ class CohortSection:
 
     def _choose_cohort(self) -> None:
         if name := qt.QFileDialog.getExistingDirectory(self.panel.widget, _("The cohort's folder")):
-            folder, model = Path(name), Path(chosen(self.ui.modelBox)).stem
+            folder, model = Path(name), Path(self.panel.model_name).stem
             holds_results = OutputFolder(folder).model_name is not None
             self.ui.cohortEdit.text = "" if holds_results else name
             self.ui.resultsEdit.text = str(folder if holds_results else folder / f"{model} results")
-            self._take_up_results()
+            self.take_up_results()
             if self.review and self.review.records and not self._is_case_shown:
                 self._go_on()
 
-    def _take_up_results(self, *, again: bool = False) -> None:
+    def take_up_results(self, *, again: bool = False) -> None:
         results = Path(self.ui.resultsEdit.text.strip()).expanduser()
         if self.review and self.review.folder.folder == results and not again:
             return
@@ -80,21 +79,23 @@ class CohortSection:
         scans = folder_in(self.ui.cohortEdit, _("Choose the cohort's folder first."))
         output = folder_in(self.ui.resultsEdit, _("Name a folder for the results first."))
         self._end_review()
-        self.job.start(jobs.detect_all, model=chosen(self.ui.modelBox), scans=scans, output=output)
+        self.job.start(lambda: self.panel.logic.start_cohort(scans, self.panel.model_name, output))
 
     def _add_reviewed(self) -> None:
         name = qt.QFileDialog.getExistingDirectory(self.panel.widget, _("The data set's folder"))
         if name and self.review:
-            self.job.start(jobs.add_to_dataset, output=self.review.folder.folder, dataset=name)
+            results = self.review.folder.folder
+            self.job.start(lambda: self.panel.logic.start_adding_reviewed(results, name))
 
-    def _on_job(self, state: WorkerState) -> None:
+    def _on_job(self, job: Job) -> None:
+        state = job.state
         self.ui.failuresText.plainText = "\n".join(state.warnings)
         self.ui.failuresText.visible = bool(state.warnings)
         self._refresh(with_table=False)
         if state.running:
             return
         if self.review is None:
-            self._take_up_results(again=True)
+            self.take_up_results(again=True)
         if state.summary is None:
             self.panel.say(
                 state.error or _("Cancelled. What was done is kept."), is_error=bool(state.error)

@@ -2,36 +2,45 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import slicer
 
 from landmark_detector import Landmark, LandmarkError, Model, Result
 from landmark_detector.core.errors import some_of
 from landmark_detector.core.geometry import transform
+from landmark_detector.core.landmark import pin_at
 from landmark_detector.io.export import export_points
-from LandmarkDetectorLib import markups, volumes
+from LandmarkDetectorLib import layers, markups, volumes
 from LandmarkDetectorLib.model_shelf import model_named
+from LandmarkDetectorLib.spaces import PatientSpace
 from stratified_forest.arrays import Array
 
 _MODEL, _LABELS = "LandmarkDetector.Model", "LandmarkDetector.Labels"
 _CHANGED = "The scan has changed since these points were found; click Detect."
 _HELD = (
-    "These points are not this model's answer, as when it has been retrained, so they stay where "
-    "they are. Detect replaces those that are not pinned."
+    "These points are not this model's answer, as when it has been retrained or the scan warped, "
+    "so they stay where they are. Detect replaces those that are not pinned."
 )
 # Files keep three digits of a radius, and another processor may round a position differently.
 _SAME_RADIUS_SHARE, _SAME_ANSWER_MM = 0.01, 0.01
 Landmarks = tuple[Landmark, ...]
+Basis = tuple[Model, tuple[int, ...]]
+"""What a result rests on beside the voxels: the model, and the stamp of the patient space."""
+
+
+def detected_lists_of(volume: Any) -> list[Any]:
+    return [node for node in markups.point_lists_in(volume) if node.GetAttribute(_MODEL)]
 
 
 def point_lists_of(volume: Any) -> dict[str, Any]:
     """The markups nodes that were detected in a volume, by the name of their model."""
-    nodes = reversed(markups.point_lists_in(volume))  # The original goes before its copies.
-    return {node.GetAttribute(_MODEL): node for node in nodes if node.GetAttribute(_MODEL)}
+    nodes = reversed(detected_lists_of(volume))  # The original goes before its copies.
+    return {node.GetAttribute(_MODEL): node for node in nodes}
 
 
 def new_node(volume: Any, model_name: str, landmarks: Landmarks) -> Any:
@@ -39,6 +48,7 @@ def new_node(volume: Any, model_name: str, landmarks: Landmarks) -> Any:
     node.SetAttribute(_MODEL, model_name)
     node.SetAttribute(_LABELS, json.dumps([point.label for point in landmarks]))
     markups.write_landmarks(node, volume, landmarks)
+    layers.hide_unless_shown(node)
     return node
 
 
@@ -49,16 +59,10 @@ class Steps:
     history: list[Landmarks]
     voxel_stamp: int
     result: Result | None = None
-    model: Model | None = None
-    """The one that gave the result."""
+    basis: Basis | None = None
     now: int = 0
     is_answer: dict[Landmarks, bool] = field(default_factory=dict)
     """Of the steps that have been compared with the model's answer, whether each is that."""
-
-    @classmethod
-    def starting_with(cls, result: Result, model: Model, voxel_stamp: int) -> "Steps":
-        landmarks = result.landmarks
-        return cls([landmarks], voxel_stamp, result, model, is_answer={landmarks: True})
 
     @property
     def current(self) -> Landmarks:
@@ -73,6 +77,7 @@ class Steps:
 class Correction:
     """Keeps a markups node and a model's result in step. The scene changes only on success.
 
+    Its landmarks are in the volume's own frame, like the node's; results are in patient space.
     Points may outlive the model that found them. Free points follow a correction only if they are
     the present model's answer; otherwise they are held until a person asks to detect again.
     """
@@ -89,16 +94,19 @@ class Correction:
         self._to_lps = volumes.index_to_lps(self.volume)
         self._parent = self.volume.GetTransformNodeID()
         self._labels = json.loads(node.GetAttribute(_LABELS))
-        self._own = (
-            Steps.starting_with(result, self.model, self._stamp())
-            if result
-            else Steps([self._in(node)], self._stamp())
-        )
+        self._own = Steps([self._in(node)], self._stamp())
+        if result:
+            found = self.space.to_own(result.landmarks)
+            self._own = Steps([found], self._stamp(), result, self._basis, is_answer={found: True})
         self._was_detected_again = False
         self._is_writing = False
         self._observers = [
             (node, node.AddObserver(event, self._on_edited))
             for event in (node.PointEndInteractionEvent, node.PointPositionDefinedEvent)
+        ]
+        self._observers += [
+            (node, node.AddObserver(event, self._on_deleted))
+            for event in (node.PointRemovedEvent, node.PointPositionMissingEvent)
         ]
         volume = self.volume
         for event in (
@@ -112,8 +120,9 @@ class Correction:
     @staticmethod
     def detect(volume: Any, model_name: str) -> "Correction":
         """Into a new markups node."""
-        result = model_named(model_name).detect(volumes.scan_of(volume))
-        return Correction(new_node(volume, model_name, result.landmarks), result)
+        space = PatientSpace(volume)
+        result = model_named(model_name).detect(space.scan())
+        return Correction(new_node(volume, model_name, space.to_own(result.landmarks)), result)
 
     @staticmethod
     def close_removed() -> None:
@@ -135,6 +144,10 @@ class Correction:
     @property
     def landmarks(self) -> Landmarks:
         return self._steps.current
+
+    @property
+    def space(self) -> PatientSpace:
+        return PatientSpace(self.volume)
 
     @property
     def frame(self) -> int:
@@ -169,14 +182,14 @@ class Correction:
         """The present model's, detected when first needed. Its points may not be those shown."""
         self._require_fresh()
         steps, model = self._steps, self.model
-        if steps.model is not model:
-            steps.model, steps.result, steps.is_answer = model, None, {}
+        if steps.basis != self._basis:
+            steps.basis, steps.result, steps.is_answer = self._basis, None, {}
         steps.result = result = steps.result or self._detected(steps.current)
         if steps.current not in steps.is_answer:
             # The free points have not followed pins that were set outside our modules.
-            steps.is_answer[steps.current] = _is_answer(steps.current, result) or any(
-                _is_answer(steps.current, model.correct(result, pins))
-                for pins in (self._pins(steps.current), [])
+            steps.is_answer[steps.current] = self._is_answer(steps.current, result) or any(
+                self._is_answer(steps.current, model.correct(result, pins))
+                for pins in (self._pins(steps.current), ())
             )
         return result
 
@@ -187,9 +200,19 @@ class Correction:
         if self.is_stale:
             # Earlier steps were found in other voxels.
             result = self._detected(shown)
-            self._own = Steps([updated(shown, result)], self._stamp(), result, self.model)
+            self._own = Steps([self._updated(shown, result)], self._stamp(), result, self._basis)
             self._to_lps = volumes.index_to_lps(self.volume)
         self._solve(shown, is_detection=True)
+
+    def move(self, places_world_ras: Mapping[str, Sequence[float]]) -> None:
+        """As if these points had been dragged there."""
+        for label, place in places_world_ras.items():
+            pin_at(label, place)
+        pins = {
+            label: pin_at(label, volumes.from_world_ras(self.volume, place))
+            for label, place in places_world_ras.items()
+        }
+        self._change(tuple(pins), lambda point: pins[point.label])
 
     def accept(self, *labels: str) -> None:
         self._change(labels, _accepted)
@@ -256,6 +279,10 @@ class Correction:
         return self._own
 
     @property
+    def _basis(self) -> Basis:
+        return self.model, self.space.stamp
+
+    @property
     def _is_known_to_be_held(self) -> bool:
         return self._steps.is_answer.get(self.landmarks) is False
 
@@ -274,7 +301,7 @@ class Correction:
             raise LandmarkError(_CHANGED)
 
     def _detected(self, landmarks: Landmarks) -> Result:
-        return self.model.detect(volumes.scan_of(self.volume), pins=self._pins(landmarks))
+        return self.model.detect(self.space.scan(), pins=self._pins(landmarks))
 
     def _in(self, node: Any) -> Landmarks:
         """A landmark that has been deleted counts as marked absent."""
@@ -292,18 +319,36 @@ class Correction:
         )
 
     def _change(self, labels: tuple[str, ...], change: Callable[[Landmark], Landmark]) -> None:
+        if unknown := [label for label in labels if label not in self._labels]:
+            raise LandmarkError(f"{self.node.GetName()} has no landmark {unknown[0]!r}.")
         self.take_edits()
         self._solve(
             tuple(change(point) if point.label in labels else point for point in self.landmarks)
         )
 
-    def _pins(self, landmarks: Landmarks) -> list[Landmark]:
-        return [point for point in landmarks if point.pinned and point.label in self.model.labels]
+    def _pins(self, landmarks: Landmarks) -> Landmarks:
+        labels = self.model.labels
+        return self.space.from_own(p for p in landmarks if p.pinned and p.label in labels)
+
+    def _updated(self, landmarks: Landmarks, result: Result) -> Landmarks:
+        """By label, since a retrained model may order its landmarks anew, or lack some."""
+        answers = {point.label: point for point in self.space.to_own(result.landmarks)}
+        # A warp's inverse is not exact, so a pin would creep.
+        return tuple(p if p.pinned else answers.get(p.label, p) for p in landmarks)
+
+    def _is_answer(self, landmarks: Landmarks, result: Result) -> bool:
+        """Whether the free points are the result's."""
+        return all(
+            own.status == new.status
+            and math.dist(own.position_lps_mm or (), new.position_lps_mm or ()) < _SAME_ANSWER_MM
+            and math.isclose(own.radius90_mm or 0, new.radius90_mm or 0, rel_tol=_SAME_RADIUS_SHARE)
+            for own, new in zip(landmarks, self._updated(landmarks, result), strict=True)
+        )
 
     def _solve(self, wanted: Landmarks, *, is_detection: bool = False) -> None:
         steps = self._steps
         steps.result = result = self.model.correct(self.result, self._pins(wanted))
-        solved = updated(wanted, result)
+        solved = self._updated(wanted, result)
         if is_detection or steps.is_answer[steps.current]:
             steps.is_answer[solved] = True
         else:
@@ -312,7 +357,7 @@ class Correction:
                 new if old.pinned and not own.pinned else own
                 for old, own, new in zip(steps.current, wanted, solved, strict=True)
             )
-            steps.is_answer[solved] = _is_answer(solved, result)
+            steps.is_answer[solved] = self._is_answer(solved, result)
         self._was_detected_again |= is_detection
         self._record(solved)
 
@@ -324,9 +369,17 @@ class Correction:
         self._record(frames[0])
 
     def _show(self) -> None:
+        # A deleted point is not put back, or deleting point after point would never end.
+        kept = [
+            point
+            for point in self.landmarks
+            if point.position_lps_mm
+            or not point.pinned
+            or self.node.GetControlPointIndexByLabel(point.label) >= 0
+        ]
         self._is_writing = True
         try:
-            markups.write_landmarks(self.node, self.volume, self.landmarks)
+            markups.write_landmarks(self.node, self.volume, kept)
         finally:
             self._is_writing = False
         self.on_change()
@@ -334,6 +387,11 @@ class Correction:
     def _on_edited(self, *_event: object) -> None:
         if not self._is_writing and self.is_in_scene:
             self.take_edits()
+
+    def _on_deleted(self, *_event: object) -> None:
+        # Placing adds and removes a preview, and a loading scene rewrites its lists.
+        if not markups.is_placing() and not slicer.mrmlScene.IsBatchProcessing():
+            self._on_edited()
 
     def _follow_volume(self, *_event: object) -> None:
         """Keep the points on the anatomy when the volume is moved, or its transform hardened."""
@@ -375,23 +433,6 @@ def _moved(landmarks: Landmarks, move: Array) -> Landmarks:
         return replace(point, position_lps_mm=(x, y, z))
 
     return tuple(moved(point) if point.position_lps_mm else point for point in landmarks)
-
-
-def updated(landmarks: Landmarks, result: Result) -> Landmarks:
-    """By label, since a retrained model may order its landmarks anew, or lack some."""
-    answers = {point.label: point for point in result.landmarks}
-    return tuple(answers.get(point.label, point) for point in landmarks)
-
-
-def _is_answer(landmarks: Landmarks, result: Result) -> bool:
-    """Whether the free points are the result's."""
-    return all(
-        own.status == new.status
-        and math.dist(own.position_lps_mm or (), new.position_lps_mm or ()) < _SAME_ANSWER_MM
-        and math.isclose(own.radius90_mm or 0, new.radius90_mm or 0, rel_tol=_SAME_RADIUS_SHARE)
-        for own, new in zip(landmarks, updated(landmarks, result), strict=True)
-        if not own.pinned
-    )
 
 
 def _alike(first: Landmark, second: Landmark) -> bool:

@@ -14,24 +14,31 @@ from landmark_detector import Landmark, LandmarkError
 from landmark_detector.core.errors import SeveralSeriesError
 from landmark_detector.core.landmark import Status
 from landmark_detector.heart.beat import END_DIASTOLE, END_SYSTOLE
+from landmark_detector.io.scans import as_file_name
 from LandmarkDetectorLib import markups, model_shelf, overlays, views
-from LandmarkDetectorLib.cine_correction import CineCorrection, correction_of, detect_in
+from LandmarkDetectorLib.cine_correction import CineCorrection, correction_of
 from LandmarkDetectorLib.cohort_section import CohortSection
 from LandmarkDetectorLib.correction import Correction, point_lists_of
+from LandmarkDetectorLib.detector_logic import LandmarkDetectorLogic
 from LandmarkDetectorLib.panel import Panel, chosen, fill_choices, status_name
+from LandmarkDetectorLib.patient import current
 
 _ORDER: tuple[Status, ...] = ("doubtful", "absent", "found", "corrected", "accepted")
 _ENDINGS = (".mrk.json", ".fcsv", ".csv")
 
 
 class DetectorPanel(Panel):
-    def __init__(self, layout: Any) -> None:
-        super().__init__(layout, "LandmarkDetector.ui")
+    def __init__(self, layout: Any, logic: LandmarkDetectorLogic) -> None:
+        super().__init__(layout, "LandmarkDetector.ui", logic)
         self.correction: Correction | None = None
         self._definitions: dict[str, str] = {}
         self._map_shown: tuple[object, ...] = ()
         ui, scene = self.ui, slicer.mrmlScene
         self.offer_models()
+        formats = (_("Slicer markups"), _("Fiducial list"), _("Table"))
+        fill_choices(
+            ui.formatBox, [(f"{t} ({e})", e) for t, e in zip(formats, _ENDINGS, strict=True)]
+        )
         self._dicom_folder = Path()
         ui.seriesBox.visible = False
         self.cohort = CohortSection(self, self._show_case)
@@ -39,21 +46,20 @@ class DetectorPanel(Panel):
         self.on(ui.seriesBox, "currentIndexChanged(int)", self._load_series)
         self.on(ui.frameSlider, "valueChanged(int)", self._browse)
         self.on(ui.playButton, "toggled(bool)", self._browse)
-        self.on(ui.scanSelector, "currentNodeChanged(vtkMRMLNode*)", self._take_up_scan)
         self.on(ui.modelBox, "currentIndexChanged(int)", self._take_up_points)
         self.on(ui.openModelButton, "clicked()", self._open_model)
         self.on(ui.detectButton, "clicked()", self._detect)
         self.on(ui.landmarkTable, "itemSelectionChanged()", self._go_to_selected)
         self.on(ui.landmarkTable, "cellClicked(int,int)", self._go_to_selected)
         for button, action in (
-            (ui.acceptButton, Correction.accept),
-            (ui.unpinButton, Correction.unpin),
-            (ui.absentButton, Correction.mark_absent),
-            (ui.placeButton, Correction.place),
+            (ui.acceptButton, logic.accept),
+            (ui.unpinButton, logic.unpin),
+            (ui.absentButton, logic.mark_absent),
+            (ui.placeButton, logic.place),
         ):
             self.on(button, "clicked()", partial(self._with_selected, action))
-        self.on(ui.undoButton, "clicked()", partial(self._with_points, Correction.undo))
-        self.on(ui.redoButton, "clicked()", partial(self._with_points, Correction.redo))
+        self.on(ui.undoButton, "clicked()", partial(self._with_points, logic.undo))
+        self.on(ui.redoButton, "clicked()", partial(self._with_points, logic.redo))
         self.on(ui.exportButton, "clicked()", partial(self._with_points, self._export))
         self.on(ui.mapBox, "currentIndexChanged(int)", self._show_evidence)
         for box in (ui.allLandmarksBox, ui.graphBox):
@@ -61,8 +67,17 @@ class DetectorPanel(Panel):
         for slider in (ui.opacitySlider, ui.thresholdSlider):
             self.on(slider, "valueChanged(int)", self._show_evidence)
         self.on_scene(scene.NodeRemovedEvent, self._drop_what_is_gone)
-        self.on_scene(scene.EndImportEvent, self._take_up_scan)
-        self.attempt(self._take_up_scan)
+        self.begin(
+            modelBox="item",
+            mapBox="item",
+            allLandmarksBox="checked",
+            opacitySlider="value",
+            thresholdSlider="value",
+            graphBox="checked",
+            formatBox="item",
+            cohortEdit="text",
+            resultsEdit="text",
+        )
 
     def close(self) -> None:
         self.cohort.job.cancel()
@@ -75,7 +90,12 @@ class DetectorPanel(Panel):
         self._take_up_points()
 
     def on_enter(self) -> None:
-        self._take_up_points()
+        self.take_up_scan()
+        if self.correction and not markups.is_placing():
+            self.correction.take_edits()
+
+    def on_choices_restored(self) -> None:
+        self.cohort.take_up_results()
 
     def _open_model(self) -> None:
         kinds = _("Models") + " (*.ldmodel);;" + _("All files") + " (*)"
@@ -99,7 +119,7 @@ class DetectorPanel(Panel):
 
     def _show_case(self, correction: Correction) -> None:
         self.offer_models(correction.model_name)
-        self.ui.scanSelector.setCurrentNode(correction.volume)
+        current.choose(correction.volume)
         self._work_on(correction)
         self._frame_points()
 
@@ -126,18 +146,12 @@ class DetectorPanel(Panel):
         ui.frameLabel.text = ", ".join([_("Frame {number}").format(number=cine.frame), *phases])
         ui.frameSlider.toolTip = ", ".join(f"{names[p]}: {n}" for p, n in cine.phases.items())
 
-    def _take_up_scan(self) -> None:
-        """If the scan has points already, go on with the model that they came from."""
-        volume = self.ui.scanSelector.currentNode()
-        lists = point_lists_of(volume)
-        if volume and not slicer.mrmlScene.IsBatchProcessing():
-            views.put_in_background(volume)
-        if lists and chosen(self.ui.modelBox) not in lists:
-            self.offer_models(next(iter(lists)))
+    def take_up_scan(self) -> None:
+        self.take_model_of(point_lists_of(current.node))
         self._take_up_points()
 
     def _take_up_points(self) -> None:
-        node = point_lists_of(self.ui.scanSelector.currentNode()).get(chosen(self.ui.modelBox))
+        node = point_lists_of(current.node).get(self.model_name)
         # While a scene loads, a node is there before its points are.
         if node is None or slicer.mrmlScene.IsImporting():
             self._work_on(None)
@@ -158,14 +172,8 @@ class DetectorPanel(Panel):
 
     def _detect(self) -> None:
         markups.stop_placing()
-        self._take_up_points()
         with slicer.util.WaitCursor():
-            if self.correction:
-                self.correction.detect_again()
-            else:
-                self._work_on(
-                    detect_in(self.ui.scanSelector.currentNode(), chosen(self.ui.modelBox))
-                )
+            self._work_on(correction_of(self.logic.detect(self.scan(), self.model_name)))
         self._frame_points()
 
     def _frame_points(self) -> None:
@@ -176,14 +184,14 @@ class DetectorPanel(Panel):
             self.ui.landmarkTable.setCurrentCell(0, 0)
             self._go_to_selected()
 
-    def _with_points(self, action: Callable[[Correction], None]) -> None:
+    def _with_points(self, action: Callable[[Any], None]) -> None:
         if self.correction:
             markups.stop_placing()
-            action(self.correction)
+            action(self.correction.node)
 
-    def _with_selected(self, action: Callable[[Correction, str], None]) -> None:
+    def _with_selected(self, action: Callable[[Any, str], None]) -> None:
         label = self.selected_label()
-        self._with_points(lambda correction: action(correction, label))
+        self._with_points(lambda points: action(points, label))
 
     def _selected(self) -> Landmark | None:
         landmarks = self.correction.landmarks if self.correction else ()
@@ -191,19 +199,17 @@ class DetectorPanel(Panel):
 
     def _go_to_selected(self) -> None:
         if self.correction and (point := self._selected()):
-            views.put_in_background(self.correction.volume)
+            current.show()
             for world in markups.world_points(self.correction.volume, [point]):
                 views.jump_to(world)
         self._refresh_selection()
 
-    def _export(self, correction: Correction) -> None:
+    def _export(self, points: Any) -> None:
         kinds = _("Points") + f" ({' '.join('*' + ending for ending in _ENDINGS)})"
-        ending = _ENDINGS[self.ui.formatBox.currentIndex]
-        name = qt.QFileDialog.getSaveFileName(
-            self.widget, _("Export the points"), correction.volume.GetName() + ending, kinds
-        )
+        proposed = as_file_name(self.scan().GetName()) + chosen(self.ui.formatBox)
+        name = qt.QFileDialog.getSaveFileName(self.widget, _("Export the points"), proposed, kinds)
         if name:
-            correction.export(Path(name))
+            self.logic.export(points, name)
             self.say(_("Exported to {path}.").format(path=name))
 
     def _refresh(self) -> None:
@@ -257,6 +263,7 @@ class DetectorPanel(Panel):
         ui.unpinButton.enabled = bool(point and point.pinned)
         ui.absentButton.enabled = bool(point and point.status != "absent")
         ui.placeButton.enabled = point is not None
+        self.mark(self.correction.node if self.correction else None, self.selected_label())
         self._show_evidence()
 
     def _show_evidence(self) -> None:

@@ -18,6 +18,7 @@ class Follower:
             for event, action in (
                 (node.PointModifiedEvent, self._unless_dragged),
                 (node.PointRemovedEvent, self._follow),
+                (node.TransformModifiedEvent, self._unless_dragged),
                 (node.PointEndInteractionEvent, self._follow),
             )
         ]

@@ -2,25 +2,32 @@
 
 from typing import Any
 
+import numpy as np
 import slicer
 
 from landmark_detector import LandmarkError
+from landmark_detector.core.geometry import transform
+from landmark_detector.core.landmark import positions_of
+from landmark_detector.core.scan import Frames
+from landmark_detector.registration.linear import Pairs
 from LandmarkDetectorLib import markups, volumes
-from LandmarkDetectorLib.alignment import Alignment
+from LandmarkDetectorLib.alignment import Alignment, Marked
 
 _FIDUCIAL_TYPES = {"rigid": "Rigid", "similarity": "Similarity"}
 
 
-def to_fiducial_registration(alignment: Alignment) -> None:
-    """It pairs by order and takes unplaced points too, so it gets copies of the pairs in use."""
+def to_fiducial_registration(alignment: Alignment) -> str:
+    """It pairs by order, so it gets copies of the pairs in use. Returns how its fit will differ."""
     module, registration = _module("FiducialRegistration"), alignment.registration
     lists = []
     for side, used in zip((alignment.fixed, alignment.moving), registration.used, strict=True):
         node = _new("vtkMRMLMarkupsFiducialNode", f"{side.volume.GetName()} paired points")
         node.CreateDefaultDisplayNodes()
         node.SetDisplayVisibility(False)
-        node.SetAndObserveTransformNodeID(side.volume.GetTransformNodeID())
-        markups.write_landmarks(node, side.volume, used)
+        side.space.hold(node)
+        # Without their statuses: doubtful points would be unselected, and it skips those.
+        for point in used:
+            node.AddControlPoint(volumes.other_frame(point.position_lps_mm), point.label)
         lists.append(node)
     parameters = {
         "fixedLandmarks": lists[0],
@@ -29,13 +36,21 @@ def to_fiducial_registration(alignment: Alignment) -> None:
         "saveTransform": _output(alignment, "vtkMRMLLinearTransformNode", "Fiducial Registration"),
     }
     _open(module, parameters)
+    fixed, moving = map(positions_of, registration.used)
+    kind = alignment.kind if alignment.kind in ("rigid", "similarity") else "affine"
+    alike = transform(Pairs(fixed, moving, np.ones(len(fixed))).fit(kind), fixed)
+    gap_mm = np.linalg.norm(alike - registration.map_points(fixed), axis=1).max()
+    return (
+        f"Fiducial Registration makes a {kind} fit in which all points count alike; here the surer "
+        f"ones count more. At the points, the two differ by about {gap_mm:.1f} mm at most."
+    )
 
 
 def to_general_registration(alignment: Alignment) -> None:
     module = _module("BRAINSFit")
     parameters = {
-        "fixedVolume": alignment.fixed.volume,
-        "movingVolume": alignment.moving.volume,
+        "fixedVolume": _true_shaped(alignment.fixed),
+        "movingVolume": _true_shaped(alignment.moving),
         "initialTransform": _linear_start(alignment),
         "initializeTransformMode": "Off",
         # Its rigid phase cannot start from a transform that scales.
@@ -51,8 +66,8 @@ def to_elastix(alignment: Alignment) -> None:
     slicer.util.selectModule("Elastix")
     parameters = slicer.util.getModuleLogic("Elastix").getParameterNode()
     references = {
-        "FixedVolume": alignment.fixed.volume,
-        "MovingVolume": alignment.moving.volume,
+        "FixedVolume": _true_shaped(alignment.fixed),
+        "MovingVolume": _true_shaped(alignment.moving),
         "InitialTransform": _linear_start(alignment),
         "OutputTransform": _output(alignment, "vtkMRMLTransformNode", "Elastix"),
     }
@@ -70,6 +85,15 @@ def _open(module: Any, parameters: dict[str, Any]) -> None:
     node = slicer.cli.createNode(module, parameters)
     slicer.util.selectModule(module.name)
     module.widgetRepresentation().setCurrentCommandLineModuleNode(node)
+
+
+def _true_shaped(side: Marked) -> Any:
+    """Both modules ignore parent transforms, so a scan that needs its own goes as a copy."""
+    if not (space := side.space).shaping:
+        return side.volume
+    copy = volumes.add_frames(Frames((space.scan(),)), f"{side.volume.GetName()} hardened")
+    space.hold(copy)
+    return copy
 
 
 def _linear_start(alignment: Alignment) -> Any:

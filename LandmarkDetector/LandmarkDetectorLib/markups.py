@@ -4,6 +4,7 @@ A point's description holds its status and radius, so the node alone is the whol
 saved scene needs nothing else.
 """
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -19,7 +20,10 @@ from LandmarkDetectorLib import volumes
 
 VOLUME = "LandmarkDetector.Volume"
 STATUS = "LandmarkDetector.Status"
-_SURE, DOUBTFUL_COLOUR = (0.2, 0.9, 0.45), (1.0, 0.7, 0.1)
+SURE_COLOUR, DOUBTFUL_COLOUR = (0.2, 0.9, 0.45), (1.0, 0.7, 0.1)
+MOVING_COLOUR = (0.35, 0.6, 1.0)
+GLYPH_SCALE, TEXT_SCALE = 2.5, 3.0
+_OWN_COLOUR = "LandmarkDetector.OwnColour"
 _placing_observers: list[tuple[Any, int]] = []
 
 
@@ -29,14 +33,43 @@ def new_point_list(volume: Any, name: str) -> Any:
     )
     node.CreateDefaultDisplayNodes()
     node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
-    node.SetNodeReferenceID(VOLUME, volume.GetID())
+    set_owner(node, volume)
     display = node.GetDisplayNode()
     # Doubtful points are the unselected ones, which Slicer draws in a colour of their own.
-    display.SetSelectedColor(_SURE)
+    display.SetSelectedColor(SURE_COLOUR)
     display.SetColor(DOUBTFUL_COLOUR)
-    display.SetGlyphScale(2.5)
-    display.SetTextScale(3.0)
+    display.SetGlyphScale(GLYPH_SCALE)
+    display.SetTextScale(TEXT_SCALE)
+    display.SetOccludedVisibility(True)  # The slices in the 3D view hide many points.
+    display.SetOccludedOpacity(0.7)
     return node
+
+
+def set_owner(node: Any, volume: Any) -> None:
+    node.SetNodeReferenceID(VOLUME, volume.GetID())
+    node.SetAttribute(VOLUME, "yes")  # This outlasts the scan's deletion.
+
+
+def has_had_owner(node: Any) -> bool:
+    return bool(node.GetAttribute(VOLUME) or node.GetNodeReferenceID(VOLUME))
+
+
+def is_moving(node: Any) -> bool:
+    return bool(node.GetAttribute(_OWN_COLOUR))
+
+
+def colour(node: Any, *, as_moving: bool) -> None:
+    """Over the fixed scan, the moving one's points have a colour of their own, and no labels."""
+    display, own = node.GetDisplayNode(), node.GetAttribute(_OWN_COLOUR)
+    if display is None or as_moving == bool(own):
+        return
+    display.SetPointLabelsVisibility(not as_moving)
+    if as_moving:
+        node.SetAttribute(_OWN_COLOUR, json.dumps(display.GetSelectedColor()))
+        display.SetSelectedColor(MOVING_COLOUR)
+    else:
+        node.RemoveAttribute(_OWN_COLOUR)
+        display.SetSelectedColor(json.loads(own))
 
 
 def set_status(node: Any, status: str) -> None:
@@ -57,13 +90,6 @@ def point_lists_in(volume: Any) -> list[Any]:
     """The lists that were made for this volume, oldest first."""
     nodes = slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")
     return [node for node in nodes if volume and node.GetNodeReferenceID(VOLUME) == volume.GetID()]
-
-
-def show_only_lists_of(volume: Any) -> None:
-    """So that nobody corrects one scan's points on another's image."""
-    for node in slicer.util.getNodesByClass("vtkMRMLMarkupsNode"):
-        if owner := node.GetNodeReferenceID(VOLUME):
-            node.SetDisplayVisibility(owner == volume.GetID())
 
 
 def restore_spelling(node: Any, labels: Sequence[str]) -> None:
@@ -115,26 +141,14 @@ def write_landmarks(node: Any, volume: Any, landmarks: Iterable[Landmark]) -> No
             node.SetNthControlPointSelected(index, landmark.status != "doubtful")
 
 
-def put_under(volume: Any, transform: Any, *lists: Any) -> None:
-    """Move a volume with all that was made for it, and with any other lists."""
-    for node in lists:
-        if not _is_alongside(node, volume):
-            landmarks = read_landmarks(node, volume)
-            node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
-            for index, point in enumerate(landmarks):
-                if point.position_lps_mm:
-                    node.SetNthControlPointPosition(
-                        index, *volumes.other_frame(point.position_lps_mm)
-                    )
-    own = [
-        node
-        for node in slicer.util.getNodesByClass("vtkMRMLTransformableNode")
-        if node.GetNodeReference(VOLUME) is volume and _is_alongside(node, volume)
-    ]
-    for node in (volume, *own, *lists):
-        # An earlier fit the other way round may be what the transform lies under.
-        if not (node.IsA("vtkMRMLTransformNode") and node.IsTransformNodeMyChild(transform)):
-            node.SetAndObserveTransformNodeID(transform.GetID())
+def bring_alongside(node: Any, volume: Any) -> None:
+    """Put a list under the volume's transform, without moving its points in the world."""
+    if not _is_alongside(node, volume):
+        landmarks = read_landmarks(node, volume)
+        node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+        for index, point in enumerate(landmarks):
+            if point.position_lps_mm:
+                node.SetNthControlPointPosition(index, *volumes.other_frame(point.position_lps_mm))
 
 
 def _is_alongside(node: Any, volume: Any) -> bool:
@@ -191,10 +205,14 @@ def start_placing(node: Any, label: str) -> None:
     _placing_observers.append((interaction, tag))
 
 
-def stop_placing() -> None:
+def is_placing() -> bool:
     interaction = slicer.mrmlScene.GetNodeByID("vtkMRMLInteractionNodeSingleton")
-    if interaction.GetCurrentInteractionMode() == interaction.Place:
-        interaction.SetCurrentInteractionMode(interaction.ViewTransform)
+    return bool(interaction.GetCurrentInteractionMode() == interaction.Place)
+
+
+def stop_placing() -> None:
+    if is_placing():
+        slicer.mrmlScene.GetNodeByID("vtkMRMLInteractionNodeSingleton").SwitchToViewTransformMode()
 
 
 def world_points(volume: Any, landmarks: Sequence[Landmark]) -> list[Any]:

@@ -1,5 +1,6 @@
 """The part of the Landmark Atlas panel that measures."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -7,19 +8,22 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from landmark_detector import LandmarkError, measure
+from landmark_detector import LandmarkError
 from landmark_detector.core.measurements import Reading
+from landmark_detector.io.scans import as_file_name
 from landmark_detector.io.tables import MEASUREMENT_COLUMNS, measurement_rows, save_table
-from LandmarkDetectorLib import markups, measuring
-from LandmarkDetectorLib.atlas_base import AtlasBase
+from LandmarkDetectorLib import measuring
+from LandmarkDetectorLib.atlas_logic import LandmarkAtlasLogic
 from LandmarkDetectorLib.correction import Correction
 from LandmarkDetectorLib.following import Follower
-from LandmarkDetectorLib.panel import fill_table, status_name
+from LandmarkDetectorLib.panel import Panel, fill_table, status_name
 
 
 class MeasureSection:
-    def __init__(self, panel: AtlasBase) -> None:
-        self.panel, self.ui = panel, panel.ui
+    def __init__(
+        self, panel: Panel, logic: LandmarkAtlasLogic, points: Callable[[], Correction]
+    ) -> None:
+        self.panel, self.ui, self.logic, self._points = panel, panel.ui, logic, points
         self._measured: Correction | None = None
         self._follower: Follower | None = None
         self._names: list[str] = []
@@ -27,7 +31,6 @@ class MeasureSection:
         panel.on(self.ui.plotFramesButton, "clicked()", self._plot_frames)
         panel.on(self.ui.plotCohortButton, "clicked()", self._plot_cohort)
         panel.on(self.ui.exportButton, "clicked()", self._export)
-        panel.on(self.ui.scanSelector, "currentNodeChanged(vtkMRMLNode*)", self.close)
         panel.on(self.ui.modelBox, "currentIndexChanged(int)", self.forget_model)
         panel.on_scene(slicer.mrmlScene.NodeRemovedEvent, self._drop_if_gone)
 
@@ -49,16 +52,14 @@ class MeasureSection:
     def _measure(self) -> Correction:
         self.close()
         self._list_measurements()
-        self._measured = correction = self.panel.points_in(self.ui.scanSelector.currentNode())
+        self._measured = correction = self._points()
         self._follower = Follower([correction.node], partial(self.panel.attempt, self._refresh))
         self._refresh()
         return correction
 
     def _refresh(self) -> None:
         if correction := self._measured:
-            landmarks = markups.read_landmarks(correction.node, correction.volume)
-            readings = measure(correction.model.measurements, landmarks)
-            measuring.show_readings(correction.volume, readings)
+            readings = measuring.measure_and_draw(correction)
             rows = [(own.name, _as_text(own), status_name(own.status)) for own in readings]
             fill_table(self.ui.measurementTable, rows)
 
@@ -75,10 +76,7 @@ class MeasureSection:
         return self._names[max(int(self.ui.measurementTable.currentRow()), 0)]
 
     def _by_frame(self) -> list[tuple[Reading, ...]]:
-        correction = self._measure()
-        return [
-            measure(correction.model.measurements, landmarks) for landmarks in correction.frames
-        ]
+        return self.logic.measure_frames(self._measure().volume, self.panel.model_name)
 
     def _plot_frames(self) -> None:
         self._list_measurements()
@@ -89,7 +87,7 @@ class MeasureSection:
             for own in frame
             if own.name == name
         ]
-        measuring.plot(self.ui.scanSelector.currentNode().GetName(), _("Frame"), series)
+        measuring.plot(self.panel.scan().GetName(), _("Frame"), series)
 
     def _plot_cohort(self) -> None:
         self._list_measurements()
@@ -102,9 +100,12 @@ class MeasureSection:
             measuring.plot(Path(folder).name, _("Scans, by value"), series)
 
     def _export(self) -> None:
-        frames, case = self._by_frame(), self.ui.scanSelector.currentNode().GetName()
+        frames, case = self._by_frame(), self.panel.scan().GetName()
         name = qt.QFileDialog.getSaveFileName(
-            self.panel.widget, _("Export the measurements"), f"{case} measurements.csv", "*.csv"
+            self.panel.widget,
+            _("Export the measurements"),
+            f"{as_file_name(case)} measurements.csv",
+            "*.csv",
         )
         if name:
             rows = (row for n, own in enumerate(frames) for row in measurement_rows(case, own, n))

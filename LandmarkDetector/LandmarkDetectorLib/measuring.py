@@ -9,19 +9,28 @@ import numpy as np
 import slicer
 import vtk
 
-from landmark_detector import LandmarkError
+from landmark_detector import LandmarkError, measure
 from landmark_detector.core.landmark import Status, least_sure
 from landmark_detector.core.measurements import Reading
 from landmark_detector.io.point_lists import read_text
 from landmark_detector.io.tables import MEASUREMENT_COLUMNS, from_text
 from landmark_detector.segmentation.label_maps import colour_of
-from LandmarkDetectorLib import markups, volumes
+from LandmarkDetectorLib import layers, markups, volumes
+from LandmarkDetectorLib.correction import Correction
+from LandmarkDetectorLib.spaces import PatientSpace
 
 _MEASUREMENT = "LandmarkDetector.Measurement"
 _CLASSES = {2: "vtkMRMLMarkupsLineNode", 3: "vtkMRMLMarkupsAngleNode"}
 
 
-def show_readings(volume: Any, readings: Sequence[Reading]) -> None:
+def measure_and_draw(correction: Correction) -> tuple[Reading, ...]:
+    landmarks = correction.space.landmarks_in(correction.node)
+    readings = measure(correction.model.measurements, landmarks)
+    _draw(correction.volume, readings)
+    return readings
+
+
+def _draw(volume: Any, readings: Sequence[Reading]) -> None:
     """A locked line or angle for each; it is the landmarks that are corrected."""
     there = {
         node.GetAttribute(_MEASUREMENT): node
@@ -35,18 +44,19 @@ def show_readings(volume: Any, readings: Sequence[Reading]) -> None:
                 _CLASSES[len(reading.ends_lps_mm)], reading.name
             )
             node.SetAttribute(_MEASUREMENT, reading.name)
-            node.SetNodeReferenceID(markups.VOLUME, volume.GetID())
+            markups.set_owner(node, volume)
             node.CreateDefaultDisplayNodes()
             node.GetDisplayNode().SetGlyphScale(1.0)
             node.GetDisplayNode().SetSliceProjection(True)
             node.GetDisplayNode().SetPropertiesLabelVisibility(False)  # They would overlap.
             node.SetLocked(True)
+            layers.hide_unless_shown(node)
         if node is not None:
             markups.set_status(node, reading.status)
             is_doubtful = reading.status == "doubtful"
             colour = markups.DOUBTFUL_COLOUR if is_doubtful else colour_of(number + 1)
             node.GetDisplayNode().SetSelectedColor(colour)
-            node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+            PatientSpace(volume).hold(node)
             with slicer.util.NodeModify(node):
                 node.RemoveAllControlPoints()
                 for end in reading.ends_lps_mm:
@@ -126,6 +136,10 @@ def plot(title: str, axis: str, series: Sequence[tuple[str, Reading]]) -> Any:
         elif column != "value":
             line.SetLineStyle(line.LineStyleDot)
             line.SetMarkerStyle(line.MarkerStyleNone)
+        if len(known) == 1:  # VTK logs an error whenever it paints a line through one point.
+            line.SetLineStyle(line.LineStyleNone)
+            if column.endswith("90%"):
+                line.SetMarkerStyle(line.MarkerStylePlus)
         chart.AddAndObservePlotSeriesNodeID(line.GetID())
     slicer.modules.plots.logic().ShowChartInLayout(chart)
     return chart

@@ -6,40 +6,57 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 import slicer
+import vtk
 
 from landmark_detector import Landmark, Result
-from LandmarkDetectorLib import views, volumes
+from LandmarkDetectorLib import layers, volumes
+from LandmarkDetectorLib.spaces import PatientSpace
 
 # From violet through red to pale yellow, so that low values are no shade of grey.
 _COLOUR_STOPS = np.array([(0.3, 0.1, 0.7), (0.8, 0.15, 0.5), (1.0, 0.45, 0.1), (1.0, 1.0, 0.6)])
 
 
-def _map_node(create: bool = False) -> Any:
-    return volumes.derived_node("vtkMRMLScalarVolumeNode", "map", "Landmark map", create=create)
+def _map_node() -> Any:
+    return volumes.find_derived("vtkMRMLScalarVolumeNode", "map")
 
 
-def _graph_node(create: bool = False) -> Any:
-    return volumes.derived_node("vtkMRMLModelNode", "graph", "Landmark graph", create=create)
+def _graph_node() -> Any:
+    return volumes.find_derived("vtkMRMLModelNode", "graph")
 
 
 def show_map(volume: Any, result: Result, kind: str, label: str | None, title: str) -> None:
-    values = sitk.GetArrayFromImage(result.map(kind, label))
-    node = _map_node(create=True)
-    volumes.fill_volume(node, values, result.scan.stored_grid.index_to_lps)
+    values, grid = sitk.GetArrayFromImage(result.map(kind, label)), result.scan.stored_grid
+    node = volumes.derived_node(
+        "vtkMRMLScalarVolumeNode",
+        "map",
+        "Landmark map",
+        lambda node: volumes.fill_volume(node, values, grid.index_to_lps),
+    )
     display = node.GetDisplayNode()
     display.SetAndObserveColorNodeID(_colours().GetID())
     display.AutoWindowLevelOff()
     display.SetWindowLevelMinMax(0, 1)
-    legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
-    legend.SetSaveWithScene(False)
-    legend.SetTitleText(title)
-    legend.SetLabelFormat("%.2f")
-    for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
-        text.SetFontSize(8)
-    legend.SetVisibility(True)
     follow(volume)
-    for layer in views.layers():
-        layer.SetForegroundVolumeID(node.GetID())
+    layers.overlay(node, volume)
+    _show_legend(node, title)
+
+
+def _show_legend(node: Any, title: str) -> None:
+    """In a corner of the red view. It appears only if the map is in that view by now."""
+    legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
+    with slicer.util.NodeModify(legend):
+        legend.SetSaveWithScene(False)
+        legend.SetDisplayableOnlyInView("vtkMRMLSliceNodeRed")
+        legend.SetOrientation(legend.Horizontal)
+        legend.SetSize(0.11, 0.3)
+        legend.SetPosition(0.96, 0.99)
+        legend.SetTitleText(title)
+        legend.SetNumberOfLabels(2)
+        legend.SetLabelFormat("%.0f")
+        for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
+            text.SetFontSize(11)
+        legend.SetVisibility(True)
+        legend.Modified()
 
 
 def has_map() -> bool:
@@ -50,28 +67,33 @@ def style_map(opacity: float, threshold: float) -> None:
     if node := _map_node():
         node.GetDisplayNode().SetThreshold(threshold, 2)
         node.GetDisplayNode().ApplyThresholdOn()
-        for layer in _layers_showing(node):
+        for layer in layers.showing(node):
             layer.SetForegroundOpacity(opacity)
 
 
 def hide_map() -> None:
     if node := _map_node():
         slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(node).SetVisibility(False)
-        for layer in _layers_showing(node):
+        for layer in layers.showing(node):
             layer.SetForegroundVolumeID(None)
 
 
 def show_graph(
     volume: Any, landmarks: Sequence[Landmark], edges: Sequence[tuple[str, str]]
 ) -> None:
-    places = {
-        p.label: volumes.other_frame(p.position_lps_mm) for p in landmarks if p.position_lps_mm
-    }
-    node = _graph_node(create=True)
-    node.SetAndObservePolyData(
-        views.line_set([(places[a], places[b]) for a, b in edges if {a, b} <= places.keys()])
+    placed = [p for p in PatientSpace(volume).from_own(landmarks) if p.position_lps_mm]
+    numbers = {point.label: number for number, point in enumerate(placed)}
+    points, lines, data = vtk.vtkPoints(), vtk.vtkCellArray(), vtk.vtkPolyData()
+    for point in placed:
+        points.InsertNextPoint(volumes.other_frame(point.position_lps_mm))
+    for edge in edges:
+        if set(edge) <= numbers.keys():
+            lines.InsertNextCell(2, [numbers[label] for label in edge])
+    data.SetPoints(points)
+    data.SetLines(lines)
+    node = volumes.derived_node(
+        "vtkMRMLModelNode", "graph", "Landmark graph", lambda node: node.SetAndObserveMesh(data)
     )
-    node.SetSelectable(False)
     node.GetDisplayNode().SetColor(1, 1, 1)
     node.GetDisplayNode().SetLineWidth(3)
     node.GetDisplayNode().SetLighting(False)
@@ -85,13 +107,9 @@ def hide_graph() -> None:
 
 
 def follow(volume: Any) -> None:
-    """Keep the overlays under the volume's transform."""
+    """Keep the overlays where the scan is."""
     for node in filter(None, (_map_node(), _graph_node())):
-        node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
-
-
-def _layers_showing(node: Any) -> list[Any]:
-    return [layer for layer in views.layers() if layer.GetForegroundVolumeID() == node.GetID()]
+        PatientSpace(volume).hold(node)
 
 
 def _colours() -> Any:

@@ -1,8 +1,7 @@
 """What the panels have in common."""
 
 import html
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +9,12 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from landmark_detector import Landmark, LandmarkError
+from landmark_detector import Landmark, LandmarkError, Model
 from landmark_detector.io.scans import SCAN_SUFFIXES
-from LandmarkDetectorLib import model_shelf, views, volumes
+from LandmarkDetectorLib import choices, model_shelf, views, volumes
 from LandmarkDetectorLib.hosting import panel_resource
+from LandmarkDetectorLib.marks import marks
+from LandmarkDetectorLib.patient import current
 
 _STATUS_COLOURS = {
     "doubtful": "#b36b00",
@@ -42,25 +43,40 @@ def plain_tooltip(text: str) -> str:
 class Panel:
     """A .ui file with a scan selector, a table of landmarks and a line for messages."""
 
-    def __init__(self, layout: Any, ui_file: str) -> None:
+    def __init__(self, layout: Any, ui_file: str, logic: Any) -> None:
+        self.logic = logic
         self.widget = slicer.util.loadUI(panel_resource("UI", ui_file))
         layout.addWidget(self.widget)
         self.ui = slicer.util.childWidgetVariables(self.widget)
         self._rows: list[str] = []
-        self._is_open = True
+        self._is_open, self._has_imported = True, False
         self._scene_observers: list[int] = []
+        self._kept: dict[str, choices.Kind] = {}
+        self._taken_up: Any = None
         self.ui.scanSelector.setMRMLScene(slicer.mrmlScene)
-        self.on(
-            self.ui.loadScanButton, "clicked()", partial(self.ask_for_scan, self.ui.scanSelector)
-        )
+        self.on(self.ui.loadScanButton, "clicked()", self.ask_for_scan)
         model_shelf.listeners.append(self.on_model_added)
         self.say("")
+
+    def begin(self, **kept: choices.Kind) -> None:
+        """Once the panel is whole. These widgets' values are saved with the scene."""
+        scene, selector, self._kept = slicer.mrmlScene, self.ui.scanSelector, kept
+        self.on(selector, "currentNodeChanged(vtkMRMLNode*)", self._choose_scan)
+        current.listeners.append(self._on_current)
+        self.on_scene(scene.StartSaveEvent, lambda: choices.store(self._parameters, self.ui, kept))
+        self.on_scene(scene.StartImportEvent, self._expect_choices)
+        self._on_current(is_new_scene=True)
 
     def close(self) -> None:
         self._is_open = False
         model_shelf.listeners.remove(self.on_model_added)
+        current.listeners.remove(self._on_current)
         for tag in self._scene_observers:
             slicer.mrmlScene.RemoveObserver(tag)
+
+    def take_up_scan(self) -> None:
+        """Another scan is current, or none."""
+        raise NotImplementedError
 
     def on_model_added(self, name: str) -> None:
         raise NotImplementedError
@@ -68,9 +84,68 @@ class Panel:
     def on_enter(self) -> None:
         """The user has come to this module."""
 
+    def on_choices_restored(self) -> None:
+        """A scene's choices have been put into the widgets."""
+
+    def scan(self) -> Any:
+        """The current scan, to act on. The views show it, whatever was put there meanwhile."""
+        current.show()
+        return volumes.required(current.node)
+
+    def mark(self, points: Any, chosen_label: str = "") -> None:
+        """Of the panels, the one on the screen decides whose radii and labels are drawn."""
+        if self.widget.visible:
+            marks.follow(points, chosen_label)
+
+    @property
+    def model_name(self) -> str:
+        return chosen(self.ui.modelBox)
+
+    @property
+    def model(self) -> Model:
+        return model_shelf.model_named(self.model_name)
+
     def offer_models(self, selected: str = "") -> None:
         names = dict.fromkeys(filter(None, [*model_shelf.model_names(), selected]))
         fill_choices(self.ui.modelBox, [(Path(name).stem, name) for name in names], selected)
+
+    def take_model_of(self, used: Collection[str]) -> bool:
+        """If a scan has points already, go on with their model. Returns whether that changed."""
+        if is_other := bool(used) and self.model_name not in used:
+            self.offer_models(next(iter(used)))
+        return is_other
+
+    @property
+    def _parameters(self) -> Any:
+        return self.logic.getParameterNode()
+
+    def _choose_scan(self) -> None:
+        current.choose(self.ui.scanSelector.currentNode())
+
+    def _expect_choices(self) -> None:
+        self._has_imported = True
+        choices.forget(self._parameters, self._kept)
+
+    def _on_current(self, *, is_new_scene: bool = False) -> None:
+        is_new_scene |= self._has_imported
+        self._has_imported = False
+        if current.node:
+            self.ui.scanSelector.setCurrentNode(current.node)
+        else:
+            self._choose_scan()
+        if is_new_scene or current.node is not self._taken_up:
+            self._taken_up = current.node
+            self.attempt(self.take_up_scan)
+        if is_new_scene:
+            self.attempt(self._restore_choices)
+
+    def _restore_choices(self) -> None:
+        # The scene's model is offered even where its file is missing, so that this can be said.
+        name = choices.stored(self._parameters, "modelBox")
+        if name and self.ui.modelBox.findData(name) < 0:
+            self.ui.modelBox.addItem(Path(name).stem, name)
+        choices.restore(self._parameters, self.ui, self._kept)
+        self.on_choices_restored()
 
     def on(self, widget: Any, signal: str, action: Callable[[], object]) -> None:
         widget.connect(signal, lambda *_values: self.attempt(action))
@@ -116,16 +191,19 @@ class Panel:
         row = self.ui.landmarkTable.currentRow()
         return self._rows[row] if 0 <= row < len(self._rows) else ""
 
-    def ask_for_scan(self, selector: Any) -> None:
+    def ask_for_scan(self, selector: Any = None) -> None:
         kinds = _("Scans") + f" ({' '.join('*' + suffix for suffix in SCAN_SUFFIXES)})"
         if name := qt.QFileDialog.getOpenFileName(self.widget, _("Load a scan"), "", kinds):
             self.load(Path(name), selector=selector)
 
     def load(self, path: Path, series: str | None = None, selector: Any = None) -> None:
+        """As the current scan, or else into another selector."""
         with slicer.util.WaitCursor():
             volume = volumes.load_volume(path, series=series)
-        (selector or self.ui.scanSelector).setCurrentNode(volume)
-        views.show_volume(volume)
+        if selector:
+            selector.setCurrentNode(volume)
+        else:
+            views.show_volume(volume)
         self.say(" ".join(volumes.notes_of(volume)))
 
 
@@ -147,11 +225,11 @@ def fill_table(table: Any, rows: Sequence[Sequence[str]]) -> None:
         table.resizeColumnToContents(column)
 
 
-def fill_choices(box: Any, choices: Sequence[tuple[str, str]], selected: str = "") -> None:
+def fill_choices(box: Any, items: Sequence[tuple[str, str]], selected: str = "") -> None:
     """Each choice is what is shown and what it stands for. No signal is sent."""
     was_blocked = box.blockSignals(True)
     box.clear()
-    for text, value in choices:
+    for text, value in items:
         box.addItem(text, value)
     box.currentIndex = max(box.findData(selected), 0)
     box.blockSignals(was_blocked)

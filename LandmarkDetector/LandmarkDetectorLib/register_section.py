@@ -2,24 +2,24 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import slicer
 from slicer.i18n import tr as _
 
-from landmark_detector import LandmarkError
-from landmark_detector.background import jobs
 from landmark_detector.registration.points import KINDS
-from LandmarkDetectorLib import hand_off, views
-from LandmarkDetectorLib.alignment import Alignment, Marked
-from LandmarkDetectorLib.atlas_base import AtlasBase
-from LandmarkDetectorLib.panel import fill_choices, fill_table, status_name
+from LandmarkDetectorLib import hand_off, layers, views
+from LandmarkDetectorLib.alignment import Alignment
+from LandmarkDetectorLib.atlas_logic import LandmarkAtlasLogic
+from LandmarkDetectorLib.panel import Panel, fill_choices, fill_table, status_name
+from LandmarkDetectorLib.patient import current
+from LandmarkDetectorLib.running import RunningJob
+
+_REMARK_MS = 20_000
 
 
 class RegisterSection:
-    def __init__(self, panel: AtlasBase) -> None:
-        self.panel, self.ui = panel, panel.ui
-        self.alignment: Alignment | None = None
+    def __init__(self, panel: Panel, logic: LandmarkAtlasLogic, job: RunningJob) -> None:
+        self.panel, self.ui, self.logic, self._job = panel, panel.ui, logic, job
         ui = self.ui
         for selector in (ui.movingSelector, ui.fixedPointsSelector, ui.movingPointsSelector):
             selector.setMRMLScene(slicer.mrmlScene)
@@ -31,91 +31,82 @@ class RegisterSection:
             _("Thin plate"),
         )
         fill_choices(ui.kindBox, list(zip(titles, KINDS, strict=True)))
-        for scans, lists in (
-            (ui.scanSelector, ui.fixedPointsSelector),
-            (ui.movingSelector, ui.movingPointsSelector),
-        ):
-            panel.on(scans, "currentNodeChanged(vtkMRMLNode*)", partial(lists.setCurrentNode, None))
+        panel.on(
+            ui.movingSelector,
+            "currentNodeChanged(vtkMRMLNode*)",
+            partial(ui.movingPointsSelector.setCurrentNode, None),
+        )
         panel.on(ui.loadMovingButton, "clicked()", partial(panel.ask_for_scan, ui.movingSelector))
         panel.on(ui.registerButton, "clicked()", self._register)
         panel.on(ui.blendSlider, "valueChanged(int)", self._blend)
+        panel.on(ui.refineButton, "clicked()", self._refine)
         for button, action in (
-            (ui.refineButton, self._refine),
             (ui.fiducialButton, hand_off.to_fiducial_registration),
             (ui.generalButton, hand_off.to_general_registration),
             (ui.elastixButton, hand_off.to_elastix),
         ):
-            panel.on(button, "clicked()", partial(self._with_alignment, action))
-        panel.on_scene(slicer.mrmlScene.NodeRemovedEvent, self._drop_if_gone)
-        ui.residualsFrame.visible = False
+            panel.on(button, "clicked()", partial(self._hand_off, action))
+        panel.on_scene(slicer.mrmlScene.NodeRemovedEvent, self._hide_if_gone)
 
-    def close(self) -> None:
-        if self.alignment:
-            self.alignment.close()
-        self.alignment, self.ui.residualsFrame.visible = None, False
+    @property
+    def _shown(self) -> Alignment | None:
+        """A registration is shown with its fixed scan only."""
+        alignment = self.logic.alignment
+        return alignment if alignment and alignment.fixed.volume is current.node else None
 
-    def _drop_if_gone(self) -> None:
-        if self.alignment and not self.alignment.is_live:
-            self.close()
+    def take_up_scan(self) -> None:
+        self.ui.fixedPointsSelector.setCurrentNode(None)
+        self._overlay()
 
-    def _marked(self, scans: Any, lists: Any) -> Marked:
-        if (volume := scans.currentNode()) is None:
-            raise LandmarkError(_("Choose both scans first."))
-        return Marked(volume, lists.currentNode() or self.panel.points_in(volume).node)
+    def _hide_if_gone(self) -> None:
+        if not self._shown:
+            self.ui.residualsFrame.visible = False
 
     def _register(self) -> None:
         ui = self.ui
-        fixed = self._marked(ui.scanSelector, ui.fixedPointsSelector)
-        moving = self._marked(ui.movingSelector, ui.movingPointsSelector)
-        self.close()
-        self.alignment = Alignment(fixed, moving, KINDS[ui.kindBox.currentIndex])
-        self.alignment.on_change = partial(self.panel.attempt, self._refresh)
-        self.alignment.overlay()
-        self._blend()
+        try:
+            with slicer.util.WaitCursor():
+                self.logic.register(
+                    self.panel.scan(),
+                    ui.movingSelector.currentNode(),
+                    self.panel.model_name,
+                    KINDS[ui.kindBox.currentIndex],
+                    fixed_points=ui.fixedPointsSelector.currentNode(),
+                    moving_points=ui.movingPointsSelector.currentNode(),
+                )
+        finally:
+            self._hide_if_gone()
+        alignment = self.logic.current_alignment()
+        fixed, used = alignment.fixed, alignment.registration.knots[0]
+        views.show_volume(fixed.volume, [fixed.space.to_world_ras(place) for place in used])
+        self.panel.mark(fixed.points)
+        self._overlay()
+
+    def _overlay(self) -> None:
+        if alignment := self._shown:
+            alignment.on_change = partial(self.panel.attempt, self._refresh)
+            alignment.overlay()
+            self._blend()
         self._refresh()
 
     def _blend(self) -> None:
-        for layer in views.layers():
+        for layer in layers.showing(self._shown.moving.volume) if self._shown else ():
             layer.SetForegroundOpacity(self.ui.blendSlider.value / 100)
 
-    def _with_alignment(self, action: Callable[[Alignment], None]) -> None:
-        self._drop_if_gone()
-        if not self.alignment:
-            raise LandmarkError(_("The moving scan has left its transform; click Register."))
-        self.alignment.update()
-        action(self.alignment)
+    def _hand_off(self, action: Callable[[Alignment], str | None]) -> None:
+        self._hide_if_gone()
+        if remark := action(self.logic.current_alignment()):
+            self.panel.say(remark)
+            slicer.util.showStatusMessage(remark, _REMARK_MS)
 
-    def _refine(self, alignment: Alignment) -> None:
-        registration, folder = alignment.registration, self.panel.new_job_folder()
-        scans, points = zip(
-            *(
-                folder.add(side.volume, side.landmarks)
-                for side in (alignment.fixed, alignment.moving)
-            ),
-            strict=True,
-        )
-        output = folder.path / "refined.h5"
-
-        def finish(_summary: dict[str, Any]) -> None:
-            is_current = self.alignment is alignment and alignment.is_live
-            if not is_current or alignment.registration is not registration:
-                raise LandmarkError(_("The registration changed meanwhile; refine it again."))
-            alignment.take_refined(output)
-            done = _("Refined by intensity. The residuals are those before it.")
-            self.panel.say(" ".join([done, *registration.messages]))
-
-        self.panel.run(
-            jobs.refine_registration,
-            finish,
-            scans=scans,
-            points=points,
-            kind=alignment.kind,
-            output=output,
-        )
+    def _refine(self) -> None:
+        self._hide_if_gone()
+        self._job.start(self.logic.start_refining)
         self._refresh()
 
     def _refresh(self) -> None:
-        if (alignment := self.alignment) is None:
+        self._hide_if_gone()
+        if (alignment := self._shown) is None:
             return
         registration = alignment.registration
         roles = {"used": "", "outlier": _("outlier, left out"), "unpaired": _("in one scan only")}

@@ -1,7 +1,6 @@
 """The modules' self-tests. They need a scene, and no window."""
 
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 from unittest import TestCase
@@ -9,18 +8,16 @@ from unittest import TestCase
 import numpy as np
 import slicer
 
-from landmark_detector.background import jobs
-from landmark_detector.background.worker import Worker
 from landmark_detector.core.geometry import affine, transform, turn_about_z
 from landmark_detector.core.resources import resource
 from landmark_detector.io.markups import read_markups
-from LandmarkDetectorLib import annotation, markups, volumes
-from LandmarkDetectorLib.alignment import Alignment, Marked
-from LandmarkDetectorLib.correction import Correction
+from LandmarkDetectorLib import markups, volumes
+from LandmarkDetectorLib.atlas_logic import LandmarkAtlasLogic
+from LandmarkDetectorLib.detector_logic import LandmarkDetectorLogic
+from LandmarkDetectorLib.trainer_logic import LandmarkTrainerLogic
 from stratified_forest.arrays import Array
 
 _NEAR_MM = 8
-_MOST_TRAINING_SECONDS = 900
 
 
 def demo_volume(model: str) -> tuple[Any, dict[str, Array]]:
@@ -37,31 +34,29 @@ def detect_correct_and_export(case: TestCase, demo: str, model: str = "") -> Non
     volume.SetAndObserveTransformNodeID(parent.GetID())
     expected = transform(to_world_ras, np.array([volumes.other_frame(p) for p in truth.values()]))
 
-    correction = Correction.detect(volume, model or demo)
-    node = correction.node
+    logic = LandmarkDetectorLogic()
+    node = logic.detect(volume, model or demo)
     detected = slicer.util.arrayFromMarkupsControlPoints(node, world=True)
-    case.assertEqual([point.label for point in correction.landmarks], list(truth))
+    case.assertEqual([point.label for point in logic.landmarks(node)], list(truth))
     case.assertLess(np.linalg.norm(detected - expected, axis=1).max(), _NEAR_MM)
 
     pin = detected[0] + (3, 0, 2)
-    node.SetNthControlPointPositionWorld(0, *pin)
-    node.InvokeEvent(node.PointEndInteractionEvent)
+    logic.correct(node, {next(iter(truth)): pin})
     corrected = slicer.util.arrayFromMarkupsControlPoints(node, world=True)
-    case.assertEqual(correction.landmarks[0].status, "corrected")
+    case.assertEqual(logic.landmarks(node)[0].status, "corrected")
     np.testing.assert_allclose(corrected[0], pin, atol=1e-6)
     case.assertGreater(np.abs(corrected - detected)[1:].max(), 0.01)
 
     with tempfile.TemporaryDirectory() as folder:
         for name in ("points.mrk.json", "points.fcsv", "points.csv"):
-            correction.export(Path(folder, name))
+            logic.export(node, Path(folder, name))
             exported = [volumes.other_frame(p) for p in read_markups(Path(folder, name)).values()]
             np.testing.assert_allclose(exported, corrected, atol=1e-3)
 
-    correction.undo()
+    logic.undo(node)
     np.testing.assert_allclose(
         slicer.util.arrayFromMarkupsControlPoints(node, world=True), detected, atol=1e-6
     )
-    correction.close()
 
 
 def register_and_correct(case: TestCase) -> None:
@@ -70,50 +65,43 @@ def register_and_correct(case: TestCase) -> None:
     volumes.fill_volume(
         moving, slicer.util.arrayFromVolume(moving).copy(), move @ volumes.index_to_lps(moving)
     )
-    corrections = [Correction.detect(volume, "cardiac-sax") for volume in (fixed, moving)]
-    ours, theirs = (Marked(own.volume, own.node) for own in corrections)
-    alignment = Alignment(ours, theirs, "rigid")
+    logic = LandmarkAtlasLogic()
+    logic.register(fixed, moving, "cardiac-sax")
+    alignment = logic.current_alignment()
     for point in truth.values():
         landed = volumes.to_world_ras(moving, transform(move, point))
         case.assertLess(
             np.linalg.norm(np.subtract(landed, volumes.other_frame(point))), _NEAR_MM / 2
         )
 
-    node, label = ours.points, corrections[0].landmarks[0].label
+    node, label = alignment.fixed.points, alignment.fixed.landmarks[0].label
     node.SetNthControlPointPosition(0, *np.add(node.GetNthControlPointPosition(0), (0, 0, 25)))
     node.InvokeEvent(node.PointEndInteractionEvent)
     worst = max(alignment.registration.residuals, key=lambda own: own.distance_mm or 0)
     case.assertEqual(worst.label, label)
     case.assertGreater(worst.distance_mm or 0, 5)
-    alignment.close()
-    for own in corrections:
-        own.close()
+    logic.end_registration()
 
 
 def add_turned_cases(folder: Path, count: int) -> None:
     """Copies of the cardiac demo scan, turned and scaled, with points placed from its template."""
     volume, truth = demo_volume("cardiac-sax")
     voxels, to_lps = slicer.util.arrayFromVolume(volume).copy(), volumes.index_to_lps(volume)
+    logic = LandmarkTrainerLogic()
     for number, size in enumerate(np.linspace(0.9, 1.1, count)):
         change = affine(turn_about_z(number) * (size, size, 1))
         volumes.fill_volume(volume, voxels, change @ to_lps)
-        node = annotation.start_list(volume, annotation.template_definitions("cardiac-sax"))
+        node = logic.list_from_template(volume, "cardiac-sax")
         for label, point in truth.items():
             place = volumes.other_frame(transform(change, point))
             node.SetNthControlPointPosition(markups.index_of(node, label), *place)
-        annotation.add_to_dataset(folder, f"case {number}", volume, node)
+        logic.add_case(folder, volume, node, f"case {number}")
 
 
 def add_cases_and_train(case: TestCase) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         add_turned_cases(folder, 5)
-        output = annotation.new_model_path(folder)
-        worker = Worker(jobs.train_model, dataset=folder, output=output, effort=0.03)
-        deadline = time.monotonic() + _MOST_TRAINING_SECONDS
-        while worker.poll().running and time.monotonic() < deadline:
-            time.sleep(0.2)
-        worker.cancel()
-        case.assertEqual(worker.state.error, "")
-        case.assertEqual((worker.state.summary or {}).get("cases"), 5)
-        detect_correct_and_export(case, "cardiac-sax", str(output))
+        trained = LandmarkTrainerLogic().start_training(folder, effort=0.03).wait()
+        case.assertEqual(trained["cases"], 5)
+        detect_correct_and_export(case, "cardiac-sax", trained["output"])

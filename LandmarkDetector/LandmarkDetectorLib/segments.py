@@ -1,20 +1,25 @@
 """Segmentation nodes, to and from the library."""
 
+import json
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import slicer
 
 from landmark_detector import Landmark, LandmarkError, aha_segments
 from landmark_detector.core.scan import Scan
 from landmark_detector.segmentation.label_maps import SUFFIX, read_status
-from LandmarkDetectorLib import markups, volumes
+from LandmarkDetectorLib import layers, markups, volumes
+from LandmarkDetectorLib.spaces import PatientSpace
+
+_VOLUMES = "LandmarkDetector.VolumesMl"
 
 
 def load_segmentation(path: Path, name: str, volume: Any) -> Any:
-    """From a file in the volume's own frame."""
+    """From a file in the volume's patient space."""
     scene = slicer.mrmlScene
     node = scene.AddNewNodeByClass("vtkMRMLSegmentationNode", scene.GenerateUniqueName(name))
     reader = slicer.vtkMRMLSegmentationStorageNode()
@@ -25,11 +30,28 @@ def load_segmentation(path: Path, name: str, volume: Any) -> Any:
     node.CreateDefaultDisplayNodes()
     if status := read_status(path):
         markups.set_status(node, status)
-    if volume.GetScene():
-        node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
-        node.SetNodeReferenceID(markups.VOLUME, volume.GetID())
+    space = PatientSpace(volume)
+    space.hold(node)
+    markups.set_owner(node, volume)
+    if not space.shaping:
         node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+    layers.hide_unless_shown(node)
     return node
+
+
+def segmentations_of(volume: Any) -> list[Any]:
+    """Oldest first."""
+    nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+    return [node for node in nodes if volume and node.GetNodeReference(markups.VOLUME) is volume]
+
+
+def keep_volumes(node: Any, volumes_ml: Sequence[tuple[str, float | None]]) -> None:
+    node.SetAttribute(_VOLUMES, json.dumps(volumes_ml))
+
+
+def volumes_of(node: Any) -> dict[str, float | None]:
+    """Each segment's millilitres as it was made, unless too little of it is known."""
+    return dict(json.loads(node.GetAttribute(_VOLUMES) or "[]"))
 
 
 def segment_names(node: Any) -> dict[str, str]:
@@ -41,15 +63,27 @@ def segment_names(node: Any) -> dict[str, str]:
 
 
 def add_aha_segments(node: Any, segment: str, volume: Any, landmarks: Sequence[Landmark]) -> Any:
+    """The landmarks are in patient space."""
     if segment not in segment_names(node):
         raise LandmarkError("Choose the myocardium's segment first.")
-    wall = slicer.util.arrayFromSegmentBinaryLabelmap(node, segment, volume) > 0
-    found = aha_segments(
-        Scan.from_array(wall, volumes.index_to_lps(volume)),
-        landmarks,
-        1,
-        node.GetAttribute(markups.STATUS),
+    if markups.has_had_owner(node) and node not in segmentations_of(volume):
+        raise LandmarkError(f"{node.GetName()} was made for another scan.")
+    space = PatientSpace(volume)
+    grid = space.grid
+    blank = np.zeros(grid.size[::-1], np.uint8)
+    reference = volumes.derived_node(
+        "vtkMRMLScalarVolumeNode",
+        "reference",
+        "Patient space",
+        lambda own: volumes.fill_volume(own, blank, grid.index_to_lps),
     )
+    try:
+        space.hold(reference)
+        wall = slicer.util.arrayFromSegmentBinaryLabelmap(node, segment, reference) > 0
+    finally:
+        slicer.mrmlScene.RemoveNode(reference)
+    status = node.GetAttribute(markups.STATUS)
+    found = aha_segments(Scan.from_array(wall, grid.index_to_lps), landmarks, 1, status)
     with tempfile.TemporaryDirectory() as folder:
         found.write(path := Path(folder, f"aha{SUFFIX}"))
         return load_segmentation(path, f"{volume.GetName()} AHA segments", volume)

@@ -8,25 +8,27 @@ import slicer
 from slicer.i18n import tr as _
 
 from landmark_detector import Landmark, LandmarkError, template_names
-from landmark_detector.background import jobs
 from landmark_detector.background.worker import WorkerState
+from landmark_detector.io.scans import as_file_name
 from LandmarkDetectorLib import annotation, markups, model_shelf, views
+from LandmarkDetectorLib.job import Job
 from LandmarkDetectorLib.panel import Panel, chosen, fill_choices, fill_table, folder_in
+from LandmarkDetectorLib.patient import current
 from LandmarkDetectorLib.running import RunningJob
+from LandmarkDetectorLib.trainer_logic import LandmarkTrainerLogic
 
 _QUICK_EFFORT = 0.05
 
 
 class TrainerPanel(Panel):
-    def __init__(self, layout: Any) -> None:
-        super().__init__(layout, "LandmarkTrainer.ui")
+    def __init__(self, layout: Any, logic: LandmarkTrainerLogic) -> None:
+        super().__init__(layout, "LandmarkTrainer.ui", logic)
         self.job = RunningJob(self, self._on_job)
         self._observed: list[tuple[Any, int]] = []
         self._followers: dict[Any, annotation.ListFollower] = {}
         ui = self.ui
         ui.pointsSelector.setMRMLScene(slicer.mrmlScene)
         self.on(ui.folderButton, "clicked()", self._choose_folder)
-        self.on(ui.scanSelector, "currentNodeChanged(vtkMRMLNode*)", self._take_up_scan)
         self.on(ui.pointsSelector, "currentNodeChanged(vtkMRMLNode*)", self._take_up_points)
         self.on(ui.startButton, "clicked()", self._start_list)
         self.on(ui.landmarkTable, "cellClicked(int,int)", self._go_to_selected)
@@ -37,8 +39,13 @@ class TrainerPanel(Panel):
         self.on(ui.trainButton, "clicked()", lambda: self._start_worker(trains=True))
         self._offer_starts("")
         self._show_work(None)
-        self._take_up_scan()
-        self._take_up_points()
+        self.begin(
+            folderEdit="text",
+            startBox="item",
+            pointsSelector="node",
+            caseEdit="text",
+            quickBox="checked",
+        )
 
     def close(self) -> None:
         super().close()
@@ -49,6 +56,9 @@ class TrainerPanel(Panel):
 
     def on_model_added(self, name: str) -> None:
         self._offer_starts(f"model:{name}")
+
+    def on_enter(self) -> None:
+        self._show_points()
 
     def _offer_starts(self, selected: str) -> None:
         choices = [(_("A new, empty list"), "new:"), (_("The data set's landmarks"), "dataset:")]
@@ -74,19 +84,18 @@ class TrainerPanel(Panel):
         if name := qt.QFileDialog.getExistingDirectory(self.widget, _("The data set's folder")):
             self.ui.folderEdit.text = name
 
-    def _take_up_scan(self) -> None:
-        volume = self.ui.scanSelector.currentNode()
-        self.ui.caseEdit.text = volume.GetName() if volume else ""
-        if volume and not slicer.mrmlScene.IsBatchProcessing():
-            views.put_in_background(volume)
+    def take_up_scan(self) -> None:
+        volume = current.node
+        self.ui.caseEdit.text = as_file_name(volume.GetName()) if volume else ""
         # Another scan's points must never be added with this one by oversight.
         self.ui.pointsSelector.setCurrentNode(next(reversed(markups.point_lists_in(volume)), None))
+        self._take_up_points()
 
     def _take_up_points(self) -> None:
         self.ui.checkedBox.checked = False
         for gone in [volume for volume in self._followers if volume.GetScene() is None]:
             self._followers.pop(gone).close()
-        volume = self.ui.scanSelector.currentNode()
+        volume = current.node
         if markups.point_lists_in(volume) and volume not in self._followers:
             self._followers[volume] = annotation.ListFollower(volume)
         self._observe(self.ui.pointsSelector.currentNode())
@@ -108,7 +117,7 @@ class TrainerPanel(Panel):
         ]
 
     def _landmarks(self) -> tuple[Landmark, ...]:
-        node, volume = self.ui.pointsSelector.currentNode(), self.ui.scanSelector.currentNode()
+        node, volume = self.ui.pointsSelector.currentNode(), current.node
         return annotation.landmarks_in(node, volume) if node and volume else ()
 
     def _show_points(self) -> None:
@@ -119,27 +128,29 @@ class TrainerPanel(Panel):
             self._landmarks(),
             lambda p: (p.label, states.get(p.status, _("placed")), definitions.get(p.label, "")),
         )
+        self.mark(node, self.selected_label())
 
     def _start_list(self) -> None:
-        volume = self.ui.scanSelector.currentNode()
+        volume = self.scan()
         kind, name = chosen(self.ui.startBox).split(":", 1)
         messages: tuple[str, ...] = ()
         if kind == "model":
-            node, messages = annotation.start_from_model(volume, name)
+            node, messages = self.logic.list_from_model(volume, name)
         elif kind == "dataset":
-            node = annotation.start_list(volume, annotation.dataset_definitions(self._folder()))
+            node = self.logic.list_from_dataset(volume, self._folder())
         else:
-            node = annotation.start_list(
-                volume, annotation.template_definitions(name) if name else {}
-            )
+            node = self.logic.list_from_template(volume, name)
         self.ui.pointsSelector.setCurrentNode(node)
         views.show_volume(volume, markups.world_points(volume, self._landmarks()))
+        views.snap_to_slices(volume)
         self.say(" ".join(messages), is_error=bool(messages))
 
     def _go_to_selected(self) -> None:
         selected = [point for point in self._landmarks() if point.label == self.selected_label()]
-        for world in markups.world_points(self.ui.scanSelector.currentNode(), selected):
+        for world in markups.world_points(current.node, selected):
             views.jump_to(world)
+            views.snap_to_slices(self.scan())
+        self.mark(self.ui.pointsSelector.currentNode(), self.selected_label())
 
     def _place(self) -> None:
         """The selected point or, with none selected, the first that is not placed."""
@@ -148,6 +159,7 @@ class TrainerPanel(Panel):
         label = selected or next(iter(unplaced), "")
         if not label:
             raise LandmarkError(_("Select the point to place, or add a landmark."))
+        views.snap_to_slices(self.scan())
         markups.start_placing(node, label)
         self.say(_("Click in a view to place {label}.").format(label=label))
 
@@ -157,13 +169,13 @@ class TrainerPanel(Panel):
         self.say("")
 
     def _add_case(self) -> None:
-        ui, name = self.ui, self.ui.caseEdit.text
+        ui, name = self.ui, as_file_name(self.ui.caseEdit.text)
         markups.stop_placing()
-        count = annotation.add_to_dataset(
+        count = self.logic.add_case(
             self._folder(),
-            name,
-            ui.scanSelector.currentNode(),
+            self.scan(),
             self._points(),
+            name,
             overwrite=ui.replaceBox.checked,
             is_checked=ui.checkedBox.checked,
         )
@@ -173,13 +185,13 @@ class TrainerPanel(Panel):
     def _start_worker(self, *, trains: bool) -> None:
         folder = self._folder()
         if trains:
-            output, is_quick = annotation.new_model_path(folder), self.ui.quickBox.checked
-            effort = _QUICK_EFFORT if is_quick else 1.0
-            self.job.start(jobs.train_model, dataset=folder, output=output, effort=effort)
+            effort = _QUICK_EFFORT if self.ui.quickBox.checked else 1.0
+            self.job.start(lambda: self.logic.start_training(folder, effort=effort))
         else:
-            self.job.start(jobs.check, dataset=folder)
+            self.job.start(lambda: self.logic.start_checking(folder))
 
-    def _on_job(self, state: WorkerState) -> None:
+    def _on_job(self, job: Job) -> None:
+        state = job.state
         self._show_work(state)
         if state.running:
             return

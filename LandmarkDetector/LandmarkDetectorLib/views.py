@@ -1,17 +1,20 @@
-"""Steering the views. It goes through the scene, so it also works where there are none."""
+"""Where the views look. It goes through the scene, so it also works where there are none."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import slicer
-import vtk
 
 from landmark_detector.core.geometry import affine, nearest_rotation, transform
 from landmark_detector.heart.planes import Heart
-from LandmarkDetectorLib import markups, volumes
+from LandmarkDetectorLib import layers, volumes
+from LandmarkDetectorLib.patient import current
+from LandmarkDetectorLib.spaces import PatientSpace
 
 _FIELD_OVER_SPAN = 2.4
+_FROM_FRONT_LEFT_ABOVE_RAS = np.array([-0.55, 0.65, 0.52])
+_ALONG_SLICES = 1e-3  # as a share of the steps across them
 _HEART_VIEWS = {"Red": "short_axis", "Yellow": "two_chamber", "Green": "four_chamber"}
 
 
@@ -19,17 +22,7 @@ def _slices() -> list[Any]:
     return list(slicer.util.getNodesByClass("vtkMRMLSliceNode"))
 
 
-def layers() -> list[Any]:
-    return list(slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"))
-
-
-def put_in_background(volume: Any) -> None:
-    for layer in layers():
-        layer.SetBackgroundVolumeID(volume.GetID())
-    markups.show_only_lists_of(volume)
-
-
-def show_volume(volume: Any, around: Sequence[Sequence[float]] = ()) -> None:
+def show_volume(volume: Any, around: Sequence[Any] = ()) -> None:
     """Show a volume in its own planes, framing these world points if there are any."""
     for view in _slices():
         # Planes of the patient would cut an oblique stack of thick slices into stripes.
@@ -37,7 +30,7 @@ def show_volume(volume: Any, around: Sequence[Sequence[float]] = ()) -> None:
     _frame(volume, around)
 
 
-def show_upright(volume: Any, around: Sequence[Sequence[float]]) -> None:
+def show_upright(volume: Any, around: Sequence[Any]) -> None:
     """As `show_volume`, in the world's planes."""
     for view in _slices():
         view.SetOrientationToDefault()
@@ -45,20 +38,22 @@ def show_upright(volume: Any, around: Sequence[Sequence[float]]) -> None:
 
 
 def show_heart(volume: Any, heart: Heart) -> None:
-    planes = heart.planes()
+    """The heart is in patient space."""
+    planes, to_world = heart.planes(), PatientSpace(volume).to_world_ras
     for view in _slices():
         if (name := _HEART_VIEWS.get(view.GetLayoutName())) is None:
             continue
         ends = transform(planes[name], np.array([(0, 0, 0), (1, 0, 0), (0, -1, 0)]))
-        centre, right, up = np.array([volumes.to_world_ras(volume, end) for end in ends])
+        centre, right, up = np.array([to_world(end) for end in ends])
         axes = np.column_stack([right - centre, up - centre, np.cross(right - centre, up - centre)])
         view.GetSliceToRAS().DeepCopy(affine(nearest_rotation(axes), centre).ravel())
         view.UpdateMatrices()
-    _frame(volume, [volumes.to_world_ras(volume, end) for end in (heart.apex, heart.base)])
+    _frame(volume, [to_world(end) for end in (heart.apex, heart.base)])
 
 
-def _frame(volume: Any, around: Sequence[Sequence[float]]) -> None:
-    put_in_background(volume)
+def _frame(volume: Any, around: Sequence[Any]) -> None:
+    current.choose(volume)
+    layers.put_in_background(volume)
     bounds = [0.0] * 6
     volume.GetRASBounds(bounds)
     corners = np.reshape(bounds, (3, 2)).T
@@ -70,24 +65,46 @@ def _frame(volume: Any, around: Sequence[Sequence[float]]) -> None:
         width, height, _ = view.GetDimensions()
         per_pixel = span / max(min(width, height), 1)
         view.SetFieldOfView(width * per_pixel, height * per_pixel, view.GetFieldOfView()[2])
+        view.SetSliceVisible(True)
+    _aim_cameras(corners.mean(axis=0), span)
     jump_to(corners.mean(axis=0))
+    if not len(around):
+        snap_to_slices(volume)
 
 
-def jump_to(world_ras: Any) -> None:
-    """Put every view's plane exactly through the point; on the nearest slice it could be hidden."""
-    for view in _slices():
-        view.JumpSliceByCentering(*world_ras)
+def _aim_cameras(centre: Any, span_mm: float) -> None:
+    """From aslant, so that the 3D view shows all three slices."""
+    for view in slicer.util.getNodesByClass("vtkMRMLViewNode"):
+        view.SetBoxVisible(False)
+        view.SetAxisLabelsVisible(False)
     for camera in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
-        shift = np.subtract(world_ras, camera.GetFocalPoint())
-        camera.SetPosition(*(camera.GetPosition() + shift))
-        camera.SetFocalPoint(*world_ras)
+        distance = span_mm / 2 / np.tan(np.radians(camera.GetViewAngle() / 2))
+        camera.SetFocalPoint(*centre)
+        camera.SetPosition(*(centre + distance * _FROM_FRONT_LEFT_ABOVE_RAS))
+        camera.SetViewUp(0, 0, 1)
+        camera.SetParallelScale(span_mm / 2)
         camera.ResetClippingRange()
 
 
-def line_set(ends: Sequence[tuple[Any, Any]]) -> Any:
-    points, lines, data = vtk.vtkPoints(), vtk.vtkCellArray(), vtk.vtkPolyData()
-    for pair in ends:
-        lines.InsertNextCell(2, [points.InsertNextPoint(end) for end in pair])
-    data.SetPoints(points)
-    data.SetLines(lines)
-    return data
+def snap_to_slices(volume: Any) -> None:
+    """Move each view that lies along the voxels onto the nearest slice, where clicks then land."""
+    grid = volumes.grid_of(volume)
+
+    def in_world(index: Any) -> Any:
+        return np.array(volumes.to_world_ras(volume, transform(grid.index_to_lps, index)))
+
+    for view in _slices():
+        normal, centre = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, 2:].T
+        index = grid.to_index(np.array(volumes.from_world_ras(volume, centre)))
+        steps = np.abs([normal @ (in_world(index + a) - in_world(index)) for a in np.eye(3) / 10])
+        if np.sort(steps)[1] <= _ALONG_SLICES * steps.max():
+            axis = steps.argmax()
+            index[axis] = np.clip(index[axis].round(), 0, grid.size[axis] - 1)
+            view.SetSliceOffset(normal @ in_world(index))
+
+
+def jump_to(world_ras: Any) -> None:
+    """Put every slice view's plane through the point. The 3D view stays on the anatomy."""
+    for view in _slices():
+        view.JumpSliceByCentering(*world_ras)
+    layers.fit_thickness()

@@ -1,10 +1,7 @@
-"""Volume nodes as scans, and points between their frame and Slicer's world.
-
-Detection works in a volume's own LPS frame, before any parent transform. So it holds for transforms
-of every kind, and points and maps stay with the volume when its transform changes.
-"""
+"""Volume nodes as scans in their own frame, and points between that frame and Slicer's world."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +18,7 @@ from landmark_detector.io.scans import case_name
 from LandmarkDetectorLib import sequences
 from stratified_forest.arrays import Array
 
-_RAS_TO_LPS = affine(np.diag([-1.0, -1.0, 1.0]))
+RAS_TO_LPS = affine(np.diag([-1.0, -1.0, 1.0]))
 DERIVED, _NOTES = "LandmarkDetector.Derived", "LandmarkDetector.Notes"
 
 
@@ -33,7 +30,7 @@ def other_frame(position: Any) -> Position:
 def index_to_lps(volume: Any) -> Array:
     matrix = vtk.vtkMatrix4x4()
     volume.GetIJKToRASMatrix(matrix)
-    return _RAS_TO_LPS @ slicer.util.arrayFromVTKMatrix(matrix)
+    return RAS_TO_LPS @ slicer.util.arrayFromVTKMatrix(matrix)
 
 
 def grid_of(volume: Any) -> Grid:
@@ -41,9 +38,13 @@ def grid_of(volume: Any) -> Grid:
     return Grid(image.GetDimensions() if image else (0, 0, 0), index_to_lps(volume))
 
 
-def scan_of(volume: Any) -> Scan:
+def required(volume: Any) -> Any:
     if volume is None or volume.GetScene() is None:
         raise LandmarkError("Choose a scan first.")
+    return volume
+
+
+def scan_of(volume: Any) -> Scan:
     image = volume.GetImageData()
     if image is None or image.GetPointData().GetScalars() is None:
         raise LandmarkError(f"{volume.GetName()}: the scan is empty")
@@ -61,7 +62,7 @@ def voxel_stamp(volume: Any) -> int:
 
 
 def fill_volume(node: Any, voxels: Array, to_lps: Array) -> None:
-    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(_RAS_TO_LPS @ to_lps))
+    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(RAS_TO_LPS @ to_lps))
     slicer.util.updateVolumeFromArray(node, voxels)
 
 
@@ -69,7 +70,7 @@ def set_from_parent(node: Any, matrix_lps: Array) -> None:
     if not node.IsLinear():
         node.SetAndObserveTransformFromParent(vtk.vtkTransform())
     node.SetMatrixTransformFromParent(
-        slicer.util.vtkMatrixFromArray(_RAS_TO_LPS @ matrix_lps @ _RAS_TO_LPS)
+        slicer.util.vtkMatrixFromArray(RAS_TO_LPS @ matrix_lps @ RAS_TO_LPS)
     )
 
 
@@ -84,17 +85,19 @@ def add_frames(frames: Frames, name: str) -> Any:
     # Slicer would also number a name that is free again, and exports name the case by it.
     if scene.GetFirstNodeByName(name):
         name = scene.GenerateUniqueName(name)
-    node = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", name)
+    node = slicer.vtkMRMLScalarVolumeNode()
+    node.SetName(name)
     node.SetAttribute(_NOTES, json.dumps(scans[0].notes))
 
     def fill(number: int) -> None:
         fill_volume(node, scans[number].voxels, scans[number].grid.index_to_lps)
 
+    # A selector picks a new node at once, so it must be whole by then.
+    fill(0)
+    scene.AddNode(node)
+    node.CreateDefaultDisplayNodes()
     if len(scans) > 1:
         sequences.start_browser(node, fill, len(scans), frames.times_ms)
-    else:
-        fill(0)
-    node.CreateDefaultDisplayNodes()
     return node
 
 
@@ -115,20 +118,25 @@ def from_world_ras(volume: Any, world: Any) -> Position:
     return other_frame(local)
 
 
-def derived_node(class_name: str, role: str, name: str, *, create: bool = True) -> Any:
+def find_derived(class_name: str, role: str) -> Any:
+    nodes = slicer.util.getNodesByClass(class_name)
+    return next((node for node in nodes if node.GetAttribute(DERIVED) == role), None)
+
+
+def derived_node(
+    class_name: str, role: str, name: str, fill: Callable[[Any], None] = lambda node: None
+) -> Any:
     """The one node that shows something which can be made again, and so is not saved."""
-    for node in slicer.util.getNodesByClass(class_name):
-        if node.GetAttribute(DERIVED) == role:
-            return node
-    if not create:
-        return None
-    node = getattr(slicer, class_name)()
-    node.SetName(name)
-    node.SetAttribute(DERIVED, role)
-    node.SetHideFromEditors(True)
-    node.SetSaveWithScene(False)
-    slicer.mrmlScene.AddNode(node)
-    if node.IsA("vtkMRMLDisplayableNode"):
-        node.CreateDefaultDisplayNodes()
-        node.GetDisplayNode().SetSaveWithScene(False)
+    node = find_derived(class_name, role) or getattr(slicer, class_name)()
+    fill(node)
+    if node.GetScene() is None:
+        node.SetName(name)
+        node.SetAttribute(DERIVED, role)
+        node.SetHideFromEditors(True)
+        node.SetSaveWithScene(False)
+        node.SetSelectable(False)
+        slicer.mrmlScene.AddNode(node)
+        if node.IsA("vtkMRMLDisplayableNode"):
+            node.CreateDefaultDisplayNodes()
+            node.GetDisplayNode().SetSaveWithScene(False)
     return node

@@ -162,7 +162,7 @@ def test_a_cohort_is_detected_reviewed_by_key_resumed_and_added(app, beat, views
         app.run_until(lambda: panel.correction is not before, 20)
 
     ui.cohortSection.collapsed = False
-    press(Qt.Key_Right)
+    press(Qt.Key_Down)
     moved = {}
     for _ in range(2):
         moved[panel.correction.volume.GetName()] = drag(panel, views[0], "apex", (10, 0))

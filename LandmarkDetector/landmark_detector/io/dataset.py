@@ -26,6 +26,7 @@ from landmark_detector.io.markups import (
 )
 from landmark_detector.io.point_lists import PointList
 from landmark_detector.io.scans import (
+    NOT_IN_FILE_NAMES,
     SCAN_SUFFIXES,
     case_key,
     case_name,
@@ -211,7 +212,7 @@ def add_case(
     points keep their statuses, and doubtful ones are refused unless they are allowed.
     """
     folder, landmarks = Path(folder), list(landmarks)
-    if not name or name.startswith(".") or re.search(r'[<>:"/\\|?*\x00-\x1f]', name):
+    if not name or name.startswith(".") or NOT_IN_FILE_NAMES.search(name):
         raise LandmarkError(f"{name!r} cannot be a case's name, since it must name files")
     positions = [point.position_lps_mm for point in landmarks if point.position_lps_mm is not None]
     if not positions or not scan.grid.holds(np.array(positions)).all():

@@ -1,5 +1,6 @@
 """Reading scans from image files and from DICOM."""
 
+import re
 import struct
 import unicodedata
 import zlib
@@ -25,6 +26,7 @@ _PAIR_HEADER, _PAIR_IMAGE = (".hdr", ".hdr.gz"), (".img", ".img.gz")
 SCAN_SUFFIXES = (*_NIFTI, *_NRRD, *_METAIMAGE, *_PAIR_HEADER, *_MGH)
 """One file of each scan has one of these; a header stands for the voxels beside it."""
 MAX_LABEL = 65535
+NOT_IN_FILE_NAMES = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
 
 
 def suffix_among(path: Path, suffixes: tuple[str, ...]) -> str:
@@ -36,6 +38,11 @@ def case_name(
     path: Path, suffixes: tuple[str, ...] = (*SCAN_SUFFIXES, *_PAIR_IMAGE, ".dcm")
 ) -> str:
     return path.name[: len(path.name) - len(suffix_among(path, suffixes))]
+
+
+def as_file_name(name: str) -> str:
+    """Without what some system forbids. Slicer names a DICOM series like "3: Neck CT"."""
+    return " ".join(NOT_IN_FILE_NAMES.sub(" ", name).split()).strip(". ")
 
 
 def case_key(name: str) -> str:

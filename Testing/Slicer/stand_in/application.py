@@ -37,12 +37,23 @@ class _Widget:
         pass
 
 
+class _Logic:
+    def getParameterNode(self):
+        name, scene = type(self).__name__.removesuffix("Logic"), slicer.mrmlScene
+        if not (node := scene.GetSingletonNode(name, "vtkMRMLScriptedModuleNode")):
+            node = slicer.vtkMRMLScriptedModuleNode()
+            node.SetSingletonTag(name)
+            scene.AddNode(node)
+        return node
+
+
 class _Dialogs:
     """Every file dialog returns `answer`."""
 
-    answer = ""
+    answer, asked = "", ()
 
-    def _ask(self, *_arguments):
+    def _ask(self, *arguments):
+        self.asked = arguments
         return str(self.answer)
 
     getOpenFileName = getSaveFileName = getExistingDirectory = _ask
@@ -63,12 +74,14 @@ class Application:
         )
         slicer.app = SimpleNamespace(
             connect=lambda signal, slot: self.startup_slots.append((signal, slot)),
+            applicationLogic=lambda: self.logic,
             processEvents=self.qt.QApplication.processEvents,
         )
         _module("slicer.i18n", tr=str, translate=lambda _context, text: text)
         _module(
             "slicer.ScriptedLoadableModule",
             ScriptedLoadableModule=_Module,
+            ScriptedLoadableModuleLogic=_Logic,
             ScriptedLoadableModuleWidget=_Widget,
             ScriptedLoadableModuleTest=unittest.TestCase,
         )
@@ -99,7 +112,10 @@ class Application:
             handed.parameters = self.scene.AddNewNodeByClass("vtkMRMLScriptedModuleNode")
             return handed.parameters
 
-        slicer.util.getModuleLogic = lambda _name: SimpleNamespace(getParameterNode=parameter_node)
+        self._widgets = {"Elastix": SimpleNamespace(logic=SimpleNamespace())}
+        self._widgets["Elastix"].logic.getParameterNode = parameter_node
+        slicer.util.getModuleLogic = lambda name: self._widgets[name].logic
+        slicer.util.showStatusMessage = lambda text, _ms: setattr(handed, "status", text)
 
     def _add_sample(
         self,
@@ -156,6 +172,7 @@ class Application:
         window.setLayout(self.qt.QVBoxLayout())
         widget = getattr(importlib.import_module(name), f"{name}Widget")(window)
         widget.setup()
+        self._widgets[name] = widget
         window.resize(460, 760)
         window.show()
         return widget

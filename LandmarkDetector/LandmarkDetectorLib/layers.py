@@ -1,0 +1,93 @@
+"""What the views show: one scan, and nothing that was made for another."""
+
+from typing import Any
+
+import slicer
+
+from LandmarkDetectorLib import markups
+
+_OVERLAID_ON, _PUT_AWAY = "LandmarkDetector.OverlaidOn", "LandmarkDetector.PutAway"
+
+
+def composites() -> list[Any]:
+    return list(slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"))
+
+
+def backgrounds() -> list[Any]:
+    """The scans in the slice views, of the kind that the panels offer."""
+    nodes = (
+        slicer.mrmlScene.GetNodeByID(own.GetBackgroundVolumeID() or "") for own in composites()
+    )
+    return [
+        node
+        for node in dict.fromkeys(filter(None, nodes))
+        if node.GetClassName() == "vtkMRMLScalarVolumeNode" and not node.GetHideFromEditors()
+    ]
+
+
+def put_in_background(volume: Any) -> None:
+    # Slicer's readers add a node before they fill it, and the views would log errors for that.
+    if volume.GetImageData() is None:
+        return
+    volume.CreateDefaultDisplayNodes()
+    for layer in composites():
+        layer.SetBackgroundVolumeID(volume.GetID())
+    fit_thickness()
+
+
+def fit_thickness() -> None:
+    """A view draws the points within half its thickness, and scrolling steps by whole slices."""
+    for logic in slicer.app.applicationLogic().GetSliceLogics() or ():
+        view = logic.GetSliceNode()
+        depth = logic.GetLowestVolumeSliceSpacing()[2] * view.GetDimensions()[2]
+        view.SetFieldOfView(*view.GetFieldOfView()[:2], depth)
+
+
+def overlay(volume: Any, on: Any) -> None:
+    """Until another scan is current."""
+    volume.SetNodeReferenceID(_OVERLAID_ON, on.GetID())
+    volume.SetAttribute(_OVERLAID_ON, "yes")  # This outlasts the other scan's deletion.
+    for layer in composites():
+        layer.SetForegroundVolumeID(volume.GetID())
+    show_only_what_belongs_to(on)
+
+
+def showing(volume: Any) -> list[Any]:
+    """The views' layers that have this volume in the foreground."""
+    return [layer for layer in composites() if layer.GetForegroundVolumeID() == volume.GetID()]
+
+
+def show_only_what_belongs_to(volume: Any) -> None:
+    """So that nobody reads or corrects one scan's results on another's image."""
+    overlaid = []
+    for node in slicer.util.getNodesByClass("vtkMRMLVolumeNode"):
+        if volume and node.GetNodeReference(_OVERLAID_ON) is volume:
+            overlaid += [node] * bool(showing(node))
+        elif node.GetAttribute(_OVERLAID_ON):
+            node.RemoveAttribute(_OVERLAID_ON)
+            for layer in showing(node):
+                layer.SetForegroundVolumeID(None)
+    for kind in ("vtkMRMLMarkupsNode", "vtkMRMLSegmentationNode"):
+        for node in filter(markups.has_had_owner, slicer.util.getNodesByClass(kind)):
+            owner = node.GetNodeReference(markups.VOLUME)
+            if owner and node.IsA("vtkMRMLMarkupsFiducialNode"):
+                markups.colour(node, as_moving=owner in overlaid)
+                node.SetDisplayVisibility(owner in (volume, *overlaid))
+            else:
+                _put_away(node, owner is None or owner is not volume)
+
+
+def hide_unless_shown(node: Any) -> None:
+    """For what has just been made for a scan, which may no longer be the one in the views."""
+    if (shown := backgrounds()) and node.GetNodeReference(markups.VOLUME) not in shown:
+        _put_away(node, True)
+
+
+def _put_away(node: Any, is_away: bool) -> None:
+    """What a person has hidden stays hidden when its scan comes back."""
+    if is_away and node.GetDisplayVisibility():
+        node.SetAttribute(_PUT_AWAY, "yes")
+        node.SetDisplayVisibility(False)
+    elif not is_away and node.GetAttribute(_PUT_AWAY):
+        node.RemoveAttribute(_PUT_AWAY)
+        node.SetDisplayVisibility(True)

@@ -1,0 +1,155 @@
+"""What is drawn beside the points of one list: their radii, and labels that do not crowd.
+
+Slicer labels all points of a list or none. So where they crowd, two hidden lists do the labelling:
+one names every point in the slice views, the other only the chosen and the doubtful ones in 3D.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from scipy.spatial.distance import pdist
+
+from landmark_detector import Landmark
+from LandmarkDetectorLib import markups, volumes
+
+_LETTER_OVER_SPAN = 0.05  # a letter's width, when the 3D view frames the points
+_MOST_DOUBTFUL_LABELS = 5
+_ROLES = {
+    "slice labels": "vtkMRMLMarkupsFiducialNode",
+    "3D labels": "vtkMRMLMarkupsFiducialNode",
+    "sure radii": "vtkMRMLModelNode",
+    "doubtful radii": "vtkMRMLModelNode",
+}
+
+
+class Marks:
+    def __init__(self, scene: Any) -> None:
+        self._node: Any = None
+        self._chosen = ""
+        self._tags: list[int] = []
+        self._drawn: tuple[object, ...] = ()
+        self._has_taken_labels = False
+        # A saved list keeps its own labels, since the hidden ones are not saved.
+        scene.AddObserver(scene.StartSaveEvent, lambda *_: self._take_labels(False))
+        scene.AddObserver(scene.EndSaveEvent, lambda *_: self._draw(again=True))
+        scene.AddObserver(scene.NodeRemovedEvent, self._drop_if_gone)
+
+    def follow(self, node: Any, chosen: str = "") -> None:
+        """In place of the list before."""
+        if node is not self._node:
+            self._take_labels(False)
+            for tag in self._tags:
+                self._node.RemoveObserver(tag)
+            names = ("PointModified", "PointRemoved", "TransformModified", "DisplayModified")
+            self._node, self._drawn = node, ()
+            self._tags = [
+                node.AddObserver(getattr(node, f"{name}Event"), lambda *_: self._draw())
+                for name in (names if node else ())
+            ]
+        self._chosen = chosen
+        self._draw()
+
+    def _drop_if_gone(self, *_event: object) -> None:
+        if self._node and not self._node.GetScene():
+            self.follow(None)
+
+    def _take_labels(self, takes: bool) -> None:
+        if takes != self._has_taken_labels:
+            self._has_taken_labels = takes
+            if (display := self._node.GetDisplayNode()) and not markups.is_moving(self._node):
+                display.SetPointLabelsVisibility(not takes)
+
+    def _draw(self, *, again: bool = False) -> None:
+        node = self._node
+        is_shown = node and node.GetScene() and node.GetDisplayVisibility()
+        points = _in_world(node) if is_shown and not markups.is_moving(node) else []
+        if (points, self._chosen) == self._drawn and not again:
+            return
+        self._drawn = points, self._chosen
+        if not points or slicer.mrmlScene.IsBatchProcessing():
+            for role, kind in _ROLES.items():
+                if drawn := volumes.find_derived(kind, role):
+                    drawn.SetDisplayVisibility(False)
+            return
+        doubtful = [point for point in points if point.status == "doubtful"]
+        _draw_radii("sure radii", [p for p in points if p not in doubtful], markups.SURE_COLOUR)
+        _draw_radii("doubtful radii", doubtful, markups.DOUBTFUL_COLOUR)
+        is_crowded = _is_crowded(points)
+        self._take_labels(is_crowded)
+        widest = sorted(doubtful, key=lambda p: -(p.radius90_mm or 0))[:_MOST_DOUBTFUL_LABELS]
+        named = [point for point in points if point.label == self._chosen or point in widest]
+        _draw_labels("slice labels", points * is_crowded, in_3d=False)
+        _draw_labels("3D labels", named * is_crowded, in_3d=True)
+
+
+def _in_world(node: Any) -> list[Landmark]:
+    return [
+        p for p in markups.in_world(node, markups.read_landmarks(node, None)) if p.position_lps_mm
+    ]
+
+
+def _is_crowded(points: Sequence[Landmark]) -> bool:
+    """Whether a label could reach another point."""
+    gaps = pdist(np.array([point.position_lps_mm for point in points]))
+    letters = max(len(point.label) for point in points)
+    return bool(gaps.size and gaps.min() < _LETTER_OVER_SPAN * (letters + 1) * gaps.max())
+
+
+def _draw_labels(role: str, points: Sequence[Landmark], *, in_3d: bool) -> None:
+    selection = slicer.mrmlScene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
+    active = selection.GetActivePlaceNodeClassName(), selection.GetActivePlaceNodeID()
+    node = volumes.derived_node(_ROLES[role], role, f"Landmark {role}")
+    # Slicer makes a new list the one that clicks add to.
+    selection.SetReferenceActivePlaceNodeClassName(active[0])
+    selection.SetActivePlaceNodeID(active[1])
+    with slicer.util.NodeModify(node):
+        node.SetLocked(True)
+        node.RemoveAllControlPoints()
+        for point in points:
+            index = node.AddControlPoint(volumes.other_frame(point.position_lps_mm), point.label)
+            node.SetNthControlPointSelected(index, point.status != "doubtful")
+    with slicer.util.NodeModify(display := node.GetDisplayNode()):
+        display.SetSelectedColor(markups.SURE_COLOUR)
+        display.SetColor(markups.DOUBTFUL_COLOUR)
+        display.SetGlyphType(display.Vertex2D)
+        display.SetGlyphScale(markups.GLYPH_SCALE)
+        display.SetTextScale(markups.TEXT_SCALE)
+        display.SetOccludedVisibility(True)
+        display.SetOccludedOpacity(1)
+        display.SetVisibility2D(not in_3d)
+        display.SetVisibility3D(in_3d)
+        display.SetVisibility(True)
+
+
+def _draw_radii(role: str, points: Sequence[Landmark], colour: Sequence[float]) -> None:
+    """Spheres, which the slice views cut into circles."""
+    centres, radii = vtk.vtkPolyData(), vtk.vtkDoubleArray()
+    centres.SetPoints(vtk.vtkPoints())
+    for point in points:
+        if point.radius90_mm:
+            centres.GetPoints().InsertNextPoint(volumes.other_frame(point.position_lps_mm))
+            radii.InsertNextValue(point.radius90_mm)
+    centres.GetPointData().SetScalars(radii)
+    sphere, spheres = vtk.vtkSphereSource(), vtk.vtkGlyph3D()
+    sphere.SetRadius(1)
+    sphere.SetThetaResolution(24)
+    sphere.SetPhiResolution(16)
+    spheres.SetSourceConnection(sphere.GetOutputPort())
+    spheres.SetInputData(centres)
+    spheres.Update()
+    node = volumes.derived_node(
+        _ROLES[role], role, f"Landmark {role}", lambda n: n.SetAndObserveMesh(spheres.GetOutput())
+    )
+    with slicer.util.NodeModify(display := node.GetDisplayNode()):
+        display.SetColor(colour)
+        display.SetOpacity(0.2)
+        display.SetBackfaceCulling(True)
+        display.SetVisibility2D(True)
+        display.SetSliceIntersectionOpacity(0.7)
+        display.SetVisibility(bool(radii.GetNumberOfValues()))
+
+
+marks = Marks(slicer.mrmlScene)
