@@ -9,19 +9,21 @@ option(LANDMARK_DETECTOR_SANITIZE "Build with the address and undefined-behaviou
 option(LANDMARK_DETECTOR_PORTABLE "Leave out the AVX2 versions of the hot loops" OFF)
 
 if(Slicer_DIR)
-  set(LANDMARK_DETECTOR_URL "file://${PROJECT_SOURCE_DIR}" CACHE STRING
-    "Where this repository's files are served, for the Extensions Manager's links")
-  set(EXTENSION_HOMEPAGE "${LANDMARK_DETECTOR_URL}/README.md")
+  # tools/publish.py rewrites the addresses. The Extensions Index reads them as text.
+  set(EXTENSION_HOMEPAGE "file://${PROJECT_SOURCE_DIR}/README.md")
+  set(EXTENSION_ICONURL "file://${PROJECT_SOURCE_DIR}/Resources/Icons/LandmarkDetector.png")
+  set(EXTENSION_SCREENSHOTURLS "file://${PROJECT_SOURCE_DIR}/docs/images/detect.jpg")
   set(EXTENSION_CONTRIBUTORS "The LandmarkDetector authors")
   set(EXTENSION_DESCRIPTION
     "Finds anatomical landmarks in 3D scans on the CPU, says how sure it is, and learns from your own scans.")
-  set(EXTENSION_ICONURL "${LANDMARK_DETECTOR_URL}/Resources/Icons/LandmarkDetector.png")
-  set(EXTENSION_SCREENSHOTURLS "${LANDMARK_DETECTOR_URL}/docs/images/detect.jpg")
   set(EXTENSION_DEPENDS "NA")
   set(EXTENSION_LICENSE_FILE ${PROJECT_SOURCE_DIR}/LICENSE)
   set(EXTENSION_README_FILE ${PROJECT_SOURCE_DIR}/README.md)
   find_package(Slicer REQUIRED)
   include(${Slicer_USE_FILE})
+  # Slicer gives GCC this flag, but a core gets Python's symbols from the process that loads it.
+  # pybind11 sees to the other systems: dynamic lookup on macOS, the import library on Windows.
+  string(REPLACE "-Wl,--no-undefined" "" CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS}")
   set(MODULES_BUILD_DIR ${CMAKE_BINARY_DIR}/${Slicer_QTSCRIPTEDMODULES_LIB_DIR})
   set(PACKAGES_INSTALL_DIR ${Slicer_INSTALL_QTSCRIPTEDMODULES_LIB_DIR})
 else()

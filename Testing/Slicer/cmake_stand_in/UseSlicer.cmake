@@ -1,5 +1,16 @@
 include(CTest)
 
+# The flags that Slicer 5.12 forces on an extension. It has none for Clang.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  string(JOIN " " required_flags
+    -Wall -Wextra -Wpointer-arith -Winvalid-pch -Wcast-align -Wwrite-strings -D_FORTIFY_SOURCE=2
+    -fdiagnostics-show-option -Wl,--no-undefined -fstack-protector-all
+    -Wno-deprecated -Woverloaded-virtual -Wstrict-null-sentinel)
+elseif(MSVC)
+  set(required_flags /bigobj)
+endif()
+set(CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS_INIT} ${required_flags}" CACHE STRING "" FORCE)
+
 # Like Slicer's, this ships only the files that are listed, at their relative paths.
 function(slicerMacroBuildScriptedModule)
   cmake_parse_arguments(MODULE "WITH_GENERIC_TESTS" "NAME" "SCRIPTS;RESOURCES" ${ARGN})
@@ -14,10 +25,10 @@ function(slicerMacroBuildScriptedModule)
 endfunction()
 
 function(slicer_add_python_unittest)
-  cmake_parse_arguments(TEST "" "SCRIPT" "SLICER_ARGS" ${ARGN})
+  cmake_parse_arguments(TEST "" "SCRIPT;TESTNAME_PREFIX" "SLICER_ARGS" ${ARGN})
   if(TEST_UNPARSED_ARGUMENTS OR NOT EXISTS ${TEST_SCRIPT})
     message(FATAL_ERROR "Bad arguments for the test ${TEST_SCRIPT}")
   endif()
   cmake_path(GET TEST_SCRIPT STEM name)
-  add_test(NAME py_${name} COMMAND Slicer ${TEST_SLICER_ARGS})
+  add_test(NAME py_${TEST_TESTNAME_PREFIX}${name} COMMAND Slicer ${TEST_SLICER_ARGS})
 endfunction()
