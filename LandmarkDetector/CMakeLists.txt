@@ -27,7 +27,9 @@ foreach(module LandmarkAtlas LandmarkDetector LandmarkTrainer)
   slicerMacroBuildScriptedModule(NAME ${module} SCRIPTS ${module}.py WITH_GENERIC_TESTS)
   if(BUILD_TESTING)
     # The built copy, since the one here would import the library's source, which has no cores.
+    set(script ${MODULES_BUILD_DIR}/${module}.py)
+    slicer_add_python_unittest(SCRIPT ${script})
     slicer_add_python_unittest(
-      SCRIPT ${MODULES_BUILD_DIR}/${module}.py SLICER_ARGS --no-main-window)
+      SCRIPT ${script} SLICER_ARGS --no-main-window TESTNAME_PREFIX nomainwindow_)
   endif()
 endforeach()
