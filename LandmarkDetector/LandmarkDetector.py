@@ -11,7 +11,7 @@ from slicer.ScriptedLoadableModule import (
     ScriptedLoadableModuleWidget,
 )
 
-from LandmarkDetectorLib import hosting
+from LandmarkDetectorLib import hosting, sample_data
 
 
 class LandmarkDetector(ScriptedLoadableModule):
@@ -25,7 +25,10 @@ class LandmarkDetector(ScriptedLoadableModule):
             "others follow."
         )
         hosting.describe_module(parent, "LandmarkDetector")
-        slicer.app.connect("startupCompleted()", hosting.register_sample_data)
+
+    def setup(self) -> None:
+        # Not on startupCompleted, which has passed when a dropped folder is loaded.
+        sample_data.register_sample_data()
 
 
 class LandmarkDetectorWidget(hosting.PanelHost, ScriptedLoadableModuleWidget):

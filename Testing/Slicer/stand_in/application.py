@@ -51,11 +51,11 @@ class _Dialogs:
 class Application:
     def __init__(self):
         self._folder = tempfile.TemporaryDirectory()
-        self.dialogs, self.startup_slots, self.samples = _Dialogs(), [], {}
+        self.dialogs, self.startup_slots = _Dialogs(), []
         self._windows = []  # Their node selectors go on observing the scene.
         self._start_scene()
         self._start_qt()
-        from stand_in import widgets
+        from stand_in import sample_data, widgets
 
         slicer.util.loadUI, slicer.util.childWidgetVariables = (
             widgets.load_ui,
@@ -64,6 +64,7 @@ class Application:
         slicer.app = SimpleNamespace(
             connect=lambda signal, slot: self.startup_slots.append((signal, slot)),
             processEvents=self.qt.QApplication.processEvents,
+            applicationLogic=lambda: self.logic,
         )
         _module("slicer.i18n", tr=str, translate=lambda _context, text: text)
         _module(
@@ -72,10 +73,7 @@ class Application:
             ScriptedLoadableModuleWidget=_Widget,
             ScriptedLoadableModuleTest=unittest.TestCase,
         )
-        _module(
-            "SampleData",
-            SampleDataLogic=SimpleNamespace(registerCustomSampleDataSource=self._add_sample),
-        )
+        sys.modules["SampleData"] = sample_data
         self._add_other_modules()
         # As in Slicer, a module's folder comes last on the path.
         sys.path.append(str(MODULES))
@@ -101,19 +99,6 @@ class Application:
 
         slicer.util.getModuleLogic = lambda _name: SimpleNamespace(getParameterNode=parameter_node)
 
-    def _add_sample(
-        self,
-        *,
-        category,
-        sampleName,
-        uris,
-        fileNames,
-        nodeNames,
-        customDownloader,
-        thumbnailFileName,
-    ):
-        self.samples[sampleName] = customDownloader, Path(thumbnailFileName)
-
     def _start_scene(self):
         self.scene = slicer.mrmlScene = slicer.vtkMRMLScene()
         self.logic = slicer.vtkSlicerApplicationLogic()
@@ -123,7 +108,8 @@ class Application:
         slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(self.scene, True)
         self.scene.AddNewNodeByClass("vtkMRMLCrosshairNode")
         self.scene.SetDataIOManager(slicer.vtkDataIOManager())
-        self.scene.GetDataIOManager().SetCacheManager(slicer.vtkCacheManager())
+        self.scene.SetCacheManager(slicer.vtkCacheManager())
+        self.scene.GetDataIOManager().SetCacheManager(self.scene.GetCacheManager())
         self.scene.GetDataIOManager().GetCacheManager().SetRemoteCacheDirectory(self._folder.name)
         self.logics = {}
         for name, kind in (
