@@ -29,7 +29,7 @@ MAY_IMPORT = {
         "landmark_detector",
         "stratified_forest",
     }
-    | {"slicer", "qt", "vtk", "SampleData"},
+    | {"slicer", "qt", "vtk", "SampleData", "packaging"},
 }
 SOURCES = ROOT / "LandmarkDetector"
 LAYERS = [

@@ -6,6 +6,13 @@ from typing import Any, Literal
 
 Kind = Literal["node", "item", "text", "value", "checked"]
 """What a widget holds: a selector's node, a list's item, or the Qt property of that name."""
+SIGNALS: dict[Kind, str] = {
+    "node": "currentNodeChanged(vtkMRMLNode*)",
+    "item": "currentIndexChanged(int)",
+    "text": "textChanged(QString)",
+    "value": "valueChanged(int)",
+    "checked": "toggled(bool)",
+}
 
 
 def store(parameters: Any, ui: Any, kinds: Mapping[str, Kind]) -> None:

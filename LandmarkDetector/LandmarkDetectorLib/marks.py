@@ -32,9 +32,6 @@ class Marks:
         self._tags: list[int] = []
         self._drawn: tuple[object, ...] = ()
         self._has_taken_labels = False
-        # A saved list keeps its own labels, since the hidden ones are not saved.
-        scene.AddObserver(scene.StartSaveEvent, lambda *_: self._take_labels(False))
-        scene.AddObserver(scene.EndSaveEvent, lambda *_: self._draw(again=True))
         scene.AddObserver(scene.NodeRemovedEvent, self._drop_if_gone)
 
     def follow(self, node: Any, chosen: str = "") -> None:
@@ -62,17 +59,17 @@ class Marks:
             if (display := self._node.GetDisplayNode()) and not markups.is_moving(self._node):
                 display.SetPointLabelsVisibility(not takes)
 
-    def _draw(self, *, again: bool = False) -> None:
+    def _draw(self) -> None:
         node = self._node
         is_shown = node and node.GetScene() and node.GetDisplayVisibility()
         points = _in_world(node) if is_shown and not markups.is_moving(node) else []
-        if (points, self._chosen) == self._drawn and not again:
+        if (points, self._chosen) == self._drawn:
             return
+        points *= not slicer.mrmlScene.IsBatchProcessing()
         self._drawn = points, self._chosen
-        if not points or slicer.mrmlScene.IsBatchProcessing():
-            for role, kind in _ROLES.items():
-                if drawn := volumes.find_derived(kind, role):
-                    drawn.SetDisplayVisibility(False)
+        if not points:
+            for role in _ROLES:
+                _hide(role)
             return
         doubtful = [point for point in points if point.status == "doubtful"]
         _draw_radii("sure radii", [p for p in points if p not in doubtful], markups.SURE_COLOUR)
@@ -83,6 +80,11 @@ class Marks:
         named = [point for point in points if point.label == self._chosen or point in widest]
         _draw_labels("slice labels", points * is_crowded, in_3d=False)
         _draw_labels("3D labels", named * is_crowded, in_3d=True)
+
+
+def _hide(role: str) -> None:
+    if node := volumes.find_derived(_ROLES[role], role):
+        node.SetDisplayVisibility(False)
 
 
 def _in_world(node: Any) -> list[Landmark]:
@@ -126,12 +128,14 @@ def _draw_labels(role: str, points: Sequence[Landmark], *, in_3d: bool) -> None:
 
 def _draw_radii(role: str, points: Sequence[Landmark], colour: Sequence[float]) -> None:
     """Spheres, which the slice views cut into circles."""
+    if not (points := [point for point in points if point.radius90_mm]):
+        _hide(role)
+        return
     centres, radii = vtk.vtkPolyData(), vtk.vtkDoubleArray()
     centres.SetPoints(vtk.vtkPoints())
     for point in points:
-        if point.radius90_mm:
-            centres.GetPoints().InsertNextPoint(volumes.other_frame(point.position_lps_mm))
-            radii.InsertNextValue(point.radius90_mm)
+        centres.GetPoints().InsertNextPoint(volumes.other_frame(point.position_lps_mm))
+        radii.InsertNextValue(point.radius90_mm)
     centres.GetPointData().SetScalars(radii)
     sphere, spheres = vtk.vtkSphereSource(), vtk.vtkGlyph3D()
     sphere.SetRadius(1)
@@ -140,6 +144,7 @@ def _draw_radii(role: str, points: Sequence[Landmark], colour: Sequence[float]) 
     spheres.SetSourceConnection(sphere.GetOutputPort())
     spheres.SetInputData(centres)
     spheres.Update()
+    spheres.GetOutput().GetPointData().SetScalars(None)
     node = volumes.derived_node(
         _ROLES[role], role, f"Landmark {role}", lambda n: n.SetAndObserveMesh(spheres.GetOutput())
     )
@@ -149,7 +154,7 @@ def _draw_radii(role: str, points: Sequence[Landmark], colour: Sequence[float]) 
         display.SetBackfaceCulling(True)
         display.SetVisibility2D(True)
         display.SetSliceIntersectionOpacity(0.7)
-        display.SetVisibility(bool(radii.GetNumberOfValues()))
+        display.SetVisibility(True)
 
 
 marks = Marks(slicer.mrmlScene)

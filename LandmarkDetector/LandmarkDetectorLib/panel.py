@@ -49,7 +49,7 @@ class Panel:
         layout.addWidget(self.widget)
         self.ui = slicer.util.childWidgetVariables(self.widget)
         self._rows: list[str] = []
-        self._is_open, self._has_imported = True, False
+        self._is_open, self._awaits_choices = True, True
         self._scene_observers: list[int] = []
         self._kept: dict[str, choices.Kind] = {}
         self._taken_up: Any = None
@@ -63,9 +63,10 @@ class Panel:
         scene, selector, self._kept = slicer.mrmlScene, self.ui.scanSelector, kept
         self.on(selector, "currentNodeChanged(vtkMRMLNode*)", self._choose_scan)
         current.listeners.append(self._on_current)
-        self.on_scene(scene.StartSaveEvent, lambda: choices.store(self._parameters, self.ui, kept))
+        for name, kind in kept.items():
+            getattr(self.ui, name).connect(choices.SIGNALS[kind], lambda *_: self._store_choices())
         self.on_scene(scene.StartImportEvent, self._expect_choices)
-        self._on_current(is_new_scene=True)
+        self._on_current()
 
     def close(self) -> None:
         self._is_open = False
@@ -123,21 +124,26 @@ class Panel:
         current.choose(self.ui.scanSelector.currentNode())
 
     def _expect_choices(self) -> None:
-        self._has_imported = True
+        self._awaits_choices = True
         choices.forget(self._parameters, self._kept)
 
-    def _on_current(self, *, is_new_scene: bool = False) -> None:
-        is_new_scene |= self._has_imported
-        self._has_imported = False
+    def _store_choices(self) -> None:
+        """After every change, since Slicer tells nobody that it is about to save."""
+        if self._is_open and not (self._awaits_choices or slicer.mrmlScene.IsBatchProcessing()):
+            choices.store(self._parameters, self.ui, self._kept)
+
+    def _on_current(self) -> None:
         if current.node:
             self.ui.scanSelector.setCurrentNode(current.node)
         else:
             self._choose_scan()
-        if is_new_scene or current.node is not self._taken_up:
+        if self._awaits_choices or current.node is not self._taken_up:
             self._taken_up = current.node
             self.attempt(self.take_up_scan)
-        if is_new_scene:
+        if self._awaits_choices:
             self.attempt(self._restore_choices)
+            self._awaits_choices = False
+        self._store_choices()
 
     def _restore_choices(self) -> None:
         # The scene's model is offered even where its file is missing, so that this can be said.
@@ -164,6 +170,7 @@ class Panel:
             self.say(str(error), is_error=True)
         except MemoryError:
             self.say(_("There is not enough memory for this."), is_error=True)
+        self._store_choices()
 
     def say(self, text: str, *, is_error: bool = False) -> None:
         label = self.ui.messageLabel

@@ -11,6 +11,7 @@ from landmark_detector.heart.planes import Heart
 from LandmarkDetectorLib import layers, volumes
 from LandmarkDetectorLib.patient import current
 from LandmarkDetectorLib.spaces import PatientSpace
+from stratified_forest.arrays import Array
 
 _FIELD_OVER_SPAN = 2.4
 _FROM_FRONT_LEFT_ABOVE_RAS = np.array([-0.55, 0.65, 0.52])
@@ -24,9 +25,13 @@ def _slices() -> list[Any]:
 
 def show_volume(volume: Any, around: Sequence[Any] = ()) -> None:
     """Show a volume in its own planes, framing these world points if there are any."""
+    # Planes of the patient would cut an oblique stack of thick slices into stripes. Slicer's
+    # RotateToVolumePlane would do, were it not for warped volumes.
+    steps = _steps_in_world(volume, np.divide(volumes.grid_of(volume).size, 2))
+    finest_first = steps[np.argsort(np.linalg.norm(steps, axis=1), kind="stable")]
+    axes = slicer.util.vtkMatrixFromArray(affine(np.linalg.qr(finest_first.T)[0]))
     for view in _slices():
-        # Planes of the patient would cut an oblique stack of thick slices into stripes.
-        view.RotateToVolumePlane(volume)
+        view.RotateToAxes(axes)
     _frame(volume, around)
 
 
@@ -89,18 +94,23 @@ def _aim_cameras(centre: Any, span_mm: float) -> None:
 def snap_to_slices(volume: Any) -> None:
     """Move each view that lies along the voxels onto the nearest slice, where clicks then land."""
     grid = volumes.grid_of(volume)
-
-    def in_world(index: Any) -> Any:
-        return np.array(volumes.to_world_ras(volume, transform(grid.index_to_lps, index)))
-
     for view in _slices():
         normal, centre = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, 2:].T
         index = grid.to_index(np.array(volumes.from_world_ras(volume, centre)))
-        steps = np.abs([normal @ (in_world(index + a) - in_world(index)) for a in np.eye(3) / 10])
+        steps = np.abs(_steps_in_world(volume, index) @ normal)
         if np.sort(steps)[1] <= _ALONG_SLICES * steps.max():
             axis = steps.argmax()
             index[axis] = np.clip(index[axis].round(), 0, grid.size[axis] - 1)
-            view.SetSliceOffset(normal @ in_world(index))
+            view.SetSliceOffset(normal @ _in_world(volume, index))
+
+
+def _in_world(volume: Any, index: Array) -> Array:
+    return np.array(volumes.to_world_ras(volume, transform(volumes.index_to_lps(volume), index)))
+
+
+def _steps_in_world(volume: Any, index: Array) -> Array:
+    """(3, 3) From this voxel to the next along each axis, as rows."""
+    return np.array([_in_world(volume, index + a) - _in_world(volume, index) for a in np.eye(3)])
 
 
 def jump_to(world_ras: Any) -> None:

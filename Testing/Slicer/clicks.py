@@ -44,3 +44,8 @@ def drag(panel, view, label, pixels):
     end = start + slicer.util.arrayFromVTKMatrix(view.node.GetXYToRAS())[:3, :2] @ np.array(pixels)
     view.drag(start, end)
     return end
+
+
+def listed(class_name):
+    """The nodes that selectors offer."""
+    return [n for n in slicer.util.getNodesByClass(class_name) if not n.GetHideFromEditors()]

@@ -4,51 +4,33 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 import slicer
-from scipy.spatial.transform import Rotation
 
 from clicks import choose, click, rows, statuses
-from landmark_detector import detect_cohort, read_scan, register_points, save_transform, to_itk
-from landmark_detector.core.geometry import affine, transform
-from landmark_detector.core.resources import resource
+from demo_scans import (
+    DEMO,
+    MOVE,
+    PLACES,
+    RAS,
+    TRUTH,
+    add_demo,
+    gap_mm,
+    own_list,
+    points_of,
+    put_under,
+)
+from landmark_detector import (
+    Landmark,
+    detect_cohort,
+    read_scan,
+    register_points,
+    save_transform,
+    to_itk,
+)
+from landmark_detector.core.geometry import transform
 from landmark_detector.core.scan import Scan
-from landmark_detector.io.markups import read_markups
 from landmark_detector.registration.points import KINDS
-from LandmarkDetectorLib import model_shelf, volumes
-from LandmarkDetectorLib.correction import point_lists_of
+from LandmarkDetectorLib import markups, model_shelf, volumes
 from phantoms import beating, dice, write_cine, write_heart_atlases
-
-DEMO = resource("Demo", "cardiac-sax.nii.gz")
-TRUTH = read_markups(resource("Demo", "cardiac-sax.mrk.json"))
-PLACES = np.array(list(TRUTH.values()))
-MOVE = affine(Rotation.from_rotvec([0.3, -0.2, 0.9]).as_matrix(), np.array([40.0, -25.0, 60.0]))
-RAS = np.array([-1, -1, 1])
-
-
-def add_demo(move=None):
-    volume = volumes.load_volume(DEMO)
-    if move is not None:
-        voxels = slicer.util.arrayFromVolume(volume).copy()
-        volumes.fill_volume(volume, voxels, move @ volumes.index_to_lps(volume))
-    return volume
-
-
-def points_of(volume):
-    return point_lists_of(volume)["cardiac-sax"]
-
-
-def gap_mm(fixed, moving):
-    """How far apart the same places of both scans are shown."""
-    shown = [
-        [volumes.to_world_ras(volume, place) for place in places]
-        for volume, places in ((fixed, PLACES), (moving, transform(MOVE, PLACES)))
-    ]
-    return np.linalg.norm(np.subtract(*shown), axis=1).max()
-
-
-def put_under(volume, matrix):
-    parent = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
-    slicer.util.updateTransformMatrixFromArray(parent, matrix)
-    volume.SetAndObserveTransformNodeID(parent.GetID())
 
 
 @pytest.fixture
@@ -96,13 +78,6 @@ def test_the_transform_and_residuals_follow_a_drag_that_both_panels_see(
     assert statuses(detector)["apex"] == "corrected"
     click(detector.ui.undoButton)
     np.testing.assert_allclose(slicer.util.arrayFromTransformMatrix(parent), before, atol=1e-6)
-
-
-def own_list(labelled):
-    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode")
-    for label, place in labelled:
-        node.AddControlPoint(place * RAS, label)
-    return node
 
 
 @pytest.fixture
@@ -162,7 +137,9 @@ def test_a_missing_module_is_named(atlas, by_own_points, monkeypatch):
     [
         ("similarity9", "a.tfm"),
         ("affine", "a.h5"),
-        *(("thin-plate", f"a{s}") for s in (".h5", ".nrrd", ".nii.gz")),
+        *(("thin-plate", f"a{s}") for s in (".h5", ".nrrd")),
+        # ITK marks the field as vectors, as ANTs expects, and Slicer remarks on that.
+        pytest.param("thin-plate", "a.nii.gz", marks=pytest.mark.slicer_complains),
     ],
 )
 def test_slicer_reads_our_files_as_simpleitk_does(kind, name, app, tmp_path):
@@ -316,7 +293,7 @@ def test_segmenting_can_be_cancelled_and_gives_named_segments_to_divide(app, atl
     np.testing.assert_array_equal(np.sum(parts, axis=0), wall)
 
 
-def test_fits_hold_through_a_warp_a_mean_pose_and_swapped_roles(atlas, pair, by_own_points, capfd):
+def test_fits_hold_through_a_warp_a_mean_pose_and_swapped_roles(atlas, pair, by_own_points):
     ui = atlas.ui
     for kind in ("Thin plate", "Rigid"):
         choose(ui.kindBox, kind)
@@ -335,7 +312,50 @@ def test_fits_hold_through_a_warp_a_mean_pose_and_swapped_roles(atlas, pair, by_
         assert ui.movingPointsSelector.currentNode() is None
         click(ui.registerButton)
         assert gap_mm(*pair) < 3
-    assert "SetAndObserveTransformNodeID failed" not in capfd.readouterr().err
     pair[1].HardenTransform()
     click(ui.generalButton)
     assert "has left its transform" in ui.messageLabel.text
+
+
+def test_fiducial_registration_gets_doubtful_points_too_and_its_other_fit_is_explained(
+    app, atlas, pair
+):
+    moved = transform(MOVE, PLACES) + np.random.default_rng(0).normal(0, 1.5, PLACES.shape)
+    lists = own_list([]), own_list([])
+    for node, places in zip(lists, (PLACES, moved), strict=True):
+        kinds = [("doubtful", 9.0), ("found", 2.0), *[("found", 5.0)] * 4]
+        points = [
+            Landmark(label, status, tuple(place), radius)
+            for label, place, (status, radius) in zip(TRUTH, places, kinds, strict=True)
+        ]
+        markups.write_landmarks(node, None, points)
+    atlas.ui.fixedPointsSelector.setCurrentNode(lists[0])
+    atlas.ui.movingPointsSelector.setCurrentNode(lists[1])
+    click(atlas.ui.registerButton)
+    click(atlas.ui.fiducialButton)
+
+    # As Slicer does, pass on only the selected points, and fit them with ITK.
+    fixed, moving = (
+        [
+            value
+            for n in range(node.GetNumberOfControlPoints())
+            for value in np.multiply(node.GetNthControlPointPosition(n), RAS).tolist()
+            if node.GetNthControlPointSelected(n)
+        ]
+        for node in (app.handed.parameters[f"{side}Landmarks"] for side in ("fixed", "moving"))
+    )
+    assert len(fixed) == len(moving) == PLACES.size
+    theirs = sitk.LandmarkBasedTransformInitializer(sitk.VersorRigid3DTransform(), fixed, moving)
+    ours = atlas.logic.alignment.registration.map_points(PLACES)
+    gap = np.linalg.norm([theirs.TransformPoint(p) for p in PLACES] - ours, axis=1).max()
+    assert gap > 0.5
+    assert f"{gap:.1f} mm" in app.handed.status
+
+
+def test_one_value_is_plotted_without_a_line(app, atlas):
+    add_demo()
+    click(atlas.ui.plotFramesButton)
+    chart = app.handed.chart
+    series = [chart.GetNthPlotSeriesNode(n) for n in range(chart.GetNumberOfPlotSeriesNodes())]
+    assert [own.GetLineStyle() for own in series] == [series[0].LineStyleNone] * 3
+    assert series[0].MarkerStyleNone not in [own.GetMarkerStyle() for own in series]

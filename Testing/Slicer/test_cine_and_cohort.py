@@ -5,7 +5,7 @@ import slicer
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
-from clicks import click, drag, point, points, rows, statuses
+from clicks import click, drag, listed, point, points, rows, statuses
 from dicom_files import write_series
 from landmark_detector import detect_cohort, load_dataset, read_pins, read_scan
 from landmark_detector.core.resources import resource
@@ -49,6 +49,7 @@ def test_points_play_with_the_sequence(cine, beat):
     assert shown == ["Frame 0, end-diastole", "Frame 4, end-systole", "Frame 2"]
 
 
+@pytest.mark.slicer_complains  # It finds no units for any sequence of points that it saves.
 def test_a_correction_stays_in_its_frame_and_survives_saving(app, cine, views, tmp_path):
     before = cine.correction.frames
     cine.ui.frameSlider.value = 3
@@ -167,7 +168,7 @@ def test_a_cohort_is_detected_reviewed_by_key_resumed_and_added(app, beat, views
     for _ in range(2):
         moved[panel.correction.volume.GetName()] = drag(panel, views[0], "apex", (10, 0))
         press(Qt.Key_Return)
-    assert len(slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")) == 1
+    assert len(listed("vtkMRMLMarkupsFiducialNode")) == 1
     pins = {pin.label: pin for pin in read_pins(scans / "cardiac-sax results" / "plain.mrk.json")}
     assert [pin.status for pin in pins.values()].count("accepted") == 5
     np.testing.assert_allclose(

@@ -168,7 +168,7 @@ def test_maps_and_graph_are_made_on_demand_in_nodes_that_are_reused(
 
     choose(ui.mapBox, titles[0])
     ui.graphBox.checked = True
-    nodes, overlay = node_ids(app), volumes.derived_node("vtkMRMLScalarVolumeNode", "map", "")
+    nodes, overlay = node_ids(app), volumes.find_derived("vtkMRMLScalarVolumeNode", "map")
     values = slicer.util.arrayFromVolume(overlay).copy()
     peak = transform(
         volumes.index_to_lps(overlay),
@@ -184,7 +184,7 @@ def test_maps_and_graph_are_made_on_demand_in_nodes_that_are_reused(
     assert slicer.util.arrayFromVolume(overlay).sum() > values.sum()
     choose(ui.mapBox, titles[1])
     assert node_ids(app) == nodes
-    lines = volumes.derived_node("vtkMRMLModelNode", "graph", "").GetPolyData()
+    lines = volumes.find_derived("vtkMRMLModelNode", "graph").GetPolyData()
     assert lines.GetNumberOfLines() == len(points(detector)) - 1
     choose(ui.mapBox, "None")
     np.testing.assert_array_equal(views[0].pixels(), plain)
@@ -277,7 +277,7 @@ def test_deleting_in_mid_work_does_no_harm(what, app, detected, views):
     views[0].grab_and_move(start, start + 3)
     correction, overlay = (
         detected.correction,
-        volumes.derived_node("vtkMRMLScalarVolumeNode", "map", ""),
+        volumes.find_derived("vtkMRMLScalarVolumeNode", "map"),
     )
     if what == "scene":
         app.scene.Clear()
@@ -396,3 +396,16 @@ def test_renamed_and_added_points_are_exported(app, detected, tmp_path):
     app.dialogs.answer = tmp_path / "all.csv"
     click(detected.ui.exportButton)
     assert list(read_markups(tmp_path / "all.csv"))[4:] == ["apex", "mitral_centre", "my own"]
+
+
+@pytest.mark.parametrize("way", ["RemoveNthControlPoint", "SetNthControlPointPositionMissing"])
+def test_a_deleted_point_is_absent_at_once_and_undo_brings_it_back(way, detected):
+    node, before = detected.correction.node, point(detected, "apex")
+    getattr(node, way)(node.GetControlPointIndexByLabel("apex"))
+    assert statuses(detected)["apex"] == "absent"
+    assert node.GetNumberOfDefinedControlPoints() == 5
+    click(detected.ui.undoButton)
+    assert statuses(detected)["apex"] == "found"
+    np.testing.assert_allclose(point(detected, "apex"), before)
+    node.RemoveAllControlPoints()
+    assert (set(statuses(detected).values()), node.GetNumberOfControlPoints()) == ({"absent"}, 0)

@@ -1,6 +1,8 @@
 import importlib
 import unittest
+from pathlib import Path
 from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -40,3 +42,15 @@ def test_the_adapter_refuses_what_pythonqt_does(app):
     ):
         with pytest.raises((TypeError, AttributeError)):
             mistake()
+
+
+def test_no_shortcut_is_one_of_slicers():
+    keys = [*"OSWZYXCVHFQ0123456", "Left", "Right", "Shift+Left", "Shift+Right", "Shift+Down"]
+    forms = Path(__file__).parents[2].glob("Resources/UI/*.ui")
+    ours = [
+        own.findtext("string")
+        for path in forms
+        for own in ElementTree.parse(path).iterfind(".//property[@name='shortcut']")
+    ]
+    assert ours
+    assert not set(ours) & {f"Ctrl+{key}" for key in keys}

@@ -17,6 +17,7 @@ from landmark_detector.core.scan import to_image
 from LandmarkDetectorLib.volumes import scan_of
 from scan_files import analyze, nifti, nrrd_in
 
+pytestmark = pytest.mark.slicer_complains
 # Each voxel is known by its value, in whatever order a reader stores it.
 VALUES = np.arange(120, dtype=np.int16).reshape(4, 5, 6)
 

@@ -74,7 +74,6 @@ class Application:
         )
         slicer.app = SimpleNamespace(
             connect=lambda signal, slot: self.startup_slots.append((signal, slot)),
-            applicationLogic=lambda: self.logic,
             processEvents=self.qt.QApplication.processEvents,
             applicationLogic=lambda: self.logic,
         )
