@@ -1,0 +1,149 @@
+"""Go through the tutorial in the desktop application, and take its pictures.
+
+Slicer --no-splash --exit-after-startup --python-script Testing/Slicer/desktop_tutorial.py
+
+The modules must be installed. Slicer exits with 1 if a step fails or the log is not clean.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import ctk
+import qt
+import SampleData
+import SimpleITK as sitk
+import slicer
+
+sys.path += [str(Path(__file__).parents[1]), str(Path(__file__).parent)]
+
+from clicks import choose, click, point, rows, select, statuses
+from demo_scans import DEMO, TRUTH
+from LandmarkDetectorLib.scenarios import add_turned_cases
+from phantoms import write_heart_atlases
+
+IMAGES = Path(__file__).parents[2] / "docs" / "images"
+
+
+def wait(condition=None, seconds=600):
+    deadline = time.monotonic() + (seconds if condition else 1)
+    while time.monotonic() < deadline and not (condition and condition()):
+        slicer.app.processEvents()
+        time.sleep(0.02)
+    assert condition is None or condition()
+
+
+def enter(name):
+    slicer.util.selectModule(name)
+    wait()
+    panel = slicer.util.getModuleWidget(name).panel
+    return panel, panel.ui
+
+
+def save(name):
+    slicer.util.forceRenderAllViews()
+    wait()
+    picture = ctk.ctkWidgetsUtils.grabWidget(slicer.util.mainWindow())
+    picture.save(str(IMAGES / f"{name}.jpg"), "JPG", 80)
+
+
+def detect_and_correct():
+    panel, ui = enter("LandmarkDetector")
+    SampleData.downloadSample("CardiacShortAxisAverage")
+    click(ui.detectButton)
+    assert set(statuses(panel).values()) == {"found"}
+    save("detect")
+
+    slicer.mrmlScene.Clear()
+    SampleData.downloadSample("NeckCTAverage")
+    choose(ui.modelBox, "neck-ct")
+    click(ui.detectButton)
+    select(panel, "chin")
+    wait()
+    view = slicer.app.layoutManager().sliceWidget("Yellow")
+    x, y, _ = view.sliceView().convertRASToXYZ(point(panel, "chin").tolist())
+    slicer.util.clickAndDrag(view, start=(int(x), int(y)), end=(int(x) + 3, int(y) - 3))
+    assert statuses(panel)["chin"] == "corrected"
+    select(panel, "parotid_left")
+    ui.evidenceSection.collapsed = False
+    choose(ui.mapBox, "Min-marginal")
+    ui.graphBox.checked = True
+    save("evidence")
+    choose(ui.mapBox, "None")
+    ui.graphBox.checked, ui.evidenceSection.collapsed = False, True
+    choose(ui.modelBox, "cardiac-sax")
+
+
+def review(hearts):
+    slicer.mrmlScene.Clear()
+    _, ui = enter("LandmarkDetector")
+    ui.cohortSection.collapsed = False
+    ui.cohortEdit.text, ui.resultsEdit.text = str(hearts / "images"), str(hearts.parent / "results")
+    click(ui.detectAllButton)
+    wait(lambda: ui.detectAllButton.enabled)
+    click(ui.acceptCaseButton)
+    assert [row[1] for row in rows(ui.caseTable)].count("yes") == 1
+    save("review")
+    ui.cohortEdit.text = ui.resultsEdit.text = ""
+    ui.resultsEdit.editingFinished()
+
+
+def put_to_work(hearts):
+    slicer.mrmlScene.Clear()
+    panel, ui = enter("LandmarkAtlas")
+    choose(ui.modelBox, "cardiac-sax")
+    panel.load(DEMO)
+    panel.load(hearts / "images" / "case 4.nrrd", selector=ui.movingSelector)
+    choose(ui.kindBox, "Similarity")
+    for button in (ui.measureButton, ui.registerButton, ui.planesButton):
+        click(button)
+    save("atlas")
+    (atlases := hearts.parent / "atlases").mkdir()
+    write_heart_atlases(atlases, sitk.ReadImage(DEMO), TRUTH)
+    ui.atlasesEdit.text = str(atlases)
+    click(ui.segmentButton)
+    wait(lambda: ui.segmentButton.enabled)
+    assert len(rows(ui.volumeTable)) == 2
+    for button in (ui.ahaButton, ui.meanPoseButton, ui.plotFramesButton):
+        click(button)
+        wait()
+    slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+
+
+def train(hearts):
+    slicer.mrmlScene.Clear()
+    panel, ui = enter("LandmarkTrainer")
+    panel.load(DEMO)
+    ui.folderEdit.text, ui.quickBox.checked = str(hearts), True
+    choose(ui.startBox, "Points detected by cardiac-sax")
+    click(ui.startButton)
+    click(ui.trainButton)
+    wait(lambda: ui.trainButton.enabled)
+    assert len(rows(ui.validationTable)) == 7
+    ui.folderEdit.text = "~/hearts"
+    save("train")
+
+
+def main(hearts):
+    slicer.util.mainWindow().resize(1400, 1000)
+    slicer.util.setPythonConsoleVisible(False)
+    log = slicer.app.errorLogModel()
+    wait()
+    log.clear()
+    detect_and_correct()
+    add_turned_cases(hearts, 5)
+    for step in (review, put_to_work, train):
+        step(hearts)
+    logged = [
+        log.logEntryDescription(row)
+        for row in range(log.logEntryCount())
+        if log.logEntryData(row, ctk.ctkErrorLogAbstractModel.LogLevelColumn, qt.Qt.DisplayRole)
+        not in ("Debug", "Info")
+    ]
+    assert not logged, logged
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        main(Path(name, "hearts"))
