@@ -55,7 +55,7 @@ class DetectorPanel(Panel):
             (ui.acceptButton, logic.accept),
             (ui.unpinButton, logic.unpin),
             (ui.absentButton, logic.mark_absent),
-            (ui.placeButton, logic.place),
+            (ui.placeButton, self._place),
         ):
             self.on(button, "clicked()", partial(self._with_selected, action))
         self.on(ui.undoButton, "clicked()", partial(self._with_points, logic.undo))
@@ -193,6 +193,10 @@ class DetectorPanel(Panel):
         label = self.selected_label()
         self._with_points(lambda points: action(points, label))
 
+    def _place(self, points: Any, label: str) -> None:
+        views.snap_to_slices(self.scan())
+        self.logic.place(points, label)
+
     def _selected(self) -> Landmark | None:
         landmarks = self.correction.landmarks if self.correction else ()
         return next((point for point in landmarks if point.label == self.selected_label()), None)
@@ -201,7 +205,7 @@ class DetectorPanel(Panel):
         if self.correction and (point := self._selected()):
             current.show()
             for world in markups.world_points(self.correction.volume, [point]):
-                views.jump_to(world)
+                views.jump_to(self.correction.volume, world)
         self._refresh_selection()
 
     def _export(self, points: Any) -> None:

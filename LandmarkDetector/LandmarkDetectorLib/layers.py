@@ -74,7 +74,11 @@ def show_only_what_belongs_to(volume: Any) -> None:
                 markups.colour(node, as_moving=owner in overlaid)
                 node.SetDisplayVisibility(owner in (volume, *overlaid))
             else:
-                _put_away(node, owner is None or owner is not volume)
+                _put_away(node, not markups.belongs(node, volume))
+    for view in slicer.util.getNodesByClass("vtkMRMLPlotViewNode"):
+        chart = view.GetPlotChartNode()
+        if chart and markups.has_had_owner(chart) and not markups.belongs(chart, volume):
+            view.SetPlotChartNodeID(None)
 
 
 def hide_unless_shown(node: Any) -> None:

@@ -106,7 +106,7 @@ def _draw_labels(role: str, points: Sequence[Landmark], *, in_3d: bool) -> None:
     node = volumes.derived_node(_ROLES[role], role, f"Landmark {role}")
     # Slicer makes a new list the one that clicks add to.
     selection.SetReferenceActivePlaceNodeClassName(active[0])
-    selection.SetActivePlaceNodeID(active[1])
+    selection.SetReferenceActivePlaceNodeID(active[1])
     with slicer.util.NodeModify(node):
         node.SetLocked(True)
         node.RemoveAllControlPoints()

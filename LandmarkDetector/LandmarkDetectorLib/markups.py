@@ -50,6 +50,10 @@ def set_owner(node: Any, volume: Any) -> None:
     node.SetAttribute(VOLUME, "yes")  # This outlasts the scan's deletion.
 
 
+def belongs(node: Any, volume: Any) -> bool:
+    return volume is not None and node.GetNodeReference(VOLUME) is volume
+
+
 def has_had_owner(node: Any) -> bool:
     return bool(node.GetAttribute(VOLUME) or node.GetNodeReferenceID(VOLUME))
 
@@ -89,7 +93,7 @@ def _name_suffix(status: str | None) -> str:
 def point_lists_in(volume: Any) -> list[Any]:
     """The lists that were made for this volume, oldest first."""
     nodes = slicer.util.getNodesByClass("vtkMRMLMarkupsFiducialNode")
-    return [node for node in nodes if volume and node.GetNodeReferenceID(VOLUME) == volume.GetID()]
+    return [node for node in nodes if belongs(node, volume)]
 
 
 def restore_spelling(node: Any, labels: Sequence[str]) -> None:
@@ -177,7 +181,7 @@ def start_placing(node: Any, label: str) -> None:
     node.SetControlPointPlacementStartIndex(index)
     selection = scene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
     selection.SetReferenceActivePlaceNodeClassName(node.GetClassName())
-    selection.SetActivePlaceNodeID(node.GetID())
+    selection.SetReferenceActivePlaceNodeID(node.GetID())
     interaction = scene.GetNodeByID("vtkMRMLInteractionNodeSingleton")
     interaction.SetPlaceModePersistence(False)
     interaction.SetCurrentInteractionMode(interaction.Place)

@@ -12,7 +12,7 @@ from landmark_detector import LandmarkError
 from landmark_detector.core.measurements import Reading
 from landmark_detector.io.scans import as_file_name
 from landmark_detector.io.tables import MEASUREMENT_COLUMNS, measurement_rows, save_table
-from LandmarkDetectorLib import measuring
+from LandmarkDetectorLib import markups, measuring
 from LandmarkDetectorLib.atlas_logic import LandmarkAtlasLogic
 from LandmarkDetectorLib.correction import Correction
 from LandmarkDetectorLib.following import Follower
@@ -87,7 +87,8 @@ class MeasureSection:
             for own in frame
             if own.name == name
         ]
-        measuring.plot(self.panel.scan().GetName(), _("Frame"), series)
+        scan = self.panel.scan()
+        markups.set_owner(measuring.plot(scan.GetName(), _("Frame"), series), scan)
 
     def _plot_cohort(self) -> None:
         self._list_measurements()

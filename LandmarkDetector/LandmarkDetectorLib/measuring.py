@@ -89,10 +89,11 @@ def read_series(path: Path, name: str) -> list[tuple[str, Reading]]:
 
 def plot(title: str, axis: str, series: Sequence[tuple[str, Reading]]) -> Any:
     """A chart of named readings, between their margins, in their order."""
-    if not (
-        known := [(n, name, own) for n, (name, own) in enumerate(series) if own.value is not None]
-    ):
+    known = [(float(n), name, own) for n, (name, own) in enumerate(series) if own.value is not None]
+    if not known:
         raise LandmarkError("There is no value of this measurement to plot.")
+    if len(known) == 1:  # VTK logs an error at every painting of a line through one point.
+        known = [(n + side, name, own) for n, name, own in known for side in (-0.5, 0.5)]
     scene, first = slicer.mrmlScene, known[0][2]
     values, margins = np.array([(own.value, own.margin90 or 0) for _, _, own in known]).T
     columns = {
@@ -136,10 +137,6 @@ def plot(title: str, axis: str, series: Sequence[tuple[str, Reading]]) -> Any:
         elif column != "value":
             line.SetLineStyle(line.LineStyleDot)
             line.SetMarkerStyle(line.MarkerStyleNone)
-        if len(known) == 1:  # VTK logs an error whenever it paints a line through one point.
-            line.SetLineStyle(line.LineStyleNone)
-            if column.endswith("90%"):
-                line.SetMarkerStyle(line.MarkerStylePlus)
         chart.AddAndObservePlotSeriesNodeID(line.GetID())
     slicer.modules.plots.logic().ShowChartInLayout(chart)
     return chart

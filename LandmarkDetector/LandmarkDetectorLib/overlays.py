@@ -38,23 +38,22 @@ def show_map(volume: Any, result: Result, kind: str, label: str | None, title: s
     display.SetWindowLevelMinMax(0, 1)
     follow(volume)
     layers.overlay(node, volume)
-    _show_legend(node, title)
+    node.SetName(title)  # The views name their layers.
+    _show_legend(node)
 
 
-def _show_legend(node: Any, title: str) -> None:
+def _show_legend(node: Any) -> None:
     """In a corner of the red view. It appears only if the map is in that view by now."""
     legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
     with slicer.util.NodeModify(legend):
         legend.SetSaveWithScene(False)
         legend.SetDisplayableOnlyInView("vtkMRMLSliceNodeRed")
         legend.SetOrientation(legend.Horizontal)
-        legend.SetSize(0.11, 0.3)
-        legend.SetPosition(0.96, 0.99)
-        legend.SetTitleText(title)
+        legend.SetSize(0.08, 0.28)
+        legend.SetPosition(0.95, 0.02)
+        legend.SetTitleText("")
         legend.SetNumberOfLabels(2)
         legend.SetLabelFormat("%.0f")
-        for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
-            text.SetFontSize(11)
         legend.SetVisibility(True)
         legend.Modified()
 
@@ -98,12 +97,21 @@ def show_graph(
     node.GetDisplayNode().SetLineWidth(3)
     node.GetDisplayNode().SetLighting(False)
     node.GetDisplayNode().SetVisibility(True)
+    _fade_slices(0.55)
     follow(volume)
 
 
 def hide_graph() -> None:
-    if node := _graph_node():
+    if (node := _graph_node()) and node.GetDisplayVisibility():
         node.GetDisplayNode().SetVisibility(False)
+        _fade_slices(1)
+
+
+def _fade_slices(opacity: float) -> None:
+    """In the 3D view, where they would hide most of the graph."""
+    for logic in slicer.app.applicationLogic().GetSliceLogics() or ():
+        if display := logic.GetSliceModelDisplayNode():
+            display.SetOpacity(opacity)
 
 
 def follow(volume: Any) -> None:

@@ -14,11 +14,11 @@ class CurrentScan:
     def __init__(self, scene: Any) -> None:
         self.listeners: list[Callable[[], None]] = []
         """Each is called when another scan is current, and after a scene has loaded or closed."""
-        self._scene = scene
         self._node: Any = None
         self._shown: list[Any] = []
         self._watched: set[Any] = set()
-        self._is_choosing = False
+        self._is_choosing = self._is_loading = False
+        scene.AddObserver(scene.StartBatchProcessEvent, self._wait_for_scene)
         # After the selectors' observers, so that they offer what has been loaded.
         scene.AddObserver(scene.EndBatchProcessEvent, self._take_up_scene, -1.0)
         scene.AddObserver(scene.NodeAddedEvent, self._watch_views)
@@ -30,7 +30,7 @@ class CurrentScan:
 
     def choose(self, node: Any) -> None:
         # While a scene loads or closes, selectors pass through nodes that nobody chose.
-        if node is not self._node and not self._scene.IsBatchProcessing():
+        if node is not self._node and not self._is_loading:
             self._node = node
             self.show()
             self._tell()
@@ -57,7 +57,7 @@ class CurrentScan:
 
     def _follow_views(self, *_event: object) -> None:
         shown = layers.backgrounds()
-        if shown == self._shown or self._is_choosing or self._scene.IsBatchProcessing():
+        if shown == self._shown or self._is_choosing or self._is_loading:
             return
         self._shown = shown
         if self.node in shown:
@@ -66,7 +66,11 @@ class CurrentScan:
             # Slicer changes one view after another, so the others are left to it.
             self.choose(shown[0])
 
+    def _wait_for_scene(self, *_event: object) -> None:
+        self._is_loading = True
+
     def _take_up_scene(self, *_event: object) -> None:
+        self._is_loading = False
         self._watch_views()
         self._shown = layers.backgrounds()
         if self._shown and self.node not in self._shown:

@@ -31,6 +31,7 @@ def register_sample_data() -> None:
             checksums=f"SHA256:{hashlib.sha256(file.read_bytes()).hexdigest()}",
             fileNames=f"{name}.nii.gz",
             nodeNames=name,
+            loadFileTypes="VolumeFile",  # A .nii.gz could as well be read as a segmentation.
             customDownloader=lambda _source, model=model: load_demo(model),
             thumbnailFileName=panel_resource("Icons", f"{model}.png"),
         )

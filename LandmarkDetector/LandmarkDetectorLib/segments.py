@@ -42,7 +42,7 @@ def load_segmentation(path: Path, name: str, volume: Any) -> Any:
 def segmentations_of(volume: Any) -> list[Any]:
     """Oldest first."""
     nodes = slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
-    return [node for node in nodes if volume and node.GetNodeReference(markups.VOLUME) is volume]
+    return [node for node in nodes if markups.belongs(node, volume)]
 
 
 def keep_volumes(node: Any, volumes_ml: Sequence[tuple[str, float | None]]) -> None:

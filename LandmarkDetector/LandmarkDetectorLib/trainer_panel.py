@@ -142,14 +142,12 @@ class TrainerPanel(Panel):
             node = self.logic.list_from_template(volume, name)
         self.ui.pointsSelector.setCurrentNode(node)
         views.show_volume(volume, markups.world_points(volume, self._landmarks()))
-        views.snap_to_slices(volume)
         self.say(" ".join(messages), is_error=bool(messages))
 
     def _go_to_selected(self) -> None:
         selected = [point for point in self._landmarks() if point.label == self.selected_label()]
         for world in markups.world_points(current.node, selected):
-            views.jump_to(world)
-            views.snap_to_slices(self.scan())
+            views.jump_to(self.scan(), world)
         self.mark(self.ui.pointsSelector.currentNode(), self.selected_label())
 
     def _place(self) -> None:

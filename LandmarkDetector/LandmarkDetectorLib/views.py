@@ -71,10 +71,9 @@ def _frame(volume: Any, around: Sequence[Any]) -> None:
         per_pixel = span / max(min(width, height), 1)
         view.SetFieldOfView(width * per_pixel, height * per_pixel, view.GetFieldOfView()[2])
         view.SetSliceVisible(True)
+        view.SetSliceEdgeVisibility3D(False)
     _aim_cameras(corners.mean(axis=0), span)
-    jump_to(corners.mean(axis=0))
-    if not len(around):
-        snap_to_slices(volume)
+    jump_to(volume, corners.mean(axis=0))
 
 
 def _aim_cameras(centre: Any, span_mm: float) -> None:
@@ -113,8 +112,13 @@ def _steps_in_world(volume: Any, index: Array) -> Array:
     return np.array([_in_world(volume, index + a) - _in_world(volume, index) for a in np.eye(3)])
 
 
-def jump_to(world_ras: Any) -> None:
-    """Put every slice view's plane through the point. The 3D view stays on the anatomy."""
+def jump_to(volume: Any, world_ras: Any) -> None:
+    """Show the point in every slice view. The 3D view stays on the anatomy."""
     for view in _slices():
         view.JumpSliceByCentering(*world_ras)
     layers.fit_thickness()
+    # The last slice would not show a point that lies beyond it.
+    grid = volumes.grid_of(volume)
+    index = grid.to_index(np.array(volumes.from_world_ras(volume, world_ras)))
+    if np.all((index > -0.5) & (index < np.subtract(grid.size, 0.5))):
+        snap_to_slices(volume)

@@ -11,7 +11,6 @@ import time
 from pathlib import Path
 
 import ctk
-import qt
 import SampleData
 import SimpleITK as sitk
 import slicer
@@ -32,6 +31,10 @@ def wait(condition=None, seconds=600):
         slicer.app.processEvents()
         time.sleep(0.02)
     assert condition is None or condition()
+
+
+def four_up():
+    slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
 
 
 def enter(name):
@@ -63,7 +66,9 @@ def detect_and_correct():
     wait()
     view = slicer.app.layoutManager().sliceWidget("Yellow")
     x, y, _ = view.sliceView().convertRASToXYZ(point(panel, "chin").tolist())
-    slicer.util.clickAndDrag(view, start=(int(x), int(y)), end=(int(x) + 3, int(y) - 3))
+    start, end = (int(x), int(y)), (int(x) + 3, int(y) - 3)
+    slicer.util.clickAndDrag(view, button=None, start=end, end=start)  # A press needs a hover.
+    slicer.util.clickAndDrag(view, start=start, end=end)
     assert statuses(panel)["chin"] == "corrected"
     select(panel, "parotid_left")
     ui.evidenceSection.collapsed = False
@@ -108,7 +113,7 @@ def put_to_work(hearts):
     for button in (ui.ahaButton, ui.meanPoseButton, ui.plotFramesButton):
         click(button)
         wait()
-    slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
+    four_up()
 
 
 def train(hearts):
@@ -128,20 +133,19 @@ def train(hearts):
 def main(hearts):
     slicer.util.mainWindow().resize(1400, 1000)
     slicer.util.setPythonConsoleVisible(False)
-    log = slicer.app.errorLogModel()
+    four_up()
     wait()
+    log, levels = slicer.app.errorLogModel(), []
     log.clear()
+    log.connect("entryAdded(ctkErrorLogLevel::LogLevel)", levels.append)
     detect_and_correct()
     add_turned_cases(hearts, 5)
     for step in (review, put_to_work, train):
         step(hearts)
-    logged = [
-        log.logEntryDescription(row)
-        for row in range(log.logEntryCount())
-        if log.logEntryData(row, ctk.ctkErrorLogAbstractModel.LogLevelColumn, qt.Qt.DisplayRole)
-        not in ("Debug", "Info")
-    ]
-    assert not logged, logged
+    wait()
+    serious = [level for level in levels if level >= ctk.ctkErrorLogLevel.Warning]
+    assert not serious, [log.logEntryDescription(row) for row in range(log.logEntryCount())]
+    print(f"The tutorial is done. Of {len(levels)} log entries, none is a warning or an error.")
 
 
 if __name__ == "__main__":

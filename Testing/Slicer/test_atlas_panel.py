@@ -352,10 +352,13 @@ def test_fiducial_registration_gets_doubtful_points_too_and_its_other_fit_is_exp
     assert f"{gap:.1f} mm" in app.handed.status
 
 
-def test_one_value_is_plotted_without_a_line(app, atlas):
+def test_one_value_is_plotted_as_a_line_and_only_beside_its_scan(app, atlas):
     add_demo()
     click(atlas.ui.plotFramesButton)
-    chart = app.handed.chart
-    series = [chart.GetNthPlotSeriesNode(n) for n in range(chart.GetNumberOfPlotSeriesNodes())]
-    assert [own.GetLineStyle() for own in series] == [series[0].LineStyleNone] * 3
-    assert series[0].MarkerStyleNone not in [own.GetMarkerStyle() for own in series]
+    table = app.handed.chart.GetNthPlotSeriesNode(0).GetTableNode()
+    first, last = slicer.util.arrayFromTableColumn(table, "value")  # VTK cannot paint just one.
+    assert first == last
+    view = app.scene.AddNewNodeByClass("vtkMRMLPlotViewNode")
+    view.SetPlotChartNodeID(app.handed.chart.GetID())
+    atlas.ui.scanSelector.setCurrentNode(add_demo())
+    assert view.GetPlotChartNode() is None

@@ -175,7 +175,7 @@ def test_maps_and_graph_are_made_on_demand_in_nodes_that_are_reused(
         np.array(np.unravel_index(values.argmax(), values.shape)[::-1]),
     )
     assert np.linalg.norm(peak * FLIP - point(detector, label)) < 12
-    assert slicer.vtkSlicerColorLogic.GetColorLegendDisplayNode(overlay).GetTitleText() == titles[0]
+    assert overlay.GetName() == titles[0]
     tinted = np.any(views[0].pixels() != plain, axis=2)[:, :330].sum()
     ui.thresholdSlider.value = 80
     assert np.any(views[0].pixels() != plain, axis=2)[:, :330].sum() < tinted

@@ -24,6 +24,8 @@ def test_scrolling_through_thick_slices_shows_every_point(detector, views):
     volume, red = add_demo(), views[0]
     red.node.SetFieldOfView(250, 250, 1)
     click(detector.ui.detectButton)
+    at = slice_of(volume, (0, 0, red.node.GetSliceOffset()))
+    assert at == pytest.approx(round(at), abs=1e-3)
     start, seen = red.node.GetSliceOffset(), np.zeros(6, int)
     for step in range(-15, 16):
         red.node.SetSliceOffset(start + step * volume.GetSpacing()[2])

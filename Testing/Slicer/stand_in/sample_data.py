@@ -25,6 +25,7 @@ class SampleDataLogic:
         nodeNames,
         checksums=None,
         customDownloader=None,
+        loadFileTypes=None,
         thumbnailFileName=None,
     ):
         sources[sampleName] = SimpleNamespace(
@@ -32,6 +33,7 @@ class SampleDataLogic:
             file=fileNames,
             node=nodeNames,
             checksum=checksums,
+            kind=loadFileTypes,
             downloader=customDownloader,
             thumbnail=thumbnailFileName,
         )
@@ -51,6 +53,7 @@ def downloadSample(sampleName):
         assert source.uri.startswith("file:"), "there is no network"
         urlretrieve(source.uri, cached)
         assert _is_usable(cached, source.checksum)
+    assert source.kind == "VolumeFile", "Slicer may choose its reader of segmentations"
     logic = slicer.app.applicationLogic().GetModuleLogic("Volumes")
     volume = logic.AddArchetypeVolume(str(cached), source.node, 0)
     scene.RemoveNode(volume.GetStorageNode())

@@ -41,8 +41,11 @@ class NodeComboBox:
         self._current, self._slots = None, []
 
     def setMRMLScene(self, scene):
-        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent):
-            scene.AddObserver(event, lambda *_: self.setCurrentNode(self._current))
+        # It takes in a scene that loads or closes only once that is over.
+        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
+            scene.AddObserver(
+                event, lambda *_: scene.IsBatchProcessing() or self.setCurrentNode(self._current)
+            )
         self.setCurrentNode(None)
 
     def currentNode(self):
