@@ -14,4 +14,5 @@ add_native_core(stratified_forest
   src/surface_map.cpp
   src/tree_growth.cpp
   src/trees.cpp
+  src/triangles.cpp
 )

@@ -19,12 +19,14 @@ MAY_IMPORT = {
         "scipy",
         "SimpleITK",
         "pydicom",
+        "vtkmodules",
         "stratified_forest",
         "pictorial_structures",
     }
     | COMMAND_LINE_ONLY,
     "LandmarkDetector/LandmarkDetectorLib": {
         "numpy",
+        "scipy",
         "SimpleITK",
         "landmark_detector",
         "stratified_forest",

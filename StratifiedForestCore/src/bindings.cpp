@@ -3,6 +3,8 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "boosting.h"
@@ -15,6 +17,7 @@
 #include "resample.h"
 #include "split_search.h"
 #include "tree_growth.h"
+#include "triangles.h"
 
 using namespace forest;
 
@@ -67,6 +70,28 @@ Floats py_warp(const Floats& source, const Array<double>& affine, const Floats& 
   {
     const py::gil_scoped_release release;
     warp(source.data(), source_size, matrix, displacements.data(), nearest, out, size);
+  }
+  return target;
+}
+
+Floats py_draw_triangles(const Floats& vertices, const Array<std::int32_t>& triangles,
+                         const Index3& size) {
+  require_shape(vertices, {kAny, 3}, "vertices");
+  require_shape(triangles, {kAny, 3}, "triangles");
+  require(*std::min_element(size.begin(), size.end()) >= 3, "the grid is too small");
+  // Beyond this, halving a side in single precision might never end.
+  require(std::all_of(vertices.data(), vertices.data() + vertices.size(),
+                      [](float value) { return std::abs(value) < 1e6f; }),
+          "a vertex lies too far from the grid");
+  require(std::all_of(triangles.data(), triangles.data() + triangles.size(),
+                      [&](std::int32_t n) { return n >= 0 && n < vertices.shape(0); }),
+          "a triangle names no vertex");
+  Floats target(shape_of(size));
+  float* out = target.mutable_data();
+  {
+    const py::gil_scoped_release release;
+    std::fill_n(out, voxel_count(size), 0.0f);
+    draw_triangles(vertices.data(), triangles.data(), triangles.size() / 3, out, size);
   }
   return target;
 }
@@ -393,6 +418,7 @@ PYBIND11_MODULE(_core, module) {
   py::class_<Trees>(module, "Trees").def(py::init(&make_trees));
   py::class_<Forest>(module, "Forest").def(py::init(&make_forest), py::keep_alive<1, 2>());
   module.def("resample", &py_resample);
+  module.def("draw_triangles", &py_draw_triangles);
   module.def("warp", &py_warp);
   module.def("shrink", &py_shrink);
   module.def("compute_planes", &py_compute_planes);

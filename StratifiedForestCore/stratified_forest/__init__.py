@@ -6,7 +6,7 @@ from stratified_forest.channels import Channels
 from stratified_forest.detection import Detection, Voting, detect, hough_map
 from stratified_forest.forest import Forest
 from stratified_forest.global_features import ByteScale, describe_image
-from stratified_forest.grids import resample, shrink, warp
+from stratified_forest.grids import draw_triangles, resample, shrink, warp
 from stratified_forest.probes import Probes
 from stratified_forest.training import Growth, Plan, Samples, train_forest
 from stratified_forest.trees import FOLDS, Query, Trees
@@ -29,6 +29,7 @@ __all__ = [
     "__version__",
     "describe_image",
     "detect",
+    "draw_triangles",
     "hough_map",
     "predict",
     "resample",

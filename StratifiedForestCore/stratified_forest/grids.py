@@ -36,3 +36,8 @@ def shrink(
 ) -> Array:
     """Average blocks of voxels. The first are `lacking` so many, and the last may be short too."""
     return _core.shrink(source, factors, lacking, threads)
+
+
+def draw_triangles(vertices: Array, triangles: Array, size: Sequence[int]) -> Array:
+    """The area near each voxel, in voxel faces, lightly smoothed. Vertices are indices."""
+    return _core.draw_triangles(vertices, triangles, size)

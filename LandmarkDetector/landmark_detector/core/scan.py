@@ -34,7 +34,12 @@ class Scan:
         anchor: Array | None = None,
     ) -> None:
         self.voxels = np.ascontiguousarray(voxels, np.float32)
-        self.grid = Grid(voxels.shape[::-1], index_to_lps)
+        self._lay_out(Grid(voxels.shape[::-1], index_to_lps), stored_grid, anchor)
+
+    def _lay_out(
+        self, grid: Grid, stored_grid: Grid | None = None, anchor: Array | None = None
+    ) -> None:
+        self.grid = grid
         self.stored_grid = stored_grid or self.grid
         """The grid in the order in which the user stored it."""
         self.anchor = anchor
@@ -120,6 +125,9 @@ class Scan:
             return int(spacing.argmax())
         return int(np.argmin(spacing * self.grid.size))
 
+    def checksum(self, start: int) -> int:
+        return zlib.crc32(self.voxels.data, start)
+
     def shrunk(self, spacing_mm: float, threads: int = 1) -> "Scan":
         """Averaged in blocks of about this size, so that coarse sampling does not alias."""
         factors = np.clip(np.floor(spacing_mm / self.grid.spacing_mm + 0.3), 1, self.grid.size)
@@ -184,7 +192,7 @@ class Frames:
     def digest(self) -> int:
         """Tells scans apart by their voxels and their place."""
         digest = zlib.crc32((self.scans[0].grid.index_to_lps.round(2) + 0).data)
-        return reduce(lambda digest, scan: zlib.crc32(scan.voxels.data, digest), self.scans, digest)
+        return reduce(lambda digest, scan: scan.checksum(digest), self.scans, digest)
 
     def only(self) -> Scan:
         if len(self.scans) > 1:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import SimpleITK as sitk
 
+from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import TooLargeError
 from landmark_detector.core.geometry import transform, untransform
 from landmark_detector.core.landmark import Landmark, Points
@@ -71,6 +72,10 @@ class Model:
     @property
     def map_kinds(self) -> tuple[str, ...]:
         return next((stage.map_kinds for stage in self.stages[::-1] if stage.map_kinds), ())
+
+    @property
+    def curves(self) -> tuple[Curve, ...]:
+        return ()
 
     @property
     def segment_names(self) -> dict[int, str]:

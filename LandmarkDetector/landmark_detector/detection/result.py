@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 import SimpleITK as sitk
 
+from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.geometry import unit_axes
 from landmark_detector.core.landmark import Landmark, positions_of
@@ -46,6 +47,8 @@ class Result:
     """What corrections start from."""
     is_foreign: bool
     """Whether the scan plainly does not show the anatomy, and no person has said that it does."""
+    curves: tuple[Curve, ...] = ()
+    """Through its semi-landmarks."""
 
     def __getitem__(self, label: str) -> Landmark:
         return self.landmarks[self._number_of(label)]
