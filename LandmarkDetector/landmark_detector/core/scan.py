@@ -12,7 +12,7 @@ import SimpleITK as sitk
 
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.geometry import Grid, affine, transform, unit_axes
-from stratified_forest import resample, shrink
+from stratified_forest import resample, shrink, warp
 from stratified_forest.arrays import Array
 
 MAX_VOXELS, MAX_FRAMES = 2**31, 1000
@@ -48,7 +48,7 @@ class Scan:
         """What the reader chose or mended."""
         self.is_placed_apart = False
         """Whether Slicer would place the same file elsewhere."""
-        self._shrunk: dict[tuple[int, ...], Scan] = {}
+        self._shrunk: dict[tuple[int, ...], Array] = {}
 
     @classmethod
     def from_slices(cls, slices: Iterable[Array], stored: Grid) -> "Scan":
@@ -134,16 +134,31 @@ class Scan:
         key = tuple(factors.astype(int).tolist())
         if key == (1, 1, 1):
             return self
+        lacking = 0 * factors if self.anchor is None else -self.anchor % factors
         if key not in self._shrunk:
-            lacking = 0 * factors if self.anchor is None else -self.anchor % factors
-            self._shrunk[key] = Scan(
-                shrink(self.voxels, key, lacking.astype(int).tolist(), threads=threads),
-                self.grid.index_to_lps @ affine(np.diag(factors), (factors - 1) / 2 - lacking),
-                anchor=None
-                if self.anchor is None
-                else ((self.anchor + lacking) // factors).astype(int),
+            self._shrunk[key] = shrink(
+                self.voxels, key, lacking.astype(int).tolist(), threads=threads
             )
-        return self._shrunk[key]
+        return Scan(
+            self._shrunk[key],
+            self.grid.index_to_lps @ affine(np.diag(factors), (factors - 1) / 2 - lacking),
+            anchor=None
+            if self.anchor is None
+            else ((self.anchor + lacking) // factors).astype(int),
+        )
+
+    def moved(self, change: Array) -> "Scan":
+        """The same voxels, carried by an affine map."""
+        scan = Scan(self.voxels, change @ self.grid.index_to_lps, anchor=self.anchor)
+        scan._shrunk = self._shrunk
+        return scan
+
+    def values_at(self, places_lps_mm: Array) -> Array:
+        """(rows, columns) From (rows, columns, 3). Beyond the scan, its outermost voxels go on."""
+        displacements = np.moveaxis(self.grid.to_index(places_lps_mm), 2, 0)[:, None]
+        displacements = displacements.astype(np.float32)
+        displacements -= np.indices(displacements.shape[1:])[::-1]
+        return warp(self.voxels, np.eye(4), displacements)[0]
 
     def sample(self, grid: Grid, *, nearest: bool = False, threads: int = 1) -> Array:
         """Values on another grid; NaN outside the scan."""

@@ -9,7 +9,7 @@ from landmark_detector.core.geometry import lattice
 from landmark_detector.core.scan import Scan
 from landmark_detector.detection.anatomy import Anatomy
 from landmark_detector.detection.candidate import SUPPORT_FLOOR, Candidate
-from stratified_forest import resample, warp
+from stratified_forest import resample
 from stratified_forest.arrays import Array
 
 _BLANK_SIDE = 8
@@ -46,10 +46,8 @@ class Surroundings:
 
     def lost_contrast(self, places_lps_mm: Array) -> Array:
         """Blanking takes a landmark's contrast away. Masking its background does not."""
-        indices = self.scan.grid.to_index(places_lps_mm[:, None] + _CONTRAST_OFFSETS * self.step_mm)
-        displacements = np.moveaxis(indices, 2, 0)[:, None].astype(np.float32)
-        displacements -= np.indices(displacements.shape[1:])[::-1]
-        spreads = warp(self.scan.voxels, np.eye(4), displacements)[0].std(axis=1, dtype=float)
+        around = places_lps_mm[:, None] + _CONTRAST_OFFSETS * self.step_mm
+        spreads = self.scan.values_at(around).std(axis=1, dtype=float)
         return -np.log(np.clip(spreads / (np.median(spreads) + 1e-30), _LEAST_CONTRAST, 0.3) / 0.3)
 
     def past_an_edge(self, places_lps_mm: Array) -> Array:

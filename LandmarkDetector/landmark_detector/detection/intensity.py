@@ -8,18 +8,24 @@ from typing import ClassVar
 
 import numpy as np
 
+from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.scan import Scan
+from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.io.records import stored
 from stratified_forest.arrays import Array, require
 
 _SAMPLES_ABOVE_WINDOW = 80
 _WINDOW_STEP = 0.08  # of the width; well within the changes of contrast that training shows
+_MOST_SIZE_RATIO = 4  # beyond any size that a pose can have, and short of centimetres
+_UNITS_MM = {"metres": 1e3, "inches": 25.4, "centimetres": 10, "micrometres": 1e-3}
 _NOT_FROM_CT = "the scan is CT, but it did not learn from CT"
 
 
 class IntensityModel(ABC):
     is_absolute: ClassVar[bool]
     """Whether a value means the same tissue in every scan."""
+    is_measured: ClassVar[bool] = True
+    """Whether the values come from a scanner, with its contrast and noise."""
 
     @property
     @abstractmethod
@@ -36,6 +42,16 @@ class IntensityModel(ABC):
     @abstractmethod
     def other_modality(self, scan: Scan) -> str:
         """How the scan's modality seems to differ from the training scans', if it does."""
+
+    def seen(self, scan: Scan) -> Scan:
+        """The scan as the stages get it."""
+        if isinstance(scan, SurfaceScan):
+            raise LandmarkError("this is a mesh, but the model learnt from volumes")
+        return scan
+
+    def obstacle(self, scan: Scan) -> str:
+        """Why the stages cannot search the scan, if that is plain beforehand."""
+        return "the scan is blank" if scan.is_blank else ""
 
     def refuses(self, scan: Scan) -> bool:
         """Whether the modality alone shows that nothing in the scan is the model's anatomy."""
@@ -113,3 +129,45 @@ class PercentileWindow(IntensityModel):
 
     def refuses(self, scan: Scan) -> bool:
         return self.refuses_ct and scan.is_ct
+
+
+@stored("surface density")
+@dataclass(frozen=True)
+class SurfaceDensity(PercentileWindow):
+    """Meshes, each drawn into voxels of one size."""
+
+    voxel_mm: float
+    radius_mm: float
+    """The usual RMS distance of a training mesh from its centre."""
+
+    is_measured = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(1e-6 < self.voxel_mm < self.radius_mm < 1e6, "the meshes' size is out of range")
+
+    @property
+    def description(self) -> str:
+        return f"the area of a mesh in each voxel of {self.voxel_mm:.2g} mm"
+
+    def seen(self, scan: Scan) -> Scan:
+        if not isinstance(scan, SurfaceScan):
+            raise LandmarkError("this is a volume, but the model learnt from meshes")
+        return scan if self.obstacle(scan) else SurfaceScan(scan.surface, self.voxel_mm)
+
+    def obstacle(self, scan: Scan) -> str:
+        return self.size_fault(scan.surface.radius_mm) if isinstance(scan, SurfaceScan) else ""
+
+    def size_fault(self, radius_mm: float) -> str:
+        ratio = radius_mm / self.radius_mm
+        if 1 / _MOST_SIZE_RATIO < ratio < _MOST_SIZE_RATIO:
+            return ""
+        unit = min(_UNITS_MM, key=lambda name: abs(math.log(ratio * _UNITS_MM[name])))
+        is_likely = 1 / 2 < ratio * _UNITS_MM[unit] < 2
+        return (
+            f"the mesh is {ratio:.3g} times the usual size, as if it were in "
+            f"{unit if is_likely else 'another unit'}; scale it to millimetres"
+        )
+
+    def other_modality(self, scan: Scan) -> str:
+        return ""

@@ -14,6 +14,7 @@ from landmark_detector.core.landmark import Landmark, Points
 from landmark_detector.core.measurements import Measurement, measure
 from landmark_detector.core.progress import thread_count
 from landmark_detector.core.scan import Scan
+from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.detection.anatomy import Anatomy, fixes_pose
 from landmark_detector.detection.candidate import Context
 from landmark_detector.detection.corrections import follow_pins, number_pins
@@ -117,7 +118,12 @@ class Model:
         points = follow_pins(
             best.points_lps_mm, places, verdict.radii_mm, best.pose, self.uncertainty.correlation
         )
-        shown = ~verdict.absent & context.scan.grid.holds(points)
+        scan = self.anatomy.intensity.seen(context.scan)
+        shown = ~verdict.absent & scan.grid.holds(points)
+        if isinstance(context.scan, SurfaceScan):
+            is_free = shown & np.isnan(places[:, 0])
+            points = points.copy()
+            points[is_free] = context.scan.surface.nearest(points[is_free])
         landmarks = []
         for n, (x, y, z) in enumerate(points.tolist()):
             free = Landmark(self.labels[n], "absent")
@@ -131,7 +137,7 @@ class Model:
             landmarks.append(numbered.get(n, free))
         is_pinned = np.isin(range(len(self.labels)), list(numbered))
         messages = messages_of(
-            solution, context.scan, self.anatomy, self.experience, self.labels, is_pinned
+            solution, scan, self.anatomy, self.experience, self.labels, is_pinned
         )
         return Result(
             tuple(landmarks),
@@ -145,6 +151,10 @@ class Model:
         )
 
     def solve(self, context: Context) -> Solution:
+        intensity = self.anatomy.intensity
+        context = replace(context, scan=intensity.seen(context.scan))
+        if obstacle := intensity.obstacle(context.scan):
+            return self._assessed(context, obstacle)
         if not self.standardises:
             return self._searched(context)
         scan, to_lps = standardised(context.scan, self.anatomy.pose_model)
@@ -183,9 +193,8 @@ class Model:
         verdict = replace(best.verdict, doubtful=np.ones(len(self.labels), bool))
         return replace(best, verdict=verdict, second_lps_mm=second.candidate.points_lps_mm)
 
-    def _assessed(self, context: Context) -> Solution:
+    def _assessed(self, context: Context, obstacle: str = "") -> Solution:
         scan, uncertainty = context.scan, self.uncertainty
-        obstacle = "the scan is blank" if scan.is_blank else ""
         try:
             best = run_stages(() if obstacle else self.stages, context)
         except TooLargeError as error:

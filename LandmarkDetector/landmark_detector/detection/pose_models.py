@@ -10,6 +10,7 @@ from landmark_detector.core.geometry import (
     affine,
     axis_lengths,
     degrees_between,
+    nearest_orthonormal,
     nearest_rotation,
     transform,
     turn_about_z,
@@ -23,6 +24,7 @@ from stratified_forest.arrays import Array, Size, require
 
 HALF_TURN_ABOUT_X = np.diag([1.0, -1.0, -1.0])
 SLICES_REVERSED = np.diag([1.0, 1.0, -1.0])
+_HALF_TURNS = np.array([np.eye(3), *(2 * np.diag(axis) - np.eye(3) for axis in np.eye(3))])
 _GOLDEN = (1 + 5**0.5) / 2
 _OVERSAMPLING = 0.72  # probes and voters lie on whole voxels
 
@@ -34,6 +36,8 @@ class PoseModel(ABC):
     """Whether the scan's slices are acquired one by one, square to the anatomy's third axis."""
     is_upright: ClassVar[bool] = False
     """Whether the header says how the anatomy is turned, so that no search is needed."""
+    has_own_axes: ClassVar[bool] = False
+    """Whether the scan's grid brings the axes to search from, so that its turn plays no part."""
     header_errors: ClassVar[Array] = np.eye(3)[None]
     """(errors, 3, 3) The ways in which a header may misplace the anatomy, starting with none."""
     gradient_directions: ClassVar[Array]
@@ -92,7 +96,7 @@ class InSlices(PoseModel):
     """The anatomy turns and scales within thick slices, as a heart does in a short-axis stack."""
 
     free_axes = 2
-    has_slices = True
+    has_slices = has_own_axes = True
     header_errors = np.array(
         [np.eye(3), HALF_TURN_ABOUT_X, SLICES_REVERSED, HALF_TURN_ABOUT_X @ SLICES_REVERSED]
     )
@@ -196,6 +200,28 @@ def _spaced(pool: Array, step_degrees: float) -> Array:
     while len(pool := pool[pool.reshape(-1, 9) @ chosen[-1].ravel() < most_trace]):
         chosen.append(pool[np.trace(pool, axis1=1, axis2=2).argmax()])
     return np.array(chosen)
+
+
+@stored("along principal axes")
+@dataclass(frozen=True)
+class AlongPrincipalAxes(AnyPose):
+    """A mesh is drawn along its own principal axes, where whole specimens lie much alike."""
+
+    has_own_axes = True
+    description = "meshes in any pose"
+
+    def scan_pose(self, scan: Scan) -> Array:
+        axes = nearest_orthonormal(scan.grid.index_to_lps[:3, :3])
+        return affine(axes * (1, 1, np.sign(np.linalg.det(axes))), scan.anchor_lps_mm)
+
+    def rotations_to_search(
+        self, seen: Array, step_degrees: float, rng: np.random.Generator
+    ) -> Array:
+        # Which way each axis points can be chance.
+        flipped = (_HALF_TURNS[:, None] @ seen).reshape(-1, 3, 3)
+        pool = _random_rotations(rng)
+        is_near = np.min([degrees_between(pool, own) for own in flipped], axis=0) < step_degrees / 2
+        return _spaced(np.concatenate([flipped, pool[is_near]]), step_degrees)
 
 
 @stored("upright")

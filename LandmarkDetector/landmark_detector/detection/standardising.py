@@ -23,8 +23,8 @@ def standardised(scan: Scan, pose_model: PoseModel) -> tuple[Scan, Array]:
     lengths = axis_lengths(linear)
     shear = np.linalg.cholesky((linear / lengths).T @ (linear / lengths)).T
     turn = linear / lengths @ np.linalg.inv(shear)
-    if pose_model.has_slices:
-        turn = np.diag([1, 1, np.sign(np.linalg.det(turn))])  # Slices bring their own axes.
+    if pose_model.has_own_axes:
+        turn = np.diag([1, 1, np.sign(np.linalg.det(turn))])
     turn = nearest_orthonormal(_rounded(turn, _TURN_STEPS))
     shear = np.triu(_rounded(shear, _SHEAR_STEPS), 1) + np.diag(
         np.maximum(_rounded(shear.diagonal(), _SHEAR_STEPS), 1 / _SHEAR_STEPS)

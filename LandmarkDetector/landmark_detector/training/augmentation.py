@@ -18,12 +18,15 @@ _NOISE_POOL = 1 << 20
 def augment(example: Example, anatomy: Anatomy, rng: np.random.Generator) -> Example:
     if anatomy.pose_model.has_slices:
         example = _shift_slices(example, anatomy, rng)
-    voxels = _alter_intensities(example.scan.voxels, anatomy, rng)
-    if not anatomy.pose_model.has_slices and rng.random() < _MASKING_CHANCE:
-        _mask_background(voxels, example, rng)
-    warp = _random_warp(example.scan, anatomy, rng)
-    scan = Scan(voxels, warp @ example.scan.grid.index_to_lps)
-    return replace(example, scan=scan, points_lps_mm=transform(warp, example.points_lps_mm))
+    scan = example.scan
+    if anatomy.intensity.is_measured:
+        voxels = _alter_intensities(scan.voxels, anatomy, rng)
+        if not anatomy.pose_model.has_slices and rng.random() < _MASKING_CHANCE:
+            _mask_background(voxels, example, rng)
+        scan = Scan(voxels, scan.grid.index_to_lps)
+    warp = _random_warp(scan, anatomy, rng)
+    points = transform(warp, example.points_lps_mm)
+    return replace(example, scan=scan.moved(warp), points_lps_mm=points)
 
 
 def slight_turn(anatomy: Anatomy, most_degrees: float, rng: np.random.Generator) -> Array:
@@ -68,11 +71,11 @@ def _shift_slices(example: Example, anatomy: Anatomy, rng: np.random.Generator) 
 
     indices = untransform(scan.grid.index_to_lps, example.points_lps_mm)
     indices += np.column_stack([np.interp(indices[:, axis], range(count), s) for s in shifts.T])
-    return Example(
-        Scan(shifted(scan.voxels), scan.grid.index_to_lps),
-        transform(scan.grid.index_to_lps, indices),
-        None if example.tissues is None else shifted(example.tissues),
-        example.subject,
+    return replace(
+        example,
+        scan=Scan(shifted(scan.voxels), scan.grid.index_to_lps),
+        points_lps_mm=transform(scan.grid.index_to_lps, indices),
+        tissues=None if example.tissues is None else shifted(example.tissues),
     )
 
 

@@ -12,6 +12,7 @@ from landmark_detector.detection.anatomy import Anatomy
 from landmark_detector.detection.corrections import follow_pins
 from landmark_detector.detection.uncertainty import Uncertainty
 from landmark_detector.training.evaluation import Evaluation
+from landmark_detector.training.few_specimens import Population
 from landmark_detector.training.predictions import CUE_DETAIL, CUE_NAMES, Prediction, Predictions
 from landmark_detector.training.recognition import with_recognition
 from stratified_forest.arrays import Array
@@ -29,7 +30,7 @@ _LEAST_MEASURED = 15
 _ABSENCE_PRIOR = np.array([0.5, 0, 0, 0.5, 2, 2, 5, 1.5, 1.5, 1.5, -5])
 
 
-def calibrate(predictions: Predictions, anatomy: Anatomy, subjects: int) -> Uncertainty:
+def calibrate(predictions: Predictions, anatomy: Anatomy, population: Population) -> Uncertainty:
     """The many altered scans show how cues relate to errors. The real ones set the levels."""
     originals, altered = predictions.originals, predictions.altered
     landmarks = len(anatomy.mean_shape_mm)
@@ -54,7 +55,9 @@ def calibrate(predictions: Predictions, anatomy: Anatomy, subjects: int) -> Unce
     uncertainty = with_recognition(uncertainty, predictions, anatomy)
     uncertainty = _with_radii(uncertainty, [*originals, *altered], anatomy)
 
-    factor = max(_quantile_in_radii(uncertainty, originals, _coverage_for(subjects)), 0.5)
+    factor = max(
+        _quantile_in_radii(uncertainty, originals, _coverage_for(population.subjects)), 0.5
+    )
     uncertainty = replace(uncertainty, radii_mm=(uncertainty.radii_mm * factor).astype(np.float32))
     radii = np.array([uncertainty.assess(own.candidate, own.cues).radii_mm for own in originals])
     widening = (radii / uncertainty.radii_mm)[np.array([own.shown for own in originals])]

@@ -16,6 +16,7 @@ from landmark_detector.training.augmentation import augment
 from landmark_detector.training.budget import Budget
 from landmark_detector.training.data_summary import DataSummary
 from landmark_detector.training.examples import Example
+from landmark_detector.training.few_specimens import Population
 from landmark_detector.training.hiding import hide_part
 from landmark_detector.training.mean_shape import averaged_over
 from landmark_detector.training.sample_table import SampleTable
@@ -75,13 +76,14 @@ class Cascade:
 
     def __init__(
         self,
-        examples: Sequence[Example],
+        population: Population,
         data: DataSummary,
         budget: Budget,
         seed: int,
         threads: int,
         progress: Progress,
     ) -> None:
+        self.population, examples = population, population.examples
         self.examples, self.data, self.anatomy, self.budget = examples, data, data.anatomy, budget
         self.threads, self.progress = threads, progress
         self.rng = np.random.default_rng(seed)
@@ -98,6 +100,8 @@ class Cascade:
         self._seed = seed
         self._extender = StackExtender(examples, self.anatomy, self._folds)
         self._symmetry = find_symmetry(self.anatomy)
+        # A mirror image that is a witness must stay out of its original's training.
+        self._mirrors = population.witness != "mirror image"
         if self._symmetry:
             progress.note(
                 "Symmetry: the landmarks pair up left and right, so scans are mirrored too."
@@ -191,7 +195,7 @@ class Cascade:
     def augmented(self, number: int, hiding_chance: float = _HIDING_CHANCE) -> Example:
         """The same number gives the same scan."""
         example = self.examples[number % len(self.examples)]
-        if self._symmetry and number // len(self.examples) % 2:
+        if self._symmetry and self._mirrors and number // len(self.examples) % 2:
             example = self._symmetry.mirror(example, self.anatomy)
         if number < len(self.examples):
             return example
@@ -202,10 +206,11 @@ class Cascade:
 
 def _draw_folds(examples: Sequence[Example], rng: np.random.Generator) -> Array:
     """(subjects,) Folds that each leave some subject with every landmark to learn from."""
-    subjects = np.array([example.subject for example in examples])
+    subjects, families = np.array([(own.subject, own.family) for own in examples]).T
     placed = np.array([~np.isnan(example.points_lps_mm[:, 0]) for example in examples])
     for _ in range(_FOLD_DRAWS):
-        folds = rng.permutation(subjects.max() + 1) % FOLDS
+        folds = np.zeros(subjects.max() + 1, int)
+        folds[subjects] = (rng.permutation(families.max() + 1) % FOLDS)[families]
         if all(placed[folds[subjects] != fold].any(axis=0).all() for fold in range(FOLDS)):
             return folds
     raise LandmarkError("too many landmarks are placed in only a few subjects each")

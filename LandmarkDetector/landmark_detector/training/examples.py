@@ -6,6 +6,8 @@ import numpy as np
 
 from landmark_detector.core.geometry import Grid
 from landmark_detector.core.scan import Scan
+from landmark_detector.core.surface import SurfaceScan
+from landmark_detector.detection.intensity import IntensityModel
 from landmark_detector.io.dataset import Case
 from landmark_detector.io.scans import read_scan
 from stratified_forest.arrays import Array
@@ -19,6 +21,8 @@ class Example:
     tissues: Array | None
     """The label map on the scan's grid, if there is one."""
     subject: int
+    family: int
+    """The subject that it was made from, with which it is left out of training."""
     hidden: Array | None = None
     """(landmarks,) Points that augmentation has blanked or cut off."""
 
@@ -38,11 +42,15 @@ class Survey:
     near_landmarks: Array
     """A sample of the intensities around the landmarks."""
     is_ct: bool
+    radius_mm: float | None = None
+    """Of a mesh."""
 
 
 def survey_case(case: Case) -> Survey:
     scan = case.read_scan()
     near = np.zeros(0, np.float32)
+    if isinstance(scan, SurfaceScan):
+        return Survey(scan.grid, scan.slice_axis, near, False, scan.surface.radius_mm)
     if case.points_lps_mm:
         points = np.array(list(case.points_lps_mm.values()))
         border = 4 * scan.grid.spacing_mm.max()
@@ -53,11 +61,13 @@ def survey_case(case: Case) -> Survey:
     return Survey(scan.grid, scan.slice_axis, near[~np.isnan(near)], scan.is_ct)
 
 
-def load_example(case: Case, labels: tuple[str, ...], subject: int, spacing_mm: float) -> Example:
+def load_example(
+    case: Case, labels: tuple[str, ...], subject: int, intensity: IntensityModel, spacing_mm: float
+) -> Example:
     """Keep the scan no finer than training will look at it."""
     whole = read_scan(case.scan_path)
-    scan, tissues = whole.shrunk(spacing_mm), None
+    scan, tissues = intensity.seen(whole).shrunk(spacing_mm), None
     if case.label_map_path is not None:
         values = case.read_label_map().sample(scan.grid, nearest=True)
         tissues = np.nan_to_num(values).astype(np.uint16)
-    return Example(scan, case.points_in_order(labels), tissues, subject)
+    return Example(scan, case.points_in_order(labels), tissues, subject, subject)

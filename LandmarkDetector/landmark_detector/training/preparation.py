@@ -1,5 +1,6 @@
 """From a data set to examples in memory, and what they say about the anatomy."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,18 +11,30 @@ from landmark_detector.core.measurements import Measurement, spelt_as
 from landmark_detector.core.progress import Progress, map_with_progress
 from landmark_detector.detection.anatomy import Anatomy, fixes_pose
 from landmark_detector.detection.experience import Experience
-from landmark_detector.detection.intensity import HounsfieldWindow, IntensityModel, PercentileWindow
-from landmark_detector.detection.pose_models import AnyPose, InSlices, Upright
+from landmark_detector.detection.intensity import (
+    HounsfieldWindow,
+    IntensityModel,
+    PercentileWindow,
+    SurfaceDensity,
+)
+from landmark_detector.detection.pose_models import (
+    AlongPrincipalAxes,
+    AnyPose,
+    InSlices,
+    PoseModel,
+    Upright,
+)
 from landmark_detector.io.dataset import Case, Dataset
 from landmark_detector.io.label_checks import check_label_maps
 from landmark_detector.training.data_summary import DataSummary
 from landmark_detector.training.examples import Example, Survey, load_example, survey_case
+from landmark_detector.training.few_specimens import ENOUGH_SUBJECTS, Population, populate
 from landmark_detector.training.mean_shape import along_own_axes, learn_mean_shape
 from landmark_detector.training.settings import Settings
 from landmark_detector.training.shape_checks import find_mistakes
 
 MAX_LANDMARKS = 500
-_LEAST_SUBJECTS = 3
+_LEAST_TO_LIE_ALIKE = 3  # subjects; fewer do so by chance
 _ALIKE_DEGREES = 20
 _STACK_RATIO = 2.5
 # Landmarks that lie close together still need their surroundings to be found by.
@@ -37,7 +50,8 @@ _PERCENTILES = {
 class Prepared:
     labels: tuple[str, ...]
     cases: list[Case]
-    examples: list[Example]
+    """One for each real example."""
+    population: Population
     data: DataSummary
     experience: Experience
     measurements: tuple[Measurement, ...]
@@ -56,8 +70,10 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
     voxel_mm = np.median([np.roll(s.grid.spacing_mm, 2 - s.slice_axis) for s in surveys], axis=0)
     is_stack = not is_ct and voxel_mm[2] >= _STACK_RATIO * voxel_mm[:2].max()
     is_stack = settings.frame_kind == "stack" if settings.frame_kind else bool(is_stack)
-    pose_model = InSlices() if is_stack else AnyPose()
+    pose_model: PoseModel = InSlices() if is_stack else AnyPose()
     intensity = _hounsfield_window(surveys) if is_ct else _PERCENTILES[is_stack]
+    if surveys[0].radius_mm:
+        pose_model, intensity = AlongPrincipalAxes(), _surface_density(dataset.cases, surveys)
 
     spreads = [spread_of(np.array(list(case.points_lps_mm.values()))) for case in cases]
     diagonal = np.median([np.linalg.norm(s.grid.spacing_mm * s.grid.size) for s in surveys])
@@ -67,7 +83,7 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
     subjects = {name: n for n, name in enumerate(dict.fromkeys(case.subject for case in cases))}
 
     def load(case: Case) -> Example:
-        return load_example(case, labels, subjects[case.subject], keep_mm)
+        return load_example(case, labels, subjects[case.subject], intensity, keep_mm)
 
     examples = list(map_with_progress("Loading scans", load, cases, threads, progress))
     anatomy = learn_mean_shape(
@@ -79,16 +95,21 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
     if not is_stack:
         axes = np.array([unit_axes(anatomy.true_pose(e.points_lps_mm, e.scan)) for e in examples])
         lie_alike = np.percentile(degrees_between(axes, np.eye(3)), 90) < _ALIKE_DEGREES
+        lie_alike &= not pose_model.has_own_axes and (is_ct or len(subjects) >= _LEAST_TO_LIE_ALIKE)
         anatomy = replace(anatomy, pose_model=Upright()) if lie_alike else along_own_axes(anatomy)
+    spacings_mm = [survey.grid.spacing_mm for survey in surveys]
+    if isinstance(intensity, SurfaceDensity):
+        spacings_mm = [np.full(3, intensity.voxel_mm)]
     data = DataSummary(anatomy, pose_model.finest_spacing_mm(voxel_mm))
-    sides_mm = np.sort([survey.grid.spacing_mm for survey in surveys])
+    sides_mm = np.sort(spacings_mm)
     sizes = [anatomy.size_of(anatomy.true_pose(e.points_lps_mm, e.scan)) for e in examples]
     pixel_mm, slice_mm, size_range = (
         (float(f"{min(own):.3g}"), float(f"{max(own):.3g}"))
         for own in (sides_mm[:, 0], sides_mm[:, 2], sizes)
     )
     experience = Experience(pixel_mm, slice_mm, size_range)
-    return Prepared(labels, cases, examples, data, experience, measurements)
+    population = populate(examples, anatomy, settings.seed, threads, progress)
+    return Prepared(labels, cases, population, data, experience, measurements)
 
 
 def _survey(cases: tuple[Case, ...], threads: int, progress: Progress) -> list[Survey]:
@@ -125,16 +146,30 @@ def _usable_cases(dataset: Dataset, progress: Progress) -> list[Case]:
             cases.append(case)
         else:
             progress.warn(f"case {case.name} is left out: it has too few points to fix its pose")
-    if len({case.subject for case in cases}) < _LEAST_SUBJECTS:
-        raise LandmarkError(f"training needs at least {_LEAST_SUBJECTS} subjects with points")
+    subjects = len({case.subject for case in cases})
+    if not subjects:
+        raise LandmarkError("training needs a case with points")
+    # A label that few cases have is likely misspelt, and leaves too little to learn from.
+    least = 3 if subjects >= ENOUGH_SUBJECTS else 2 if subjects > 2 else 1
     for label in labels:
-        if len({case.subject for case in cases if label in case.points_lps_mm}) < _LEAST_SUBJECTS:
+        if len({case.subject for case in cases if label in case.points_lps_mm}) < least:
             names = [case.name for case in dataset.cases if label in case.points_lps_mm]
             raise LandmarkError(
                 f"the label {label!r} is placed only in {some_of(names)}; each landmark needs at "
-                f"least {_LEAST_SUBJECTS} subjects, so check its spelling"
+                f"least {least} subjects, so check its spelling"
             )
     return cases
+
+
+def _surface_density(cases: Sequence[Case], surveys: list[Survey]) -> SurfaceDensity:
+    voxel_mm, radius_mm = np.median(
+        [(survey.grid.spacing_mm[0], survey.radius_mm or 0) for survey in surveys], axis=0
+    ).tolist()
+    density = SurfaceDensity(0.02, 0.998, False, voxel_mm, radius_mm)
+    for case, survey in zip(cases, surveys, strict=True):
+        if fault := density.size_fault(survey.radius_mm or 0):
+            raise LandmarkError(f"case {case.name}: {fault}")
+    return density
 
 
 def _hounsfield_window(surveys: list[Survey]) -> IntensityModel:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from landmark_detector.core.geometry import affine, transform
-from landmark_detector.core.scan import Scan
 from landmark_detector.detection.anatomy import Anatomy
 from landmark_detector.training.examples import Example
 from stratified_forest.arrays import Array
@@ -25,7 +24,7 @@ class Symmetry:
     def mirror(self, example: Example, anatomy: Anatomy) -> Example:
         pose = anatomy.true_pose(example.points_lps_mm, example.scan)
         reflection = pose @ self.reflection @ np.linalg.inv(pose)
-        scan = Scan(example.scan.voxels, reflection @ example.scan.grid.index_to_lps)
+        scan = example.scan.moved(reflection)
         points = transform(reflection, example.points_lps_mm)[self.partners]
         points[self.partners < 0] = np.nan
         return replace(example, scan=scan, points_lps_mm=points)

@@ -56,21 +56,20 @@ def train_and_validate(
     plan = plan_stages(settings, prepared.data)
     for choice in _choices(prepared, plan):
         progress.note(choice)
-    anatomy, examples = prepared.data.anatomy, prepared.examples
+    anatomy, population = prepared.data.anatomy, prepared.population
     cascade = start_cascade(prepared, settings, threads, progress)
     for title, stage in zip(titles_of(plan.stages), plan.stages, strict=True):
         cascade.begin(title)
         cascade.add(stage.train(cascade))
     cascade.begin("Calibration")
     predictions = predict_held_out(cascade)
-    subjects = len({example.subject for example in examples})
     model = Model(
         labels=prepared.labels,
         definitions=tuple(dataset.about.definitions.get(label, "") for label in prepared.labels),
         description=dataset.about.description,
         anatomy=anatomy,
         stages=tuple(trained.whole for trained in cascade.trained),
-        uncertainty=calibrate(predictions, anatomy, subjects),
+        uncertainty=calibrate(predictions, anatomy, population),
         experience=prepared.experience,
         standardises=True,
         measurements=(),
@@ -81,8 +80,8 @@ def train_and_validate(
     record = {
         "method": plan.method,
         **{key: value for own in cascade.trained for key, value in own.record.items()},
-        "cases": len(examples),
-        "subjects": subjects,
+        "cases": population.real_count,
+        "subjects": population.subjects,
         "settings": _record_of(settings, plan),
         "validation": validation.summary(),
     }
@@ -94,8 +93,8 @@ def train_and_validate(
 def start_cascade(
     prepared: Prepared, settings: Settings, threads: int, progress: Progress
 ) -> Cascade:
-    budget = Budget(settings.effort, len(prepared.examples), settings.most_copies)
-    return Cascade(prepared.examples, prepared.data, budget, settings.seed, threads, progress)
+    budget = Budget(settings.effort, len(prepared.population.examples), settings.most_copies)
+    return Cascade(prepared.population, prepared.data, budget, settings.seed, threads, progress)
 
 
 def titles_of(stages: Stages) -> list[str]:
@@ -141,7 +140,7 @@ def _validation(
     def score(number: int) -> CaseScore:
         prediction, context = (
             predictions[number],
-            Context(prepared.examples[number].scan, model.anatomy),
+            Context(prepared.population.examples[number].scan, model.anatomy),
         )
         solution = Solution(
             prediction.candidate, model.uncertainty.assess(prediction.candidate, prediction.cues)
@@ -153,5 +152,5 @@ def _validation(
         evidence = run_stages(model.stages[: forests[-1] + 1], context).evidence
         return replace(unseen, leaves=leaf_signature(evidence))
 
-    scores = map_with_progress("Scoring", score, range(len(predictions)), threads, progress)
+    scores = map_with_progress("Scoring", score, range(len(prepared.cases)), threads, progress)
     return Evaluation(model.labels, tuple(scores), missed_mm_for(model))

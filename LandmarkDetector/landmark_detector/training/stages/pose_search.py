@@ -107,7 +107,11 @@ def _train_proposer(
     cascade: Cascade, settings: PoseSearchSettings, space: FeatureSpace
 ) -> Proposer:
     feature_grid, anatomy = space.feature_grid, cascade.anatomy
-    seen = [unit_axes(anatomy.true_pose(e.points_lps_mm, e.scan)) for e in cascade.examples]
+    seen = [
+        anatomy.pose_model.scan_pose(e.scan)[:3, :3].T
+        @ unit_axes(anatomy.true_pose(e.points_lps_mm, e.scan))
+        for e in cascade.population.real
+    ]
     rotations = anatomy.pose_model.rotations_to_search(np.array(seen), _STEP_DEGREES, cascade.rng)
     cascade.progress.note(f"Pose search: {len(rotations)} rotations; {space.describe()}.")
     # Leaving the slices' order to the classifier halves the search.
