@@ -21,6 +21,11 @@ _STRAY_DISTANCES = 50  # times the vertices' median distance from their middle
 _UNRELATED_WEIGHTS = np.sqrt([2.0, 3.0, 5.0])
 
 
+def check_triangle_count(count: int) -> None:
+    if count > MAX_TRIANGLES:
+        raise LandmarkError(f"the mesh has more than {MAX_TRIANGLES:,} triangles; decimate it")
+
+
 @dataclass(frozen=True, eq=False)
 class Surface:
     """It may be open, and its triangles may face either way."""
@@ -33,8 +38,7 @@ class Surface:
     @classmethod
     def cleaned(cls, vertices_lps_mm: Array, triangles: Array) -> "Surface":
         """Without triangles that are repeated, have no area, or have a corner that is nowhere."""
-        if len(triangles) > MAX_TRIANGLES:
-            raise LandmarkError(f"the mesh has more than {MAX_TRIANGLES:,} triangles")
+        check_triangle_count(len(triangles))
         if not len(triangles):
             raise LandmarkError("the mesh has no triangles")
         if triangles.min() < 0 or triangles.max() >= len(vertices_lps_mm):

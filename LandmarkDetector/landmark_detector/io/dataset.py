@@ -14,6 +14,7 @@ from landmark_detector.core.errors import LandmarkError, some_of
 from landmark_detector.core.labels import folded, known_labels, pair_labels
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.core.scan import Scan, to_image
+from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.io.atomic import staged_files
 from landmark_detector.io.descriptions import as_landmark
 from landmark_detector.io.image_writing import write_image
@@ -24,6 +25,7 @@ from landmark_detector.io.markups import (
     read_point_lists,
     write_markups,
 )
+from landmark_detector.io.meshes import write_mesh
 from landmark_detector.io.point_lists import PointList
 from landmark_detector.io.scans import (
     NOT_IN_FILE_NAMES,
@@ -94,6 +96,8 @@ class Dataset:
     doubts: tuple[str, ...] = ()
     """A message if doubtful points were left out."""
     allows_doubtful: bool = False
+    unlabelled: tuple[Path, ...] = ()
+    """The scans that have no points."""
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -140,7 +144,10 @@ def load_dataset(
         _by_case(place, SCAN_SUFFIXES) for place in (scan_folder, folder / "labels")
     )
     if not scans:
-        raise LandmarkError(f"{folder}: no NIfTI, NRRD or MetaImage scans here or in images/")
+        raise LandmarkError(
+            f"{folder}: no NIfTI, NRRD or MetaImage scans here or in images/, and no meshes here "
+            "or in meshes/"
+        )
     lists, unreadable = _point_lists(folder, points_folder, scans)
     if not needs_points:
         lists = {key: (path.name, PointList(())) for key, path in scans.items()} | lists
@@ -179,7 +186,9 @@ def load_dataset(
     }
     unpaired += [f"{kind}: {some_of(names)}" for kind, names in strays.items() if names]
     doubt = f"Doubtful points are left out until someone checks them: {some_of(doubted)}"
-    return Dataset(tuple(cases), about, tuple(unpaired), (doubt,) * bool(doubted), allow_doubtful)
+    unlabelled = tuple(path for key, path in scans.items() if key not in lists)
+    doubts = (doubt,) * bool(doubted)
+    return Dataset(tuple(cases), about, tuple(unpaired), doubts, allow_doubtful, unlabelled)
 
 
 def _subjects(keys: Mapping[str, str], named: Mapping[str, str]) -> dict[str, str]:
@@ -224,8 +233,12 @@ def add_case(
             f"case {name}: some points are doubtful ({some_of(doubted)}); accept or correct them "
             "first, or allow doubtful points"
         )
-    scan_folder, points_folder = _folders(folder)
-    files = (scan_folder / f"{name}.nrrd", points_folder / f"{name}.mrk.json")
+    is_mesh = isinstance(scan, SurfaceScan)
+    scan_folder, points_folder = _folders(folder, "meshes" if is_mesh else "images")
+    files = (
+        scan_folder / (name + (".vtp" if is_mesh else ".nrrd")),
+        points_folder / f"{name}.mrk.json",
+    )
     for file, suffixes in zip(files, (SCAN_SUFFIXES, MARKUPS_SUFFIXES), strict=True):
         there = _by_case(file.parent, suffixes).get(case_key(name))
         if there and not (overwrite and there == file):
@@ -234,14 +247,20 @@ def add_case(
         scan_path, points_path = (stage / file.relative_to(folder) for file in files)
         for path in (scan_path, points_path):
             path.parent.mkdir(exist_ok=True)
-        write_image(to_image(scan.voxels, scan.grid), scan_path)
+        if isinstance(scan, SurfaceScan):
+            write_mesh(scan.surface, scan_path)
+        else:
+            write_image(to_image(scan.voxels, scan.grid), scan_path)
         write_markups(points_path, landmarks)
 
 
-def _folders(folder: Path) -> tuple[Path, Path]:
+def _folders(folder: Path, if_empty: str = "images") -> tuple[Path, Path]:
     """Where the scans and the points are."""
-    is_flat = not (folder / "images").is_dir() and _by_case(folder, SCAN_SUFFIXES)
-    return (folder, folder) if is_flat else (folder / "images", folder / "landmarks")
+    places = [folder / name for name in ("images", "meshes") if (folder / name).is_dir()]
+    if not places and _by_case(folder, SCAN_SUFFIXES):
+        return folder, folder
+    filled = (place for place in places if _by_case(place, SCAN_SUFFIXES))
+    return next(filled, folder / if_empty), folder / "landmarks"
 
 
 def _files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Reading scans from image files and from DICOM."""
+"""Reading scans from image files, DICOM and meshes."""
 
 import re
 import struct
@@ -12,8 +12,10 @@ import SimpleITK as sitk
 
 from landmark_detector.core.errors import LandmarkError, naming
 from landmark_detector.core.scan import Frames, Scan, check_shape, index_to_lps_of
+from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.io.checksums import check_metaimage, check_nrrd, read_header
 from landmark_detector.io.folders import is_dicom
+from landmark_detector.io.meshes import MESH_SUFFIXES, read_mesh
 from landmark_detector.io.mgh import read_mgh
 from landmark_detector.io.nifti import read_nifti
 from landmark_detector.io.nrrd_units import space_units_mm
@@ -23,7 +25,8 @@ _NIFTI, _METAIMAGE = (".nii.gz", ".nii"), (".mha", ".mhd")
 _NRRD = (".seg.nrrd", ".seq.nrrd", ".seq.nhdr", ".nrrd", ".nhdr")
 _MGH, _MINC = (".mgz", ".mgh.gz", ".mgh"), (".mnc", ".mnc.gz", ".mnc2")
 _PAIR_HEADER, _PAIR_IMAGE = (".hdr", ".hdr.gz"), (".img", ".img.gz")
-SCAN_SUFFIXES = (*_NIFTI, *_NRRD, *_METAIMAGE, *_PAIR_HEADER, *_MGH)
+VOLUME_SUFFIXES = (*_NIFTI, *_NRRD, *_METAIMAGE, *_PAIR_HEADER, *_MGH)
+SCAN_SUFFIXES = (*VOLUME_SUFFIXES, *MESH_SUFFIXES)
 """One file of each scan has one of these; a header stands for the voxels beside it."""
 MAX_LABEL = 65535
 NOT_IN_FILE_NAMES = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
@@ -56,7 +59,7 @@ def typed_case_key(text: str) -> str:
 
 
 def read_scan(path: str | PathLike[str], *, series: str | None = None) -> Scan:
-    """One 3D volume."""
+    """One 3D volume, or a mesh as a `SurfaceScan`."""
     frames = read_frames(path, series=series)
     with naming(path):
         return frames.only()
@@ -131,12 +134,14 @@ def _read(path: Path, series: str | None) -> Frames:
         raise LandmarkError("MINC files are not read; convert this one to NIfTI with mnc2nii")
     if not suffix or not path.is_file():
         raise LandmarkError(
-            "not a NIfTI, NRRD, MetaImage, Analyze, MGZ or DICOM file; "
+            "not a NIfTI, NRRD, MetaImage, Analyze, MGZ, DICOM or mesh file; "
             "to convert it, open it in Slicer and save it as .nrrd"
         )
     with path.open("rb") as file:
         if not file.read(1):
             raise LandmarkError("the file is empty")
+    if suffix in MESH_SUFFIXES:
+        return Frames((SurfaceScan(read_mesh(Path(itk_path(path)))),))
     if suffix in _NIFTI:
         return read_nifti(path)
     if suffix in _PAIR_HEADER + _PAIR_IMAGE:

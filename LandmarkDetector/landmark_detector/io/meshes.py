@@ -1,0 +1,202 @@
+"""Reading and writing surface meshes through VTK, in the frame that Slicer takes for each."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.surface import Surface, check_triangle_count
+from landmark_detector.io.mesh_checks import DAMAGED, check_mesh_file
+
+_RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
+_ONE_LISTENER = threading.Lock()
+
+
+def read_mesh(path: Path) -> Surface:
+    """A mesh that states no frame is in LPS, as it is in Slicer."""
+    suffix = path.suffix.lower()
+    check_mesh_file(path)
+    with _failing_on_complaints(DAMAGED):
+        data, remarks = _READERS[suffix](str(path))
+    frames = (f for remark in remarks for f in ("RAS", "LPS") if f"SPACE={f}" in (remark or ""))
+    return surface_of(data, is_ras=next(frames, "LPS") == "RAS")
+
+
+def surface_of(data: Any, *, is_ras: bool) -> Surface:
+    """Of a vtkPolyData, or the boundary of a vtkUnstructuredGrid."""
+    from vtkmodules.util.numpy_support import vtk_to_numpy
+
+    count = data.GetNumberOfPoints()
+    if not count:
+        raise LandmarkError("the mesh is empty, or is not in the format that its name says")
+    if not data.IsA("vtkPolyData"):
+        from vtkmodules.vtkFiltersGeometry import vtkDataSetSurfaceFilter
+
+        _check_cells(data.GetCells(), count)
+        with _failing_on_complaints(DAMAGED):
+            data = _filtered(vtkDataSetSurfaceFilter(), data)
+    if not data.GetNumberOfPolys() + data.GetNumberOfStrips():
+        raise LandmarkError("the file holds points but no faces; make a surface of them first")
+    faces = (data.GetPolys(), data.GetStrips())
+    for cells in faces:
+        _check_cells(cells, data.GetNumberOfPoints())
+    check_triangle_count(
+        sum(cells.GetNumberOfConnectivityIds() - 2 * cells.GetNumberOfCells() for cells in faces)
+    )
+    if data.GetNumberOfStrips() or data.GetPolys().IsHomogeneous() != 3:
+        from vtkmodules.vtkFiltersCore import vtkTriangleFilter
+
+        bare = data.NewInstance()
+        bare.SetPoints(data.GetPoints())
+        bare.SetPolys(faces[0])
+        bare.SetStrips(faces[1])
+        with _failing_on_complaints(DAMAGED):
+            data = _filtered(vtkTriangleFilter(), bare)
+    with np.errstate(invalid="ignore"):
+        vertices = vtk_to_numpy(data.GetPoints().GetData()) * (_RAS_TO_LPS if is_ras else 1)
+    triangles = vtk_to_numpy(data.GetPolys().GetConnectivityArray()).reshape(-1, 3)
+    return Surface.cleaned(vertices, triangles)
+
+
+def write_mesh(surface: Surface, path: Path) -> None:
+    """In the format that the suffix names, marked as LPS in the way that Slicer reads."""
+    from vtkmodules.vtkCommonCore import vtkStringArray
+    from vtkmodules.vtkIOGeometry import vtkSTLWriter
+    from vtkmodules.vtkIOLegacy import vtkPolyDataWriter
+    from vtkmodules.vtkIOPLY import vtkPLYWriter
+    from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
+
+    data, suffix = surface.to_vtk(), path.suffix.lower()
+    if suffix not in WRITTEN_MESH_SUFFIXES:
+        raise LandmarkError(f"a mesh's name must end in {', '.join(WRITTEN_MESH_SUFFIXES)}")
+    if suffix == ".vtp":
+        writer, space = vtkXMLPolyDataWriter(), vtkStringArray()
+        space.SetName("SPACE")
+        space.InsertNextValue("LPS")
+        data.GetFieldData().AddArray(space)
+    elif suffix == ".ply":
+        writer = vtkPLYWriter()
+        writer.AddComment("SPACE=LPS")
+    else:
+        writer = vtkSTLWriter() if suffix == ".stl" else vtkPolyDataWriter()
+        writer.SetHeader("SPACE=LPS")
+        writer.SetFileTypeToBinary()
+    writer.SetFileName(str(path))
+    writer.SetInputData(data)
+    failure = "the mesh could not be written; the disk may be full"
+    with _failing_on_complaints(failure):
+        writer.Write()
+    try:
+        read_mesh(path)  # Not all of VTK's writers report a full disk.
+    except LandmarkError:
+        raise LandmarkError(failure) from None
+
+
+@contextmanager
+def _failing_on_complaints(message: str) -> Iterator[None]:
+    """VTK raises nothing: it logs a fault, often as a warning, and goes on with what it has."""
+    from vtkmodules.vtkCommonCore import vtkLogger, vtkOutputWindow, vtkStringOutputWindow
+
+    with _ONE_LISTENER:
+        log, window = vtkStringOutputWindow(), vtkOutputWindow.GetInstance()
+        verbosity = vtkLogger.GetCurrentVerbosityCutoff()
+        vtkLogger.SetStderrVerbosity(vtkLogger.VERBOSITY_OFF)
+        vtkOutputWindow.SetInstance(log)
+        try:
+            yield
+        finally:
+            vtkOutputWindow.SetInstance(window)
+            vtkLogger.SetStderrVerbosity(verbosity)
+    if log.GetOutput():
+        raise LandmarkError(message)
+
+
+def _check_cells(cells: Any, vertex_count: int) -> None:
+    """VTK's filters index with these numbers unchecked."""
+    from vtkmodules.util.numpy_support import vtk_to_numpy
+
+    if cells is None or not cells.GetNumberOfCells():
+        return
+    corners = vtk_to_numpy(cells.GetConnectivityArray())
+    if not cells.IsValid() or np.any(corners < 0) or np.any(corners >= vertex_count):
+        raise LandmarkError("the mesh is damaged: a face names a vertex that it lacks")
+
+
+def _filtered(algorithm: Any, data: Any) -> Any:
+    algorithm.SetInputData(data)
+    algorithm.Update()
+    return algorithm.GetOutput()
+
+
+def _output(reader: Any, name: str) -> Any:
+    reader.SetFileName(name)
+    reader.Update()
+    return reader.GetOutput()
+
+
+def _texts(array: Any) -> list[str]:
+    # VTK gives bytes for text that is not UTF-8.
+    return [str(array.GetValue(n)) for n in range(array.GetNumberOfValues())]
+
+
+def _read_ply(name: str) -> tuple[Any, Iterable[str]]:
+    from vtkmodules.vtkIOPLY import vtkPLYReader
+
+    reader = vtkPLYReader()
+    reader.SetDuplicatePointsForFaceTexture(False)
+    return _output(reader, name), _texts(reader.GetComments())
+
+
+def _read_stl(name: str) -> tuple[Any, Iterable[str]]:
+    from vtkmodules.vtkIOGeometry import vtkSTLReader
+
+    reader = vtkSTLReader()
+    reader.MergingOff()  # Merging fails on corners that are not finite.
+    return _output(reader, name), [str(reader.GetHeader())]
+
+
+def _read_obj(name: str) -> tuple[Any, Iterable[str]]:
+    from vtkmodules.vtkIOGeometry import vtkOBJReader
+
+    reader = vtkOBJReader()
+    return _output(reader, name), [str(reader.GetComment())]
+
+
+def _read_vtk(name: str) -> tuple[Any, Iterable[str]]:
+    from vtkmodules.vtkIOLegacy import vtkPolyDataReader, vtkUnstructuredGridReader
+
+    for reader, kind in (
+        (vtkPolyDataReader(), "polydata"),
+        (vtkUnstructuredGridReader(), "unstructured_grid"),
+    ):
+        reader.SetFileName(name)
+        if reader.IsFileValid(kind):
+            return _output(reader, name), [str(reader.GetHeader())]
+    raise LandmarkError(
+        "the file holds no VTK mesh; if it is a volume, open it in Slicer and save it as .nrrd"
+    )
+
+
+def _read_vtp(name: str) -> tuple[Any, Iterable[str]]:
+    from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
+
+    data = _output(vtkXMLPolyDataReader(), name)
+    space = data.GetFieldData().GetAbstractArray("SPACE")
+    stated = _texts(space)[:1] if space and space.IsA("vtkStringArray") else []
+    return data, ["SPACE=RAS" for text in stated if "RAS" in text]
+
+
+_READERS: dict[str, Callable[[str], tuple[Any, Iterable[str]]]] = {
+    ".ply": _read_ply,
+    ".stl": _read_stl,
+    ".obj": _read_obj,
+    ".vtk": _read_vtk,
+    ".vtp": _read_vtp,
+}
+"""Each gives the mesh, and the texts in which Slicer looks for its frame."""
+MESH_SUFFIXES = tuple(_READERS)
+WRITTEN_MESH_SUFFIXES = (".ply", ".stl", ".vtk", ".vtp")
