@@ -15,7 +15,7 @@ from landmark_detector.core.errors import LandmarkError, some_of
 from landmark_detector.detection.model_file import check_model_path, load_model, save_model
 from landmark_detector.io.atomic import writing_in
 from landmark_detector.io.dataset import load_dataset
-from landmark_detector.io.markups import read_placed_points
+from landmark_detector.io.markups import placed_landmarks, read_named_list
 from landmark_detector.io.scans import case_name, read_scan
 from landmark_detector.io.templates import load_description, template_names
 from landmark_detector.report import outputs as report
@@ -55,13 +55,16 @@ def add(
 ) -> None:
     """Add a scan and its checked points to a data set."""
     volume, name = read_scan(scan), name or case_name(scan)
-    points = read_placed_points(markups, (name, case_name(scan)), volume.grid)
+    listed = read_named_list(markups, (name, case_name(scan)), volume.grid)
+    points = placed_landmarks(listed)
     add_own_case(
         dataset,
         name,
         volume,
         points,
         inputs=(scan, markups),
+        curves=listed.curves,
+        semilandmarks=listed.semilandmarks,
         overwrite=overwrite,
         allow_doubtful=allow_doubtful,
     )

@@ -1,8 +1,9 @@
 """Adding a case to a data set that other runs may be adding to."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
+from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.core.scan import Scan
@@ -19,6 +20,8 @@ def add_own_case(
     landmarks: Iterable[Landmark],
     *,
     inputs: Sequence[Path] = (),
+    curves: Sequence[Curve] = (),
+    semilandmarks: Collection[str] = (),
     overwrite: bool = False,
     allow_doubtful: bool = False,
 ) -> None:
@@ -26,7 +29,16 @@ def add_own_case(
     with writing_in(dataset):
         if overwrite:
             _require_added(dataset, name, inputs)
-        add_case(dataset, name, scan, landmarks, overwrite=overwrite, allow_doubtful=allow_doubtful)
+        add_case(
+            dataset,
+            name,
+            scan,
+            landmarks,
+            curves=curves,
+            semilandmarks=semilandmarks,
+            overwrite=overwrite,
+            allow_doubtful=allow_doubtful,
+        )
 
 
 def _require_added(dataset: Path, name: str, inputs: Sequence[Path]) -> None:

@@ -139,7 +139,7 @@ def _files(
 ) -> Iterator[tuple[str, bytes]]:
     count = len(cine.frames)
     for name, frame in zip(markups_names(case, count), cine.frames, strict=True):
-        yield name, markups_text(frame.landmarks).encode()
+        yield name, markups_text(frame.landmarks, frame.curves, frame.semilandmarks).encode()
     if count > 1:
         phase_of = {number: phase for phase, number in cine.phases.items()}
         rows = (

@@ -26,7 +26,7 @@ from landmark_detector.core.measurements import measure
 from landmark_detector.core.resources import built_in_models
 from landmark_detector.io.atomic import check_writable, put_files, write_files, writing_in
 from landmark_detector.io.locks import locked
-from landmark_detector.io.markups import markups_text, read_landmarks
+from landmark_detector.io.markups import read_landmarks, revised_markups
 from landmark_detector.io.ownership import STATE, Outputs
 from landmark_detector.io.scans import read_frames
 from landmark_detector.io.tables import (
@@ -172,8 +172,9 @@ class OutputFolder:
         return [read_landmarks(self.folder / name) for name in record.markups]
 
     def save_review(self, record: Record, frames: Sequence[Iterable[Landmark]]) -> None:
-        texts = (markups_text(landmarks).encode() for landmarks in frames)
-        write_files(self.folder, dict(zip(record.markups, texts, strict=True)))
+        files = zip(record.markups, frames, strict=True)
+        texts = {name: revised_markups(self.folder / name, own).encode() for name, own in files}
+        write_files(self.folder, texts)
 
     def is_reviewed(self, record: Record) -> bool:
         """Whether a person has decided on every point."""

@@ -10,6 +10,7 @@ from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.progress import Progress
 from landmark_detector.core.scan import Frames
 from landmark_detector.heart.beat import key_frames
+from landmark_detector.io.markups import read_point_list
 from landmark_detector.io.scans import read_frames
 
 
@@ -37,7 +38,15 @@ def add_reviewed(
         try:
             scans, landmarks = frames_of(record).scans, folder.landmarks(record)
             for suffix, number in key_frames(record.phases).items():
-                add_own_case(Path(dataset), record.case + suffix, scans[number], landmarks[number])
+                listed = read_point_list(folder.folder / record.markups[number])
+                add_own_case(
+                    Path(dataset),
+                    record.case + suffix,
+                    scans[number],
+                    landmarks[number],
+                    curves=listed.curves,
+                    semilandmarks=listed.semilandmarks,
+                )
             added += 1
         except LandmarkError as error:
             progress.warn(str(error))

@@ -49,6 +49,7 @@ class Result:
     """Whether the scan plainly does not show the anatomy, and no person has said that it does."""
     curves: tuple[Curve, ...] = ()
     """Through its semi-landmarks."""
+    semilandmarks: frozenset[str] = frozenset()
 
     def __getitem__(self, label: str) -> Landmark:
         return self.landmarks[self._number_of(label)]

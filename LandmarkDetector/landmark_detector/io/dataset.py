@@ -1,7 +1,7 @@
 """Folders of scans with their landmarks."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -10,12 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
+from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import LandmarkError, some_of
 from landmark_detector.core.labels import folded, known_labels, pair_labels
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.core.scan import Scan, to_image
 from landmark_detector.io.atomic import staged_files
-from landmark_detector.io.descriptions import as_landmark
+from landmark_detector.io.curve_files import with_curve_files
 from landmark_detector.io.image_writing import write_image
 from landmark_detector.io.markups import (
     MARKUPS_SUFFIXES,
@@ -35,6 +36,7 @@ from landmark_detector.io.scans import (
     suffix_among,
     typed_case_key,
 )
+from landmark_detector.io.semilandmarks import share_points
 from landmark_detector.io.templates import Description, load_description
 from stratified_forest.arrays import Array
 
@@ -94,6 +96,9 @@ class Dataset:
     doubts: tuple[str, ...] = ()
     """A message if doubtful points were left out."""
     allows_doubtful: bool = False
+    curves: tuple[Curve, ...] = ()
+    semilandmarks: frozenset[str] = frozenset()
+    """The labels of all points of curves and patches."""
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -105,7 +110,12 @@ class Dataset:
         """With each label that pairs with a known one spelt as that is."""
         names = _case_labels(known, {case.name: list(case.points_lps_mm) for case in self.cases})
         cases = (replace(c, landmarks=_named(c.landmarks, names[c.name])) for c in self.cases)
-        return replace(self, cases=tuple(cases))
+        new = {
+            a: b for c in self.cases for a, b in zip(c.points_lps_mm, names[c.name], strict=True)
+        }
+        curves = tuple(curve.renamed(new) for curve in self.curves)
+        semilandmarks = frozenset(new.get(label, label) for label in self.semilandmarks)
+        return replace(self, cases=tuple(cases), curves=curves, semilandmarks=semilandmarks)
 
 
 def _case_labels(known: Sequence[str], by_case: Mapping[str, list[str]]) -> dict[str, list[str]]:
@@ -142,6 +152,7 @@ def load_dataset(
     if not scans:
         raise LandmarkError(f"{folder}: no NIfTI, NRRD or MetaImage scans here or in images/")
     lists, unreadable = _point_lists(folder, points_folder, scans)
+    lists = with_curve_files(lists, scans, points_folder)
     if not needs_points:
         lists = {key: (path.name, PointList(())) for key, path in scans.items()} | lists
     lacking = {
@@ -160,10 +171,10 @@ def load_dataset(
     spelt = {name: [label for label, _ in own.placed] for name, own in points.items()}
     labels = _case_labels(list(about.definitions), spelt)
     subjects = _subjects(paired, about.subjects)
+    shared = share_points(points, labels, about.semilandmarks, about.curves)
     cases, doubted = [], []
     for name, key in paired.items():
-        placed = (as_landmark(p) for p in points[name].points if p.position is not None)
-        landmarks = _named(placed, labels[name])
+        landmarks = shared.landmarks[name]
         kept = tuple(p for p in landmarks if allow_doubtful or p.status != "doubtful")
         doubted += [name] * (kept != landmarks)
         cases.append(Case(name, subjects[name], scans[key], kept, label_maps.get(key)))
@@ -179,7 +190,15 @@ def load_dataset(
     }
     unpaired += [f"{kind}: {some_of(names)}" for kind, names in strays.items() if names]
     doubt = f"Doubtful points are left out until someone checks them: {some_of(doubted)}"
-    return Dataset(tuple(cases), about, tuple(unpaired), (doubt,) * bool(doubted), allow_doubtful)
+    return Dataset(
+        tuple(cases),
+        about,
+        (*unpaired, *shared.notes),
+        (doubt,) * bool(doubted),
+        allow_doubtful,
+        shared.curves,
+        shared.semilandmarks,
+    )
 
 
 def _subjects(keys: Mapping[str, str], named: Mapping[str, str]) -> dict[str, str]:
@@ -203,6 +222,8 @@ def add_case(
     scan: Scan,
     landmarks: Iterable[Landmark],
     *,
+    curves: Sequence[Curve] = (),
+    semilandmarks: Collection[str] = (),
     overwrite: bool = False,
     allow_doubtful: bool = False,
 ) -> None:
@@ -235,7 +256,7 @@ def add_case(
         for path in (scan_path, points_path):
             path.parent.mkdir(exist_ok=True)
         write_image(to_image(scan.voxels, scan.grid), scan_path)
-        write_markups(points_path, landmarks)
+        write_markups(points_path, landmarks, curves, semilandmarks)
 
 
 def _folders(folder: Path) -> tuple[Path, Path]:

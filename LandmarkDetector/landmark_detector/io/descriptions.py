@@ -1,6 +1,8 @@
 """Telling, from a markups file alone, which points are a person's and which the detector's.
 
 Slicer keeps a point's description when the point is moved, so ours says where we put it.
+SlicerMorph knows a semi-landmark by the description "Semi" and nothing more. There ours goes into
+the point's identifier, which Slicer keeps as well.
 """
 
 import re
@@ -9,6 +11,7 @@ import numpy as np
 
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.io.point_lists import Point
+from stratified_forest.arrays import Array
 
 _MARKED_ABSENT = "marked absent"
 _BY_A_PERSON = (_MARKED_ABSENT, "corrected at")
@@ -17,6 +20,8 @@ _OURS = re.compile(
     rf"(found|doubtful|accepted) at LPS {_NUMBER} {_NUMBER} {_NUMBER}(?:; radius90 {_NUMBER})?"
 )
 _UNMOVED_MM = 2e-3
+_SEMI = "Semi"
+_SAYS_SEMI = re.compile(r"semi([ _-]?(landmark|lm)s?)?", re.IGNORECASE)
 
 
 def describe(landmark: Landmark) -> str:
@@ -26,6 +31,18 @@ def describe(landmark: Landmark) -> str:
     return (
         text if landmark.radius90_mm is None else f"{text}; radius90 {landmark.radius90_mm:.3g} mm"
     )
+
+
+def id_and_description(number: int, landmark: Landmark, *, is_semi: bool) -> tuple[str, str]:
+    text = describe(landmark)
+    return (f"{number}: {text}", _SEMI) if is_semi else (str(number), text)
+
+
+def described_point(label: str, position: Array | None, description: str, point_id: str) -> Point:
+    """A point from the fields that `id_and_description` fills."""
+    if _SAYS_SEMI.fullmatch(description.strip()):
+        return Point(label, position, point_id.partition(": ")[2], is_semi=True)
+    return Point(label, position, description)
 
 
 def is_described(point: Point) -> bool:

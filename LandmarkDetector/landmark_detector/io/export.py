@@ -1,14 +1,14 @@
 """Writing one case's points in the format that a file's name asks for."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.io.atomic import staged_files
-from landmark_detector.io.descriptions import describe
-from landmark_detector.io.markups import write_markups
+from landmark_detector.io.markups import point_texts, write_markups
 from landmark_detector.io.tables import LANDMARK_COLUMNS, landmark_rows, write_table
 
 _FCSV_HEADER = (
@@ -20,7 +20,12 @@ _FCSV_PLACED, _FCSV_MISSING = 2, 3
 
 
 def export_points(
-    path: Path, case: str, frames: Sequence[Sequence[Landmark]], shown: int = 0
+    path: Path,
+    case: str,
+    frames: Sequence[Sequence[Landmark]],
+    shown: int = 0,
+    curves: Sequence[Curve] = (),
+    semilandmarks: Collection[str] = (),
 ) -> None:
     """A table gets every frame, and a markups file the one that is shown."""
     suffix = path.suffix.lower()
@@ -33,24 +38,31 @@ def export_points(
             )
             write_table(stage / path.name, LANDMARK_COLUMNS, rows)
         else:
-            (_write_fcsv if suffix == ".fcsv" else write_markups)(stage / path.name, frames[shown])
+            write = _write_fcsv if suffix == ".fcsv" else write_markups
+            write(stage / path.name, frames[shown], curves, semilandmarks)
 
 
-def _write_fcsv(path: Path, landmarks: Sequence[Landmark]) -> None:
+def _write_fcsv(
+    path: Path,
+    landmarks: Sequence[Landmark],
+    curves: Sequence[Curve],
+    semilandmarks: Collection[str],
+) -> None:
+    texts = point_texts(landmarks, curves, semilandmarks)
     with path.open("w", newline="", encoding="utf-8") as file:
         file.write(_FCSV_HEADER)
         writer = csv.writer(file, lineterminator="\n")
-        for number, point in enumerate(landmarks, 1):
+        for point, (point_id, description) in zip(landmarks, texts, strict=True):
             status = _FCSV_PLACED if point.position_lps_mm else _FCSV_MISSING
             unturned_and_shown = (0, 0, 0, 1, 1, 1, 0)
             position = point.position_lps_mm or (0, 0, 0)
             writer.writerow(
                 (
-                    number,
+                    point_id,
                     *position,
                     *unturned_and_shown,
                     point.label,
-                    describe(point),
+                    description,
                     "",
                     status,
                     0,

@@ -6,6 +6,7 @@ import re
 import numpy as np
 
 from landmark_detector.core.errors import LandmarkError
+from landmark_detector.io.descriptions import described_point
 from landmark_detector.io.point_lists import TO_LPS, Point, PointList, is_blank, labelled
 
 _SYSTEMS = {"0": "RAS", "RAS": "RAS", "1": "LPS", "LPS": "LPS"}
@@ -82,16 +83,17 @@ def _point(line: int, row: list[str], has_version: bool, system: str) -> Point:
     # Without a version, Slicer takes the first field for the label.
     label = row[_LABEL] or ("" if has_version else row[0])
     if all(map(is_blank, row[1:4])) or _code(row[_STATUS]) in _UNPLACED:
-        return Point(label, None, row[_DESCRIPTION])
+        return described_point(label, None, row[_DESCRIPTION], row[0])
     if _code(row[_STATUS]) not in _PLACED:
         raise LandmarkError(
             f"line {line}: {row[_STATUS]!r} is not a position status (2 is placed); "
             "a comma in a label puts the fields out of place"
         )
     try:
-        return Point(label, np.array(row[1:4], float) * TO_LPS[system], row[_DESCRIPTION])
+        position = np.array(row[1:4], float) * TO_LPS[system]
     except ValueError:
         raise LandmarkError(f"line {line}: {', '.join(row[1:4])} is not three numbers") from None
+    return described_point(label, position, row[_DESCRIPTION], row[0])
 
 
 def _code(cell: str) -> str:

@@ -3,19 +3,27 @@
 import csv
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import LandmarkError, naming, some_of
 from landmark_detector.core.geometry import Grid
 from landmark_detector.core.labels import folded, kept_apart
-from landmark_detector.core.landmark import Landmark
-from landmark_detector.io.descriptions import as_landmark, describe, is_described
+from landmark_detector.core.landmark import Landmark, Position
+from landmark_detector.io.descriptions import (
+    as_landmark,
+    describe,
+    described_point,
+    id_and_description,
+    is_described,
+)
 from landmark_detector.io.fcsv import parse_fcsv
 from landmark_detector.io.json_text import parse_json
 from landmark_detector.io.point_lists import (
@@ -37,6 +45,8 @@ _SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/"
     "Schema/markups-schema-v1.0.3.json#"
 )
+_CURVE_KINDS = ("Curve", "ClosedCurve")
+_COPY = "A copy; correct it in the point list."
 
 
 def read_point_lists(path: Path) -> dict[str, PointList]:
@@ -83,15 +93,16 @@ def read_markups(path: Path, case: str = "", grid: Grid | None = None) -> dict[s
     return _placed(path, read_point_list(path, case), grid)
 
 
-def read_placed_points(path: Path, names: Sequence[str], grid: Grid) -> list[Landmark]:
-    """The placed points, each with the status that the file gives it.
-
-    A table of several cases gives the first of these names that it has. One case needs no name.
-    """
+def read_named_list(path: Path, names: Sequence[str], grid: Grid) -> PointList:
+    """In LPS. A file of several cases gives the first of these names that it has."""
     lists = read_point_lists(path)
     keys = set(map(typed_case_key, lists))
     case = next((name for name in names if typed_case_key(name) in keys), names[-1])
-    points = _in_lps(path, _list_of(path, lists, case if len(keys) > 1 else ""), grid)
+    return _in_lps(path, _list_of(path, lists, case if len(keys) > 1 else ""), grid)
+
+
+def placed_landmarks(points: PointList) -> list[Landmark]:
+    """Each with the status that its file gives it."""
     return [as_landmark(point) for point in points.points if point.position is not None]
 
 
@@ -123,7 +134,7 @@ def in_frame_of(points: PointList, grid: Grid) -> PointList:
         raise LandmarkError(_NAME_THE_FRAME)
     if not fitting:
         raise LandmarkError(f"some points lie outside the scan either way, so {_NAME_THE_FRAME}")
-    return PointList(tuple(_flipped(point, fitting[0]) for point in points.points))
+    return PointList(tuple(_flipped(p, fitting[0]) for p in points.points), curves=points.curves)
 
 
 def _flipped(point: Point, signs: Array) -> Point:
@@ -132,21 +143,52 @@ def _flipped(point: Point, signs: Array) -> Point:
         return point
     x, y, z = position = point.position * signs
     described = describe(replace(as_landmark(point), position_lps_mm=(x, y, z)))
-    return Point(point.label, position, described)
+    return replace(point, position=position, description=described)
 
 
 def _parse_json(text: str) -> PointList:
     try:
         markups = parse_json(text)["markups"]
-        lists = [(own.get("type", "Fiducial").strip(), list(_points_of(own))) for own in markups]
+        lists = [
+            (own.get("type", "Fiducial").strip(), str(own.get("name") or ""), list(_points_of(own)))
+            for own in markups
+        ]
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise LandmarkError("not a Slicer markups file") from error
-    listed = labelled([p for kind, points in lists if kind == "Fiducial" for p in points])
-    shapes = [(kind, points) for kind, points in lists if kind != "Fiducial"]
-    drawn = _drawn_points(shapes, listed)
+    listed = labelled([p for kind, _, points in lists if kind == "Fiducial" for p in points])
+    positions = {point.label: point.position for point in listed}
+    shapes = [
+        (kind, name, points, _is_copy(kind, points, positions))
+        for kind, name, points in lists
+        if kind != "Fiducial"
+    ]
+    drawn = _drawn_points([(kind, own) for kind, _, own, is_copy in shapes if not is_copy], listed)
     if shapes and len(shapes) == len(lists) and not drawn:
         raise LandmarkError(f"it holds a {shapes[0][0]!r}, and no points")
-    return PointList(listed + drawn)
+    curves, counts, remaining = [], Counter[str](), iter(drawn)
+    for kind, name, points, is_copy in shapes:
+        counts[kind] += 1
+        own = points if is_copy else list(islice(remaining, len(points)))
+        if kind in _CURVE_KINDS and own:
+            labels = tuple(point.label for point in own)
+            curves.append(Curve(name or f"{kind}_{counts[kind]}", labels, kind == "ClosedCurve"))
+    return PointList(listed + drawn, curves=tuple(curves))
+
+
+def _is_copy(kind: str, points: Sequence[Point], listed: Mapping[str, Array | None]) -> bool:
+    """Whether it is a curve that only joins up points of the point list."""
+    return (
+        kind in _CURVE_KINDS
+        and bool(listed)
+        and all(
+            point.description == _COPY
+            or (
+                point.label in listed
+                and np.array_equal(np.array(point.position), np.array(listed[point.label]))
+            )
+            for point in points
+        )
+    )
 
 
 def _drawn_points(
@@ -189,7 +231,8 @@ def _points_of(markup: Any) -> Iterable[Point]:
                 raise LandmarkError(f"the position of {label!r} is not three numbers") from None
             if position.shape == (3,):
                 position *= TO_LPS[system] * TO_MM[unit]
-        yield Point(label, position, str(point.get("description", "")))
+        description, point_id = (str(point.get(key, "")) for key in ("description", "id"))
+        yield described_point(label, position, description, point_id)
 
 
 def _has_position(position: object) -> bool:
@@ -197,23 +240,63 @@ def _has_position(position: object) -> bool:
     return not all(is_blank(str(cell)) for cell in cells)
 
 
-def write_markups(path: Path, landmarks: Iterable[Landmark]) -> None:
-    path.write_text(markups_text(landmarks), encoding="utf-8")
+def write_markups(
+    path: Path,
+    landmarks: Iterable[Landmark],
+    curves: Sequence[Curve] = (),
+    semilandmarks: Collection[str] = (),
+) -> None:
+    path.write_text(markups_text(landmarks, curves, semilandmarks), encoding="utf-8")
 
 
-def markups_text(landmarks: Iterable[Landmark]) -> str:
-    markup = {
-        "type": "Fiducial",
-        "coordinateSystem": "LPS",
-        "coordinateUnits": "mm",
-        "controlPoints": [_control_point(n, point) for n, point in enumerate(landmarks, 1)],
-    }
-    text = json.dumps({"@schema": _SCHEMA, "markups": [markup]}, indent=2, ensure_ascii=False)
-    return text + "\n"
+def markups_text(
+    landmarks: Iterable[Landmark], curves: Sequence[Curve] = (), semilandmarks: Collection[str] = ()
+) -> str:
+    """One list of all points, which is all that SlicerMorph's GPA reads, and then each curve."""
+    landmarks = list(landmarks)
+    listed = (
+        _control_point(point.label, point.position_lps_mm, *texts)
+        for point, texts in zip(
+            landmarks, point_texts(landmarks, curves, semilandmarks), strict=True
+        )
+    )
+    markups = [_markup("Fiducial", listed)]
+    positions = {point.label: point.position_lps_mm for point in landmarks}
+    for curve in curves:
+        copies = (
+            _control_point(label, positions.get(label), str(n), _COPY)
+            for n, label in enumerate(curve.labels, 1)
+        )
+        markups.append(_markup(_CURVE_KINDS[curve.is_closed], copies, name=curve.name, locked=True))
+    return json.dumps({"@schema": _SCHEMA, "markups": markups}, indent=2, ensure_ascii=False) + "\n"
 
 
-def _control_point(number: int, landmark: Landmark) -> dict[str, object]:
-    point = {"id": str(number), "label": landmark.label, "description": describe(landmark)}
-    if landmark.position_lps_mm is None:
+def revised_markups(path: Path, landmarks: Iterable[Landmark]) -> str:
+    """The text for these points, with the curves and semi-landmarks that the file has now."""
+    try:
+        older = read_point_list(path)
+    except LandmarkError:
+        older = PointList(())
+    return markups_text(landmarks, older.curves, older.semilandmarks)
+
+
+def point_texts(
+    landmarks: Iterable[Landmark], curves: Sequence[Curve], semilandmarks: Collection[str]
+) -> list[tuple[str, str]]:
+    """Each point's identifier and description."""
+    semi = set(semilandmarks).union(*(curve.labels for curve in curves))
+    return [id_and_description(n, p, is_semi=p.label in semi) for n, p in enumerate(landmarks, 1)]
+
+
+def _markup(kind: str, points: Iterable[object], **fields: object) -> dict[str, object]:
+    frame = {"coordinateSystem": "LPS", "coordinateUnits": "mm"}
+    return {"type": kind, **fields, **frame, "controlPoints": list(points)}
+
+
+def _control_point(
+    label: str, position: Position | None, point_id: str, description: str
+) -> dict[str, object]:
+    point = {"id": point_id, "label": label, "description": description}
+    if position is None:
         return {**point, "positionStatus": "missing"}
-    return {**point, "position": list(landmark.position_lps_mm), "positionStatus": "defined"}
+    return {**point, "position": list(position), "positionStatus": "defined"}

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.labels import folded, number_of
 from stratified_forest.arrays import Array
@@ -25,6 +27,8 @@ class Point:
     description: str = ""
     may_pin: bool = True
     """False for what a person has drawn beside the detector's points, such as a line."""
+    is_semi: bool = False
+    """Whether its file calls it a semi-landmark. Those of curves need not say so."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +36,8 @@ class PointList:
     points: tuple[Point, ...]
     is_lps: bool = True
     """False for a table of x, y and z, which does not say whether it is LPS or RAS."""
+    curves: tuple[Curve, ...] = ()
+    """A curve may name points that the list lacks; they count as not placed."""
 
     def __post_init__(self) -> None:
         for point in self.points:
@@ -47,6 +53,16 @@ class PointList:
         return (
             (point.label, point.position) for point in self.points if point.position is not None
         )
+
+    @cached_property
+    def semilandmarks(self) -> frozenset[str]:
+        marked = frozenset(point.label for point in self.points if point.is_semi)
+        return marked.union(*(curve.labels for curve in self.curves))
+
+
+def is_unnamed(curve: Curve) -> bool:
+    """Whether its name only tells its place in its file."""
+    return bool(re.fullmatch(r"(Closed)?Curve_\d+", curve.name))
 
 
 def is_blank(cell: str) -> bool:

@@ -3,14 +3,14 @@
 import csv
 import io
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from landmark_detector.core.errors import LandmarkError, naming
 from landmark_detector.core.labels import folded
 from landmark_detector.core.landmark import Landmark
-from landmark_detector.io.descriptions import describe
+from landmark_detector.io.descriptions import describe, described_point
 from landmark_detector.io.point_lists import TO_LPS, TO_MM, Point, PointList, is_blank, labelled
 from landmark_detector.io.scans import case_key
 from landmark_detector.io.tables import from_text
@@ -153,10 +153,11 @@ def _is_summary(row: list[str], cell: dict[str, str]) -> bool:
 
 
 def _point(cell: dict[str, str], header: _Header, numbers: _Numbers) -> Point:
-    label, description = from_text(cell["label"]), cell.get("description", "")
+    point = described_point(from_text(cell["label"]), None, cell.get("description", ""), "")
+    label, description = point.label, point.description
     texts = [folded(cell[axis]) for axis in header.axes]
     if all(map(is_blank, texts)) or not _is_defined(cell.get("defined", "")):
-        return Point(label, None, description)
+        return point
     position = numbers.in_mm(texts, _mm_per_unit(header, folded(cell.get("unit", ""))))
     position *= TO_LPS[_FRAMES[header.axes]]
     for status in ("found", "doubtful", "accepted"):
@@ -165,7 +166,7 @@ def _point(cell: dict[str, str], header: _Header, numbers: _Numbers) -> Point:
             description = describe(
                 Landmark(label, status, tuple(position.tolist()), _radius_mm(cell))
             )
-    return Point(label, position, description)
+    return replace(point, position=position, description=description)
 
 
 def _radius_mm(cell: dict[str, str]) -> float | None:

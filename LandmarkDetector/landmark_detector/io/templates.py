@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import LandmarkError, naming
 from landmark_detector.core.labels import folded, known_labels
 from landmark_detector.core.measurements import Measurement, parse_measurements
@@ -14,6 +15,7 @@ from landmark_detector.core.resources import resource
 from landmark_detector.io.json_text import parse_json
 from landmark_detector.io.point_lists import read_text
 from landmark_detector.io.scans import MAX_LABEL
+from landmark_detector.io.semilandmarks import parse_curves, parse_semilandmarks
 
 _FIELDS = (
     "description",
@@ -23,6 +25,8 @@ _FIELDS = (
     "pairs",
     "measurements",
     "segments",
+    "semilandmarks",
+    "curves",
 )
 
 
@@ -45,6 +49,9 @@ class Description:
     """Labels that are each other's mirror image."""
     measurements: tuple[Measurement, ...] = ()
     segments: tuple[Segment, ...] = ()
+    semilandmarks: tuple[str, ...] = ()
+    curves: tuple[Curve, ...] = ()
+    """These two as typed, with ranges. A `Dataset` has their labels."""
 
 
 def template_names() -> list[str]:
@@ -92,6 +99,8 @@ def _parse(fields: dict[str, Any]) -> Description:
         _pairs(fields.get("pairs", [])) or base.pairs,
         tuple({own.name: own for own in measurements}.values()),
         _segments(_texts(fields, "segments", '{"1": "liver"}')) or base.segments,
+        semilandmarks=parse_semilandmarks(fields.get("semilandmarks", [])),
+        curves=parse_curves(fields.get("curves", {})),
     )
 
 
