@@ -6,7 +6,7 @@ import pytest
 from landmark_detector import Landmark, LandmarkError, read_landmarks, read_pins
 from landmark_detector.core.geometry import Grid
 from landmark_detector.core.labels import known_labels, pair_labels
-from landmark_detector.detection.corrections import number_pins
+from landmark_detector.detection.corrections import pins_by_label
 from landmark_detector.io.export import export_points
 from landmark_detector.io.markups import read_markups, write_markups
 from phantoms import write_points
@@ -301,14 +301,14 @@ def test_every_kind_of_markup_gives_its_points(tmp_path):
     labels = ["a", "c-1", "c-2", "Curve_2-1", "Curve_2-2", "Angle_1-1", "b"]
     assert list(read_markups(path)) == [pin.label for pin in read_pins(path)] == labels
     path = saved(tmp_path, "a.json", json.dumps({"markups": [markup("Line", "L-1", "L-2")]}))
-    assert list(number_pins(read_pins(path), ["1", "2"])) == [0, 1]
+    assert list(pins_by_label(read_pins(path), ["1", "2"])) == ["1", "2"]
 
 
 def test_a_line_never_stands_in_for_numbered_points_that_a_list_lacks(tmp_path):
     markups = [markup("Fiducial", "F-3"), markup("Line", "L-1", "L-2")]
     pins = read_pins(saved(tmp_path, "a.json", json.dumps({"markups": markups})))
     with pytest.raises(LandmarkError, match="no landmark 'L 1'"):
-        number_pins(pins, ["1", "2", "3"])
+        pins_by_label(pins, ["1", "2", "3"])
 
 
 def test_a_line_saved_in_a_result_is_read_but_pins_nothing(tmp_path):

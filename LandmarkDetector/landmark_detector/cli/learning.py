@@ -151,7 +151,7 @@ def train(
         check_model_path(output)
         save_model(model, output)
     if "patches" in model.training:
-        terminal.say(patch_table(model.labels, model.training["patches"]))
+        terminal.say(patch_table(model.tracked_labels, model.training["patches"]))
     _report(
         terminal,
         validation,

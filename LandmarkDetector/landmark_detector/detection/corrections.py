@@ -24,11 +24,11 @@ def read_pins(
     return [point for point in read_landmarks(path, case, grid) if point.pinned]
 
 
-def number_pins(pins: Points, labels: Sequence[str]) -> dict[int, Landmark]:
-    """The pins by the number of their landmark."""
+def pins_by_label(pins: Points, labels: Sequence[str]) -> dict[str, Landmark]:
+    """Checked, and spelt as these labels are."""
     pins = as_landmarks(pins)
     paired = known_labels(labels, {"the pins": [pin.label for pin in pins]})["the pins"]
-    numbered = {}
+    by_label = {}
     for pin, label in zip(pins, paired, strict=True):
         if label not in labels:
             raise LandmarkError(
@@ -36,10 +36,8 @@ def number_pins(pins: Points, labels: Sequence[str]) -> dict[int, Landmark]:
             )
         checked = pin_at(label, pin.position_lps_mm)
         is_accepted = pin.status == "accepted" and checked.position_lps_mm is not None
-        numbered[labels.index(label)] = (
-            replace(checked, status="accepted") if is_accepted else checked
-        )
-    return numbered
+        by_label[label] = replace(checked, status="accepted") if is_accepted else checked
+    return by_label
 
 
 def follow_pins(

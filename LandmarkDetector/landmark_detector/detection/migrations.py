@@ -129,5 +129,9 @@ def _retagged(record: Any) -> Any:
     return fields | _ADDED_IN_2.get(tag, {}) | {"type": tag}
 
 
-MIGRATIONS: dict[int, Callable[[Record, ReadArray], Record]] = {1: _from_1}
+def _from_2(model: Record, read_array: ReadArray) -> Record:
+    return model | {"semilandmarks": None, "curves": []}
+
+
+MIGRATIONS: dict[int, Callable[[Record, ReadArray], Record]] = {1: _from_1, 2: _from_2}
 """By the version that each starts from."""

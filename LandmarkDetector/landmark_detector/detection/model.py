@@ -1,6 +1,9 @@
 """A trained model, and detection with it."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -10,26 +13,27 @@ import SimpleITK as sitk
 from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import TooLargeError
 from landmark_detector.core.geometry import transform, untransform
-from landmark_detector.core.landmark import Landmark, Points
+from landmark_detector.core.landmark import Landmark, Points, positions_of
 from landmark_detector.core.measurements import Measurement, measure
 from landmark_detector.core.progress import thread_count
 from landmark_detector.core.scan import Scan
 from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.detection.anatomy import Anatomy, fixes_pose
 from landmark_detector.detection.candidate import Context
-from landmark_detector.detection.corrections import follow_pins, number_pins
+from landmark_detector.detection.corrections import follow_pins, pins_by_label
 from landmark_detector.detection.cues import Surroundings
 from landmark_detector.detection.experience import Experience
 from landmark_detector.detection.messages import messages_of
 from landmark_detector.detection.result import Result, Solution
+from landmark_detector.detection.semilandmarks import SemiLandmarks
 from landmark_detector.detection.stage import Stage, run_stages
 from landmark_detector.detection.standardising import standardised
-from landmark_detector.detection.uncertainty import Uncertainty
+from landmark_detector.detection.uncertainty import Uncertainty, Verdict
 from landmark_detector.io.records import stored
 from landmark_detector.io.scans import read_scan
 from landmark_detector.io.templates import Segment
 from pictorial_structures.graph import spanning_tree
-from stratified_forest.arrays import require
+from stratified_forest.arrays import Array, require
 
 ScanSource: TypeAlias = str | PathLike[str] | sitk.Image | Scan
 
@@ -55,13 +59,21 @@ class Model:
     record of their experience."""
     measurements: tuple[Measurement, ...]
     segments: tuple[Segment, ...]
+    semilandmarks: SemiLandmarks | None
+    curves: tuple[Curve, ...]
     training: dict[str, Any]
     """A record of the settings, the amount of data and the validation figures."""
 
     def __post_init__(self) -> None:
+        following = len(self.semilandmarks.numbers) if self.semilandmarks else 0
+        tracked = {len(self.anatomy.mean_shape_mm), len(self.uncertainty.radii_mm)}
         counts = {len(self.labels), len(set(self.labels)), len(self.definitions)}
-        counts |= {len(self.anatomy.mean_shape_mm), len(self.uncertainty.radii_mm)}
+        counts |= {count + following for count in (*tracked, len(self.tracked_labels))}
         require(len(counts) == 1, "landmark counts differ")
+        require(
+            all(set(own.labels) <= set(self.labels) for own in self.curves),
+            "a curve names no landmark",
+        )
         require(
             all(own.labels <= set(self.labels) for own in self.measurements),
             "a measurement names no landmark",
@@ -74,9 +86,15 @@ class Model:
     def map_kinds(self) -> tuple[str, ...]:
         return next((stage.map_kinds for stage in self.stages[::-1] if stage.map_kinds), ())
 
+    @cached_property
+    def is_tracked(self) -> Array:
+        """(labels,) Whether the stages find the point. The anatomy has only those."""
+        following = self.semilandmarks.numbers if self.semilandmarks else np.zeros(0)
+        return ~np.isin(range(len(self.labels)), following)
+
     @property
-    def curves(self) -> tuple[Curve, ...]:
-        return ()
+    def tracked_labels(self) -> tuple[str, ...]:
+        return tuple(compress(self.labels, self.is_tracked))
 
     @property
     def segment_names(self) -> dict[int, str]:
@@ -88,7 +106,8 @@ class Model:
         shape = self.anatomy.mean_shape_mm
         squared_lengths = np.sum((shape[:, None] - shape) ** 2, axis=2)
         own = [pair for stage in self.stages for pair in stage.edges]
-        return [(self.labels[a], self.labels[b]) for a, b in own or spanning_tree(squared_lengths)]
+        labels = self.tracked_labels
+        return [(labels[a], labels[b]) for a, b in own or spanning_tree(squared_lengths)]
 
     def detect(self, scan: ScanSource, *, pins: Points = (), threads: int | None = None) -> Result:
         """Find the landmarks in a file or a SimpleITK image. Threads do not change the answer."""
@@ -109,45 +128,39 @@ class Model:
         )
 
     def result_of(self, unpinned: Solution, context: Context, pins: Points = ()) -> Result:
-        numbered = number_pins(pins, self.labels)
-        places = np.full((len(self.labels), 3), np.nan)
-        for number, pin in numbered.items():
-            places[number] = pin.position_lps_mm or np.nan
+        pinned, labels = pins_by_label(pins, self.labels), self.tracked_labels
+        places = positions_of([pinned.get(label, Landmark(label, "absent")) for label in labels])
         solution = self._rescued(unpinned, replace(context, pins_lps_mm=places))
         best, verdict = solution.candidate, solution.verdict
         points = follow_pins(
             best.points_lps_mm, places, verdict.radii_mm, best.pose, self.uncertainty.correlation
         )
         scan = self.anatomy.intensity.seen(context.scan)
-        shown = ~verdict.absent & scan.grid.holds(points)
-        if isinstance(context.scan, SurfaceScan):
-            is_free = shown & np.isnan(places[:, 0])
-            points = points.copy()
-            points[is_free] = context.scan.surface.nearest(points[is_free])
-        landmarks = []
-        for n, (x, y, z) in enumerate(points.tolist()):
-            free = Landmark(self.labels[n], "absent")
-            if shown[n]:
-                free = Landmark(
-                    free.label,
-                    "doubtful" if verdict.doubtful[n] else "found",
-                    (x, y, z),
-                    float(verdict.radii_mm[n]) if verdict.recognised else None,
-                )
-            landmarks.append(numbered.get(n, free))
-        is_pinned = np.isin(range(len(self.labels)), list(numbered))
-        messages = messages_of(
-            solution, scan, self.anatomy, self.experience, self.labels, is_pinned
-        )
+        is_pinned = np.isin(labels, list(pinned))
+        pose = self.anatomy.fit_pose(points, best.pose) if is_pinned.any() else best.pose
+        found = {own.label: own for own in _landmarks(labels, points, verdict, scan)} | pinned
+        if self.semilandmarks:
+            radii_mm = verdict.radii_mm if verdict.recognised else None
+            own = [
+                pinned.get(n, Landmark(n, "absent"))
+                for n in compress(self.labels, ~self.is_tracked)
+            ]
+            guides = [found[label] for label in labels]
+            own = self.semilandmarks.follow(own, guides, radii_mm, scan, self.anatomy, pose)
+            found |= {point.label: point for point in own}
+        landmarks = tuple(found[label] for label in self.labels)
+        messages = messages_of(solution, scan, self.anatomy, self.experience, labels, is_pinned)
         return Result(
-            tuple(landmarks),
+            landmarks,
             measure(self.measurements, landmarks),
-            self.anatomy.fit_pose(points, best.pose) if numbered else best.pose,
+            pose,
             (*context.scan.notes, *messages),
             context.scan,
             best.evidence,
             unpinned,
             is_foreign=verdict.is_foreign and not fixes_pose(places),
+            curves=self.curves,
+            semilandmarks=frozenset(self.labels) - frozenset(labels),
         )
 
     def solve(self, context: Context) -> Solution:
@@ -224,3 +237,19 @@ class Model:
         return (
             again if is_nearer and (is_as_likely or not unpinned.verdict.recognised) else unpinned
         )
+
+
+def _landmarks(
+    labels: Sequence[str], points: Array, verdict: Verdict, scan: Scan
+) -> Iterator[Landmark]:
+    shown = ~verdict.absent & scan.grid.holds(points)
+    if isinstance(scan, SurfaceScan) and shown.any():
+        points = scan.surface.nearest(points)
+    for n, (x, y, z) in enumerate(points.tolist()):
+        if not shown[n]:
+            yield Landmark(labels[n], "absent")
+        else:
+            radius_mm = float(verdict.radii_mm[n]) if verdict.recognised else None
+            yield Landmark(
+                labels[n], "doubtful" if verdict.doubtful[n] else "found", (x, y, z), radius_mm
+            )

@@ -13,6 +13,7 @@ import numpy as np
 
 import pictorial_structures as pictorial
 import stratified_forest as forest
+from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import LandmarkError, naming
 from landmark_detector.core.measurements import Measurement
 from landmark_detector.core.resources import built_in_models
@@ -36,6 +37,7 @@ for _tag, _kind in {
     "boosted forest": forest.BoostedForest,
     "byte scale": forest.ByteScale,
     "channels": forest.Channels,
+    "curve": Curve,
     "forest": forest.Forest,
     "graph": pictorial.Graph,
     "measurement": Measurement,

@@ -50,9 +50,10 @@ class Result:
     curves: tuple[Curve, ...] = ()
     """Through its semi-landmarks."""
     semilandmarks: frozenset[str] = frozenset()
+    """The labels of the points that only follow the others, and so have no maps of their own."""
 
     def __getitem__(self, label: str) -> Landmark:
-        return self.landmarks[self._number_of(label)]
+        return {point.label: point for point in self.landmarks}[label]
 
     @property
     def points_lps_mm(self) -> Array:
@@ -85,13 +86,12 @@ class Result:
             raise LandmarkError("there are no maps, since the scan could not be searched")
         if kind not in self.map_kinds:
             raise LandmarkError(f"this model's maps are {' and '.join(self.map_kinds)}, not {kind}")
-        numbers = range(len(self.landmarks)) if label is None else [self._number_of(label)]
+        tracked = [own.label for own in self.landmarks if own.label not in self.semilandmarks]
+        is_one = label is not None and self[label].label in tracked
+        numbers = [n for n, own in enumerate(tracked) if own == label or not is_one]
         volume = reduce(np.maximum, (evidence.volume(kind, number) for number in numbers))
         values = Scan(volume, evidence.grid.index_to_lps).sample(grid)
         return to_image(np.nan_to_num(values, copy=False), grid)
-
-    def _number_of(self, label: str) -> int:
-        return {point.label: number for number, point in enumerate(self.landmarks)}[label]
 
 
 def require_anatomy(result: Result) -> Result:

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from landmark_detector.core.curves import Curve
 from landmark_detector.core.geometry import transform, untransform
 from landmark_detector.core.landmark import Landmark, positions_of
 from landmark_detector.core.scan import Scan
@@ -54,7 +53,6 @@ class SemiLandmarks:
     """(points, side, side, side) What lies about each, along the anatomy's axes."""
     widening: float
     """Their radii over those that the landmarks near them suggest."""
-    curves: tuple[Curve, ...]
 
     def __post_init__(self) -> None:
         check_spacing(self.step_mm)
@@ -67,20 +65,18 @@ class SemiLandmarks:
 
     def follow(
         self,
-        labels: list[str],
-        pins: dict[int, Landmark],
+        own: list[Landmark],
         landmarks: list[Landmark],
         radii_mm: Array | None,
         scan: Scan,
         anatomy: Anatomy,
         pose: Array,
     ) -> list[Landmark]:
-        """`labels` and `pins` are its own points'; `landmarks` and `radii_mm` are the others'.
+        """Fill in those of its `own` points that are not pinned, from the tracked `landmarks`.
 
         Without radii the anatomy was not recognised, and its points are guesses.
         """
-        own = [pins.get(number, Landmark(label, "absent")) for number, label in enumerate(labels)]
-        places = positions_of([*landmarks, *own])
+        own, places = list(own), positions_of([*landmarks, *own])
         known = ~np.isnan(places[:, 0])
         if not known.any():
             return own
@@ -102,9 +98,11 @@ class SemiLandmarks:
             before, points = points, scan.surface.nearest(points)
             is_shown &= np.linalg.norm(points - before, axis=1) < radii
         for n, (x, y, z) in enumerate(points.tolist()):
-            if is_shown[n] and n not in pins:
+            if is_shown[n] and not own[n].pinned:
                 radius = None if radii_mm is None else float(radii[n])
-                own[n] = Landmark(labels[n], "doubtful" if is_unsure[n] else "found", (x, y, z), radius)
+                own[n] = Landmark(
+                    own[n].label, "doubtful" if is_unsure[n] else "found", (x, y, z), radius
+                )
         return own
 
     def _matched(
@@ -117,7 +115,8 @@ class SemiLandmarks:
         steps = pose[:3, :3] * self.step_mm
         squared_gaps = np.sum((self.mean_mm[:, None] - self.mean_mm) ** 2, axis=2)
         together = np.exp(-0.5 * squared_gaps / (_NEIGHBOURHOOD * anatomy.scale_mm) ** 2)
-        points, contrasts = start, []
+        points = start
+        contrasts: list[Array] = []
         for prior in _PRIOR_STEPS:
             correlations, contrast = self._correlations(scan, points, steps)
             log_odds = _GAIN * correlations - 0.5 * np.sum(_SLIDES**2, axis=1) / prior**2

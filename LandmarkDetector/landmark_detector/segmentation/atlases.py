@@ -137,10 +137,10 @@ class Atlases:
     def _landmarks(self, case: Case, scan: Scan) -> list[Landmark]:
         """In the model's order. Doubtful detections count only if the data set allows them."""
         points = case.landmarks
-        if not fixes_pose(case.points_in_order(self.model.labels)):
+        if not fixes_pose(case.points_in_order(self.model.tracked_labels)):
             points = require_anatomy(self.model.detect(scan, threads=1)).landmarks
         kept = {p.label: p for p in points if self._allows_doubtful or p.status != "doubtful"}
-        return [kept.get(label, Landmark(label, "absent")) for label in self.model.labels]
+        return [kept.get(label, Landmark(label, "absent")) for label in self.model.tracked_labels]
 
     def most_like(self, scan: Scan, target: Posed, count: int) -> list[Atlas]:
         """By the correlation of their pictures, less how much they must be stretched."""

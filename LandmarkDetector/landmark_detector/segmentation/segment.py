@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -66,7 +67,8 @@ def choose_starts(
     """The most similar atlases, each with a map from the scan's LPS to its own."""
     if tuple(point.label for point in landmarks) != atlases.model.labels:
         raise LandmarkError("the points are from another model than the atlases'")
-    posed = Posed.of(scan, landmarks, atlases.model.anatomy)
+    tracked = list(compress(landmarks, atlases.model.is_tracked))
+    posed = Posed.of(scan, tracked, atlases.model.anatomy)
     chosen = atlases.most_like(scan, posed, max(count, 0))
     return {atlas: alignment(posed, atlas.posed) for atlas in chosen}
 

@@ -11,3 +11,8 @@ class DataSummary:
     anatomy: Anatomy
     finest_mm: Array
     """(3,) The least spacing that is worth using along each of the anatomy's axes."""
+
+    @property
+    def detail(self) -> float:
+        """The finest useful voxels per scale of the anatomy."""
+        return float(self.anatomy.scale_mm / self.finest_mm.min())

@@ -174,8 +174,8 @@ def evaluate(
 
 def score_result(case: Case, result: Result, model: Model) -> CaseScore:
     anatomy, truth, pose = model.anatomy, case.points_in_order(model.labels), None
-    if fixes_pose(truth):
-        true_pose = anatomy.true_pose(truth, result.scan)
+    if fixes_pose(truth[model.is_tracked]):
+        true_pose = anatomy.true_pose(truth[model.is_tracked], result.scan)
         turn = anatomy.pose_model.scan_pose(result.scan)[:3, :3].T @ unit_axes(true_pose)
         degrees = anatomy.pose_model.degrees_of(turn)
         size = anatomy.size_of(true_pose)

@@ -13,8 +13,9 @@ import numpy as np
 
 from landmark_detector.core.progress import Progress, map_with_progress
 from landmark_detector.detection.anatomy import Anatomy
+from landmark_detector.detection.candidate import or_else
 from landmark_detector.training.examples import Example
-from landmark_detector.training.symmetry import find_symmetry
+from landmark_detector.training.symmetry import Symmetry, find_symmetry
 from landmark_detector.training.variants import variant_of
 
 ENOUGH_SUBJECTS = 6
@@ -52,10 +53,9 @@ def populate(
         return Population(list(real), len(real), "specimens")
     sources = list(real)
     witness: Witness = "specimens" if _can_spare_each(real) else "none"
-    symmetry = find_symmetry(anatomy) if subjects == 1 else None
-    if symmetry and min(symmetry.partners) >= 0:
+    if subjects == 1 and (symmetry := find_symmetry(anatomy)):
         witness = "mirror image"
-        sources += [replace(symmetry.mirror(own, anatomy), subject=1, family=1) for own in real]
+        sources += [_twin(example, symmetry, anatomy) for example in real]
     first = max(example.subject for example in sources) + 1
 
     def make(number: int) -> Example:
@@ -67,6 +67,13 @@ def populate(
     count = len(sources) * max(-(-_LEAST_EXAMPLES // len(sources)) - 1, 1)
     variants = map_with_progress("Making variants", make, range(count), threads, progress)
     return Population([*sources, *variants], len(real), witness)
+
+
+def _twin(example: Example, symmetry: Symmetry, anatomy: Anatomy) -> Example:
+    """The mirror image lies where the specimen does, so a point without a partner stays put."""
+    mirrored = symmetry.mirror(example, anatomy)
+    points = or_else(mirrored.points_lps_mm, example.points_lps_mm)
+    return replace(mirrored, points_lps_mm=points, subject=1, family=1)
 
 
 def _can_spare_each(examples: Sequence[Example]) -> bool:

@@ -98,7 +98,7 @@ def predict_held_out(cascade: Cascade) -> Predictions:
         return [_predict(cascade, example, search_round) for search_round in range(own_rounds)]
 
     def count(at_full: float, least: int, copies: int) -> int:
-        return max(min(round(share * at_full), copies * len(examples)), least)
+        return max(min(round(share * at_full), copies * cascade.population.real_count), least)
 
     enough = min(_ALTERED_POINTS / len(anatomy.mean_shape_mm), _MOST_ALTERED)
     negative_count = count(_NEGATIVES, _LEAST_NEGATIVES, _NEGATIVE_COPIES)

@@ -24,16 +24,18 @@ from landmark_detector.detection.pose_models import (
     PoseModel,
     Upright,
 )
+from landmark_detector.detection.semilandmarks import SemiLandmarks
 from landmark_detector.io.dataset import Case, Dataset
 from landmark_detector.io.label_checks import check_label_maps
 from landmark_detector.training.data_summary import DataSummary
 from landmark_detector.training.examples import Example, Survey, load_example, survey_case
 from landmark_detector.training.few_specimens import ENOUGH_SUBJECTS, Population, populate
 from landmark_detector.training.mean_shape import along_own_axes, learn_mean_shape
+from landmark_detector.training.semilandmarks import learn_semilandmarks, tracked_labels
 from landmark_detector.training.settings import Settings
 from landmark_detector.training.shape_checks import find_mistakes
 
-MAX_LANDMARKS = 500
+MAX_LANDMARKS = 2000
 _LEAST_TO_LIE_ALIKE = 3  # subjects; fewer do so by chance
 _ALIKE_DEGREES = 20
 _STACK_RATIO = 2.5
@@ -49,6 +51,9 @@ _PERCENTILES = {
 @dataclass(frozen=True, eq=False)
 class Prepared:
     labels: tuple[str, ...]
+    tracked: tuple[str, ...]
+    """The labels of the examples' points. The others are semi-landmarks."""
+    semilandmarks: SemiLandmarks | None
     cases: list[Case]
     """One for each real example."""
     population: Population
@@ -62,10 +67,15 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
     for message in dataset.unpaired + dataset.doubts:
         progress.warn(message)
     labels = dataset.labels
+    if not 0 < len(labels) <= MAX_LANDMARKS:
+        raise LandmarkError(
+            f"the data set has {len(labels)} labels; training takes 1 to {MAX_LANDMARKS}"
+        )
     measurements = spelt_as(dataset.about.measurements, labels, progress.warn)
     surveys = _survey(dataset.cases, threads, progress)
     check_label_maps(dataset.cases, threads, progress)
-    cases = _usable_cases(dataset, progress)
+    tracked = tracked_labels(dataset)
+    cases = _usable_cases(dataset, tracked, progress)
     is_ct = np.mean([survey.is_ct for survey in surveys]) >= 0.5
     voxel_mm = np.median([np.roll(s.grid.spacing_mm, 2 - s.slice_axis) for s in surveys], axis=0)
     is_stack = not is_ct and voxel_mm[2] >= _STACK_RATIO * voxel_mm[:2].max()
@@ -83,14 +93,14 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
     subjects = {name: n for n, name in enumerate(dict.fromkeys(case.subject for case in cases))}
 
     def load(case: Case) -> Example:
-        return load_example(case, labels, subjects[case.subject], intensity, keep_mm)
+        return load_example(case, tracked, subjects[case.subject], intensity, keep_mm)
 
     examples = list(map_with_progress("Loading scans", load, cases, threads, progress))
     anatomy = learn_mean_shape(
-        Anatomy(pose_model, intensity, np.zeros((len(labels), 3)), scale_mm), examples
+        Anatomy(pose_model, intensity, np.zeros((len(tracked), 3)), scale_mm), examples
     )
     names = [case.name for case in cases]
-    for message in find_mistakes(names, examples, labels, anatomy, dataset.about.pairs):
+    for message in find_mistakes(names, examples, tracked, anatomy, dataset.about.pairs):
         progress.warn(message)
     if not is_stack:
         axes = np.array([unit_axes(anatomy.true_pose(e.points_lps_mm, e.scan)) for e in examples])
@@ -109,7 +119,8 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
     )
     experience = Experience(pixel_mm, slice_mm, size_range)
     population = populate(examples, anatomy, settings.seed, threads, progress)
-    return Prepared(labels, cases, population, data, experience, measurements)
+    semis = learn_semilandmarks(dataset, tracked, cases, examples, data)
+    return Prepared(labels, tracked, semis, cases, population, data, experience, measurements)
 
 
 def _survey(cases: tuple[Case, ...], threads: int, progress: Progress) -> list[Survey]:
@@ -132,12 +143,7 @@ def _survey(cases: tuple[Case, ...], threads: int, progress: Progress) -> list[S
     return [outcome for outcome in outcomes if isinstance(outcome, Survey)]
 
 
-def _usable_cases(dataset: Dataset, progress: Progress) -> list[Case]:
-    labels = dataset.labels
-    if not 0 < len(labels) <= MAX_LANDMARKS:
-        raise LandmarkError(
-            f"the data set has {len(labels)} labels; training takes 1 to {MAX_LANDMARKS}"
-        )
+def _usable_cases(dataset: Dataset, labels: Sequence[str], progress: Progress) -> list[Case]:
     # With only one or two landmarks no case fixes the pose, and each is taken as it lies.
     fixed = [fixes_pose(case.points_in_order(labels)) for case in dataset.cases]
     cases = []

@@ -70,7 +70,7 @@ def learn_semilandmarks(
     mean_mm = np.ma.masked_invalid(shapes).mean(axis=0).filled(0)
     stored = np.round(np.clip(20 * _standardised(patches), -127, 127)).astype(np.int8)
     return SemiLandmarks(
-        np.array(numbers, np.int32), mean_mm.round(5), step_mm, stored, _USUAL_WIDENING, ()
+        np.array(numbers, np.int32), mean_mm.round(5), step_mm, stored, _USUAL_WIDENING
     )
 
 

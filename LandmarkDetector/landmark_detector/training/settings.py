@@ -25,7 +25,7 @@ _LEAST_PARTS = 4  # for a graph to rule out look-alikes
 _FINE = 44  # a quarter finer than the second round of local forests
 
 _REFINEMENT: Stages = (
-    LocalForestSettings(),
+    LocalForestSettings(unless_detail=_FINE),
     LocalForestSettings(detail=35, reach=11, voter_reach=4.5, bandwidth=2, most_miss=3),
     LinearCorrectionSettings(),
     LocalForestSettings(detail=70, least_detail=_FINE, reach=8, voter_reach=4.5, passes=2),

@@ -40,8 +40,7 @@ class GridSettings(StageSettings):
     """The stage is left out unless the scans show at least this much."""
 
     def needless(self, data: DataSummary, earlier: Sequence[StageSettings]) -> str:
-        is_coarse = data.anatomy.scale_mm / data.finest_mm.min() < self.least_detail
-        return "the scans show no finer detail" if is_coarse else ""
+        return "the scans show no finer detail" if data.detail < self.least_detail else ""
 
     def finest_spacing_mm(self, scale_mm: float) -> float:
         return scale_mm / self.detail

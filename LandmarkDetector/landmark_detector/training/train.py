@@ -74,6 +74,8 @@ def train_and_validate(
         standardises=True,
         measurements=(),
         segments=dataset.about.segments,
+        semilandmarks=prepared.semilandmarks,
+        curves=dataset.curves,
         training={},
     )
     validation = _validation(model, prepared, predictions.originals, threads, progress)
@@ -93,8 +95,11 @@ def train_and_validate(
 def start_cascade(
     prepared: Prepared, settings: Settings, threads: int, progress: Progress
 ) -> Cascade:
-    budget = Budget(settings.effort, len(prepared.population.examples), settings.most_copies)
-    return Cascade(prepared.population, prepared.data, budget, settings.seed, threads, progress)
+    population = prepared.population
+    # A variant is already an altered copy.
+    copies = settings.most_copies // 2 if population.has_variants else settings.most_copies
+    budget = Budget(settings.effort, len(population.examples), max(copies, 1))
+    return Cascade(population, prepared.data, budget, settings.seed, threads, progress)
 
 
 def titles_of(stages: Stages) -> list[str]:
@@ -116,9 +121,11 @@ def _record_of(settings: Settings, plan: StagePlan) -> dict[str, Any]:
 
 def _choices(prepared: Prepared, plan: StagePlan) -> list[str]:
     anatomy = prepared.data.anatomy
+    following = len(prepared.labels) - len(prepared.tracked)
+    semis = f" and {following} semi-landmarks that follow them" * bool(following)
     method = "stratified Hough forests" if plan.method == "forest" else "a pictorial structure"
     return [
-        f"Data: {len(prepared.cases)} cases, {len(prepared.labels)} landmarks; "
+        f"Data: {len(prepared.cases)} cases, {len(prepared.tracked)} landmarks{semis}; "
         f"the anatomy's scale is {anatomy.scale_mm:.3g} mm.",
         f"Frame: {anatomy.pose_model.description}.",
         f"Intensities: {anatomy.intensity.description}.",

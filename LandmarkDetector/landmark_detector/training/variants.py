@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from landmark_detector.core.geometry import transform
+from landmark_detector.core.geometry import Grid
 from landmark_detector.core.scan import Scan
 from landmark_detector.core.surface import Surface, SurfaceScan
 from landmark_detector.detection.anatomy import Anatomy
@@ -44,6 +44,14 @@ class _Bending:
     def at(self, places_lps_mm: Array) -> Array:
         angles = (places_lps_mm @ self.frequencies.T + self.phases).astype(np.float32)
         return np.sin(angles) @ self.shifts_mm
+
+    def steps_on(self, grid: Grid) -> Array:
+        """[axis, k, j, i] The shifts in voxels. A plane wave factors along the axes."""
+        rates = self.frequencies @ grid.index_to_lps[:3]
+        i, j, k = (np.exp(1j * np.outer(range(n), rates[:, a])) for a, n in enumerate(grid.size))
+        rows = (k[:, None] * j * np.exp(1j * (rates[:, 3] + self.phases))).astype(np.complex64)
+        steps = grid.lps_to_index[:3, :3] @ self.shifts_mm.T
+        return np.array([(rows @ (i * own).T.astype(np.complex64)).imag for own in steps])
 
 
 def variant_of(example: Example, anatomy: Anatomy, rng: np.random.Generator) -> Example:
@@ -86,13 +94,7 @@ def _of_volume(example: Example, bending: _Bending, thickening: float, anatomy: 
         cross = cross.take([1], axis=2 - scan.slice_axis)
     extreme = ndimage.maximum_filter if thickening > 0 else ndimage.minimum_filter
     voxels = scan.voxels + abs(thickening) * (extreme(scan.voxels, footprint=cross) - scan.voxels)
-    steps = np.empty((3, *voxels.shape), np.float32)
-    indices = np.zeros((*voxels.shape[1:], 3))
-    indices[..., :2] = np.indices(grid.size[:2]).T
-    for k in range(len(voxels)):
-        indices[..., 2] = k
-        shifts_mm = bending.at(transform(grid.index_to_lps, indices))
-        steps[:, k] = np.moveaxis(shifts_mm @ grid.lps_to_index[:3, :3].T, 2, 0)
+    steps = bending.steps_on(grid)
     # The field says where each new voxel comes from, so the points move against it.
     points = example.points_lps_mm
     for _ in range(_INVERSION_ROUNDS):

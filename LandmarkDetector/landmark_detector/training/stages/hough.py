@@ -20,6 +20,7 @@ from stratified_forest.arrays import Array, Size
 from stratified_forest.channels import GRADIENT_MAGNITUDE
 
 _LEAST_SURFACE = 0.1
+_USUAL_LANDMARKS = 16  # with more, the trees get fewer leaves
 _STRONG_EDGE_PERCENTILE = 70
 
 
@@ -105,7 +106,10 @@ def _train_forest(
     scale = ByteScale.fit(table.global_features)
     samples = table.samples(patch_size, scale.apply(table.global_features))
     cascade.start(f"growing trees{which}", settings.trees)
-    plan = cascade.plan(probes, layout.feature_grid.channels, settings.growth)
+    # Every leaf votes for every landmark.
+    leaves = settings.growth.max_leaves * min(_USUAL_LANDMARKS / len(anatomy.mean_shape_mm), 1)
+    growth = replace(settings.growth, max_leaves=max(round(leaves), 1))
+    plan = cascade.plan(probes, layout.feature_grid.channels, growth)
     return train_forest(samples, plan, settings.trees), scale
 
 

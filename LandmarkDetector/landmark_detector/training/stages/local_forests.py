@@ -1,5 +1,6 @@
 """Training a round of local forests."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,13 +9,15 @@ from landmark_detector.detection.candidate import Beam
 from landmark_detector.detection.features import ball
 from landmark_detector.detection.stages.local_forests import LocalForests, LocalLayout
 from landmark_detector.training.cascade import AugmentedScan, Cascade, Trained
+from landmark_detector.training.data_summary import DataSummary
 from landmark_detector.training.feature_spaces import design_feature_space
 from landmark_detector.training.sample_table import ImageSamples, draw
-from landmark_detector.training.stage import GridSettings
+from landmark_detector.training.stage import GridSettings, StageSettings
 from stratified_forest import Growth, Samples, train_forest
 
 # Over all landmarks; they bound the memory and the model's size.
-_MAX_SAMPLES, _MAX_LEAVES = 3_200_000, 400_000
+_MAX_SAMPLES, _MAX_LEAVES = 2_400_000, 300_000
+_MAX_FEATURES, _FEW_FEATURES = 4800, 64  # tried at a node, over all landmarks; at least, for one
 _DENSE_REACH = 5
 # Near ties go on, for finer forests to decide. In cross-validation on hearts, a weight of 5 on the
 # mean log support chose a little better than one of 8.
@@ -42,6 +45,12 @@ class LocalForestSettings(GridSettings):
     """Scans that start over this many median misses from the truth teach no votes."""
     passes: int = 1
     """How often the forests vote, each time around their last answer."""
+    unless_detail: float | None = None
+    """The round is left out if the scans show this much detail, for which a finer one follows."""
+
+    def needless(self, data: DataSummary, earlier: Sequence[StageSettings]) -> str:
+        is_fine = self.unless_detail is not None and data.detail >= self.unless_detail
+        return "two finer rounds follow" if is_fine else super().needless(data, earlier)
 
     def train(self, cascade: Cascade) -> Trained:
         return _train(cascade, self)
@@ -57,7 +66,10 @@ def _train(cascade: Cascade, settings: LocalForestSettings) -> Trained:
     layout = LocalLayout(feature_grid, offsets, float(settings.bandwidth))
     landmarks, trees = len(cascade.anatomy.mean_shape_mm), cascade.budget.trees(settings.trees)
     leaves = min(settings.growth.max_leaves, _MAX_LEAVES // (landmarks * trees))
-    growth = replace(settings.growth, max_leaves=max(leaves, 1))
+    features = min(
+        settings.growth.features_per_node, max(_MAX_FEATURES // landmarks, _FEW_FEATURES)
+    )
+    growth = replace(settings.growth, max_leaves=max(leaves, 1), features_per_node=features)
     probes = [space.draw_probes(settings.probes, cascade.rng) for _ in range(landmarks)]
     tables = [
         cascade.table(min(settings.samples, _MAX_SAMPLES / landmarks), settings.probes)

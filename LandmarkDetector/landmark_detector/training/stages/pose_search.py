@@ -32,6 +32,7 @@ _STEP_DEGREES = 30
 _WRONG_DEGREES = 50
 _WRONG_TURNS = 6
 _FEW_ROTATIONS = 100
+_NEARLY_ALL = 0.95
 _BEAM = Beam(most=5, score_gap=4.0, support_weight=0.0, tie_gap=0.0)
 _LEAST_FOREGROUND = 0.2
 _CONVINCING_LOG_ODDS = 1.0
@@ -74,6 +75,8 @@ def _train(cascade: Cascade, settings: PoseSearchSettings) -> Trained:
     further = cascade.anatomy.pose_model.further_rotations(
         _STEP_DEGREES, cascade.is_symmetric, cascade.rng
     )
+    # The first round may cover all rotations already.
+    further = further[bool(further) and len(proposer.rotations) > _NEARLY_ALL * len(further[0]) :]
     classifier = _train_classifier(cascade, settings, space, proposer, further)
 
     def without(fold: int | None) -> PoseSearch:
@@ -159,7 +162,7 @@ def _train_classifier(
     further: tuple[Array, ...],
 ) -> BoostedForest:
     every = np.concatenate([proposer.turns, *further])
-    rotations, proposers = proposer.turns, [_without(proposer, fold) for fold in range(FOLDS)]
+    proposers = [_without(proposer, fold) for fold in range(FOLDS)]
     probes = space.draw_probes(settings.classifier_probes, cascade.rng)
     table = cascade.table(settings.classifier_samples, len(probes))
 
@@ -173,8 +176,12 @@ def _train_classifier(
         def near_centre() -> Array:
             return volume.nearest_voters(centre + rng.normal(0, 1, (1, 3)) / spacing)
 
+        own = proposers[augmented.fold]
+        if len(own.rotations) > 2 * _FEW_ROTATIONS:  # Some of them make mistakes enough.
+            own = replace(own, rotations=draw(own.rotations, 2 * _FEW_ROTATIONS, rng))
+        rotations = own.turns
         turned_wrong = degrees_between(rotations, truth) > _WRONG_DEGREES
-        turns, centres = proposers[augmented.fold].propose(augmented.context, volume)
+        turns, centres = own.propose(augmented.context, volume)
         far = np.linalg.norm((centres - centre) * spacing, axis=1) > _FAR_FROM_CENTRE
         mistakes = draw(np.flatnonzero(far | turned_wrong[turns]), 2 * quarter, rng)
         any_wrong = every[degrees_between(every, truth) > _WRONG_DEGREES]
