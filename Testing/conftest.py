@@ -12,6 +12,7 @@ import landmark_detector
 from landmark_detector.core.geometry import turn_by
 from landmark_detector.core.resources import resource
 from phantoms import specimen, write_dataset, write_points
+from specimens import write_mesh_dataset
 
 
 @pytest.fixture(scope="session")
@@ -64,6 +65,25 @@ def specimen_model(made_once):
         landmark_detector.save_model(model, folder / "model")
 
     return landmark_detector.load_model(made_once("specimens", make) / "model")
+
+
+@pytest.fixture(scope="session")
+def mesh_model_file(made_once):
+    """From one specimen, which has a curve and a patch of semi-landmarks."""
+
+    def make(folder):
+        dataset = landmark_detector.load_dataset(
+            write_mesh_dataset(folder, [0], semilandmarks=True)
+        )
+        model = landmark_detector.train(dataset, landmark_detector.Settings().scaled(0.02))
+        landmark_detector.save_model(model, folder / "horned.ldmodel")
+
+    return made_once("meshes", make) / "horned.ldmodel"
+
+
+@pytest.fixture(scope="session")
+def mesh_model(mesh_model_file):
+    return landmark_detector.load_model(mesh_model_file)
 
 
 @pytest.fixture(scope="session")

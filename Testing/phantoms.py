@@ -19,6 +19,7 @@ from landmark_detector.io.markups import read_markups
 from landmark_detector.training.budget import Budget
 from landmark_detector.training.cascade import Cascade
 from landmark_detector.training.data_summary import DataSummary
+from landmark_detector.training.few_specimens import Population
 
 # Centre (mm), radius (mm) and brightness of each ball. Their centres are the landmarks.
 BALLS = {
@@ -89,7 +90,8 @@ def anatomy_of(kind, shape_mm, scale_mm):
 
 def cascade_over(examples, anatomy, copies, threads=1):
     data = DataSummary(anatomy, np.full(3, 0.1))
-    return Cascade(examples, data, Budget(1, len(examples), copies), 0, threads, Progress())
+    population = Population(examples, len(examples), "specimens")
+    return Cascade(population, data, Budget(1, len(examples), copies), 0, threads, Progress())
 
 
 def bent_demo(name, seed, sigma_mm=5):

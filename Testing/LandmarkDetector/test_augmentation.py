@@ -16,7 +16,9 @@ def stack(subject, beyond):
     """Slices of value 1 over the anatomy, and of these values past its upper end."""
     voxels = np.ones((5 + len(beyond), 40, 40))
     voxels[5:] = np.reshape(beyond, (-1, 1, 1))
-    return Example(Scan(voxels, affine(np.diag([3, 3, 10]), (-60, -60, -20))), SHAPE, None, subject)
+    return Example(
+        Scan(voxels, affine(np.diag([3, 3, 10]), (-60, -60, -20))), SHAPE, None, subject, subject
+    )
 
 
 def test_a_stack_is_lengthened_only_with_slices_from_its_own_fold():

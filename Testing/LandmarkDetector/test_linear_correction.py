@@ -17,7 +17,9 @@ def cascade_of(subjects, landmarks, rng):
     """Each subject differs from the others by noise of 1 mm."""
     shapes = rng.normal(0, 20, (landmarks, 3)) + rng.normal(0, 1, (subjects, landmarks, 3))
     shapes -= shapes.mean(axis=1, keepdims=True)
-    examples = [Example(SCAN, shape, None, subject) for subject, shape in enumerate(shapes)]
+    examples = [
+        Example(SCAN, shape, None, subject, subject) for subject, shape in enumerate(shapes)
+    ]
     anatomy = anatomy_of("patient", shapes.mean(axis=0), 35.0)
     return cascade_over(examples, anatomy, copies=1)
 

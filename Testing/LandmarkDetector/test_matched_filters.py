@@ -27,7 +27,7 @@ def sheet(seed, depth):
     gaps = np.linalg.norm(places[..., None, :2] - SHAPE[:, :2], axis=-1).min(axis=-1)
     values = np.exp(-(places[..., 2] ** 2) / 2) * (1 - depth * np.exp(-(gaps**2) / 2))
     scan = Scan(100 * np.abs(values + rng.normal(0, 0.01, grid.size)), grid.index_to_lps)
-    return Example(scan, transform(pose, SHAPE), None, seed), pose
+    return Example(scan, transform(pose, SHAPE), None, seed, seed), pose
 
 
 def astray(pose, points, rng):

@@ -184,5 +184,7 @@ def test_one_mirroring_header_does_not_mirror_the_model(tmp_path):
 
     prepared = prepare(load_dataset(tmp_path), Settings(), 1, Progress())
 
-    poses = [prepared.data.anatomy.true_pose(e.points_lps_mm, e.scan) for e in prepared.examples]
+    poses = [
+        prepared.data.anatomy.true_pose(e.points_lps_mm, e.scan) for e in prepared.population.real
+    ]
     assert np.sign(np.linalg.det(poses)).tolist() == [-1, 1, 1, 1, 1]
