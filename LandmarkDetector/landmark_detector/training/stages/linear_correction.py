@@ -1,4 +1,4 @@
-"""Fitting the linear correction that follows a round of local forests."""
+"""Fitting the linear correction that follows the local forests."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from stratified_forest import FOLDS
 from stratified_forest.arrays import Array
 
 _ROUNDS = 10
+_FEW_COPIES = 4
 
 
 class _Regularisation(NamedTuple):
@@ -39,19 +40,25 @@ class LinearCorrectionSettings(StageSettings):
     """Cross-validation sets its strength, which with few subjects is next to none."""
 
     title = "Linear correction"
+    costly_detail: float | None = None
+    """On scans this fine the stages before it are slow, so it learns from a few copies only."""
 
     def train(self, cascade: Cascade) -> Trained:
         def read(augmented: AugmentedScan) -> tuple[Array, Array, int]:
             gaps = discrepancies(augmented.candidate, augmented.context.anatomy)
             return gaps, augmented.misses_mm, augmented.fold
 
-        gaps, misses, folds = map(np.array, zip(*cascade.visit("fitting", read), strict=True))
+        is_costly = self.costly_detail is not None and cascade.data.detail >= self.costly_detail
+        seen = cascade.visit("fitting", read, _FEW_COPIES if is_costly else None)
+        gaps, misses, folds = map(np.array, zip(*seen, strict=True))
         anatomy = cascade.anatomy
+        # Of two, each one's error is the other's reversed, which would pass for a pattern.
+        strengths = _REGULARISATIONS if cascade.population.subjects > 2 else _REGULARISATIONS[-1:]
         fits = {
             strength: tuple(
                 _fit(gaps[folds != n], misses[folds != n], anatomy, strength) for n in range(FOLDS)
             )
-            for strength in _REGULARISATIONS
+            for strength in strengths
         }
 
         def error_with(strength: _Regularisation) -> float:
@@ -59,7 +66,7 @@ class LinearCorrectionSettings(StageSettings):
             moves = [fits[strength][fold].moves(own, anatomy) for own, fold in pairs]
             return float(np.nansum(np.linalg.norm(misses - moves, axis=2)))
 
-        best = min(_REGULARISATIONS, key=error_with)
+        best = min(strengths, key=error_with)
         return Trained(_fit(gaps, misses, anatomy, best), fits[best])
 
 

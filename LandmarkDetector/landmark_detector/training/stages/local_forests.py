@@ -19,6 +19,9 @@ from stratified_forest import Growth, Samples, train_forest
 _MAX_SAMPLES, _MAX_LEAVES = 2_400_000, 300_000
 _MAX_FEATURES, _FEW_FEATURES = 4800, 64  # tried at a node, over all landmarks; at least, for one
 _DENSE_REACH = 5
+# Of the anatomy's scale. Each of a few specimens votes for where its own point happened to be put,
+# and a kernel this wide takes the mean of those places, not one of them.
+_PLACING_SPREAD = 0.055
 # Near ties go on, for finer forests to decide. In cross-validation on hearts, a weight of 5 on the
 # mean log support chose a little better than one of 8.
 _BEAM = Beam(most=3, score_gap=2.0, support_weight=5.0, tie_gap=0.5)
@@ -63,7 +66,11 @@ def _train(cascade: Cascade, settings: LocalForestSettings) -> Trained:
     spacing = feature_grid.channels.spacing
     stride = 1 if settings.voter_reach <= _DENSE_REACH else 2
     offsets = ball(settings.voter_reach / spacing, np.maximum(np.round(stride / spacing), 1))
-    layout = LocalLayout(feature_grid, offsets, float(settings.bandwidth))
+    bandwidth, population = float(settings.bandwidth), cascade.population
+    if population.has_variants:
+        least_mm = _PLACING_SPREAD * cascade.anatomy.scale_mm / population.subjects**0.5
+        bandwidth = round(max(bandwidth, least_mm / feature_grid.unit_mm), 3)
+    layout = LocalLayout(feature_grid, offsets, bandwidth)
     landmarks, trees = len(cascade.anatomy.mean_shape_mm), cascade.budget.trees(settings.trees)
     leaves = min(settings.growth.max_leaves, _MAX_LEAVES // (landmarks * trees))
     features = min(
