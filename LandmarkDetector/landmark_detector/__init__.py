@@ -3,6 +3,7 @@
 import pictorial_structures
 import stratified_forest
 from landmark_detector.cohort.detecting import detect_cohort
+from landmark_detector.cohort.exporting import export_cohort
 from landmark_detector.cohort.review import add_reviewed
 from landmark_detector.core.errors import Cancelled, LandmarkError
 from landmark_detector.core.landmark import Landmark
@@ -54,6 +55,7 @@ __all__ = [
     "detect_cine",
     "detect_cohort",
     "evaluate",
+    "export_cohort",
     "heart_views",
     "in_mean_pose",
     "load_dataset",

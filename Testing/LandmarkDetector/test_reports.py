@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from landmark_detector import evaluate, load_dataset
+from landmark_detector.cli.terminal import summary_table
+from landmark_detector.core.landmark import positions_of
 from landmark_detector.report.page import write_report
 from landmark_detector.training.proximity import laplacian_eigenmap
 from phantoms import write_dataset
@@ -29,6 +31,18 @@ def test_figures_follow_from_known_offsets(evaluation):
     assert summary["share_within_mm"] == {"4": 0, "5": 0.8}
     assert summary["centre"]["mean_mm"] == 5
     assert [axis["mean_mm"] for axis in summary["axes"].values()] == [3, 0, 4]
+
+
+def test_the_report_says_what_detection_does_to_shape_or_that_it_cannot(evaluation, tmp_path):
+    cases = tuple(replace(s, truth_lps_mm=2 * positions_of(s.landmarks)) for s in evaluation.cases)
+    same = replace(evaluation, cases=cases)
+    assert same.summary()["shape"] == pytest.approx(
+        {"cases": 5, "variance_ratio": 1, "distance_correlation": 1}
+    )
+    assert "hold 100% of" in write_report(same, tmp_path, "", "").read_text(encoding="utf-8")
+    few = replace(evaluation, cases=cases[:4]).summary()
+    assert few["shape"] is None
+    assert "could not be measured" in summary_table(few)
 
 
 def test_the_page_stands_alone_and_keeps_names_as_text(evaluation, tmp_path):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from landmark_detector import Landmark, LandmarkError, read_landmarks
+from landmark_detector.core.curves import Curve
 from landmark_detector.io.markups import write_markups
 
 SCHEMA = "https://example.org/markups-schema-v1.0.3.json#"
@@ -58,6 +59,20 @@ def table(rng, path):
 def ours(rng, path):
     points = [Landmark(f"p{n}", "found", tuple(p[1]), 2) for n, p in enumerate(random_points(rng))]
     write_markups(path, [*points, Landmark("gone", "absent")])
+
+
+def test_slicer_opens_curves_as_curves_and_saves_the_statuses_of_their_points(app, tmp_path):
+    points = (
+        *(Landmark(f"{n}", "found", (n, n * n, 0), 2) for n in (1, 2, 3)),
+        Landmark("4", "absent"),
+    )
+    write_markups(path := tmp_path / "a.mrk.json", points, [Curve("rim", ("2", "3", "4"))])
+    assert app.logics["Markups"].LoadMarkups(str(path))
+    listed, rim = app.scene.GetNodesByClass("vtkMRMLMarkupsNode")
+    assert (rim.GetMarkupType(), rim.GetLocked()) == ("Curve", True)
+    assert rim.GetCurveLengthWorld() == pytest.approx(np.hypot(1, 5))
+    assert listed.GetStorageNode().WriteData(listed)
+    assert read_landmarks(path) == points
 
 
 def placed_in_slicer(app, path):

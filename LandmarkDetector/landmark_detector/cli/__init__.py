@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import click
 
 from landmark_detector import __version__
-from landmark_detector.cli import applying, detecting, learning
+from landmark_detector.cli import applying, detecting, exporting, learning
 from landmark_detector.cli.terminal import Terminal, native_chatter_hidden
 from landmark_detector.core.errors import LandmarkError
 
 
 @click.group(
-    commands=[*detecting.COMMANDS, *learning.COMMANDS, *applying.COMMANDS],
+    commands=[*detecting.COMMANDS, *learning.COMMANDS, *applying.COMMANDS, *exporting.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__)

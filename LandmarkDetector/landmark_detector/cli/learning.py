@@ -55,7 +55,7 @@ def add(
 ) -> None:
     """Add a scan and its checked points to a data set."""
     volume, name = read_scan(scan), name or case_name(scan)
-    listed = read_named_list(markups, (name, case_name(scan)), volume.grid)
+    listed = read_named_list(markups, (name, case_name(scan)), volume)
     points = placed_landmarks(listed)
     add_own_case(
         dataset,

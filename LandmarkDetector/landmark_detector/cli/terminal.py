@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.core.progress import Progress
+from landmark_detector.report.shape_text import shape_text
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -110,7 +111,8 @@ def summary_table(summary: dict[str, Any]) -> str:
     statuses = ", ".join(f"{count} {status}" for status, count in summary["statuses"].items())
     return (
         f"{aligned(rows)}\nMean error {summary['mean_mm']:.3g} mm over {summary['cases']} scans; "
-        f"{statuses}; {summary['share_within_radius90']:.0%} within their radius."
+        f"{statuses}; {summary['share_within_radius90']:.0%} within their radius.\n"
+        f"{shape_text(summary)}"
     )
 
 

@@ -114,7 +114,7 @@ def detect_in_file(
 
 def _pins(path: Path, case: str, frames: Frames) -> dict[int, list[Landmark]]:
     if len(frames.scans) == 1:
-        return {0: read_pins(path, case, frames.scans[0].grid)}
+        return {0: read_pins(path, case, frames.scans[0])}
     if not path.is_dir():
         raise LandmarkError(f"{path}: a cine's pins are a folder of files such as {frame_file(0)}")
     files = {number: path / frame_file(number) for number in range(len(frames.scans))}

@@ -10,6 +10,7 @@ from landmark_detector.cohort.folder import OutputFolder
 from landmark_detector.cohort.orders import Order
 from landmark_detector.cohort.records import Record
 from landmark_detector.cohort.runner import CohortSummary, Command, run_cohort
+from landmark_detector.cohort.specimens import key_shapes
 from landmark_detector.core.progress import Progress
 
 
@@ -116,7 +117,7 @@ class _Detect(Command[DetectedCase]):
     def _count_by_other_models(self, records: Iterable[Record]) -> int:
         return sum(record.model.sha256 != self.detector.identity.sha256 for record in records)
 
-    def _write_page(self, records: Iterable[Record], summary: CohortSummary) -> None:
+    def _write_page(self, records: Sequence[Record], summary: CohortSummary) -> None:
         from landmark_detector.report.cohort import CaseCard, write_cohort_page
 
         latest = self.detector.identity
@@ -131,4 +132,8 @@ class _Detect(Command[DetectedCase]):
             )
             for own in records
         ]
-        write_cohort_page(self.folder.folder, latest.title, cards, [*summary.failures.values()])
+        failures, shapes = (
+            [*summary.failures.values()],
+            key_shapes(self.folder, records, latest.labels),
+        )
+        write_cohort_page(self.folder.folder, latest.title, cards, failures, shapes)

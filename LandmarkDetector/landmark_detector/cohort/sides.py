@@ -6,7 +6,7 @@ from landmark_detector.core.errors import LandmarkError, naming
 from landmark_detector.detection.model import Model
 from landmark_detector.detection.result import require_anatomy
 from landmark_detector.heart.beat import detect_cine
-from landmark_detector.io.markups import MARKUPS_SUFFIXES, read_landmarks
+from landmark_detector.io.markups import MARKUPS_SUFFIXES, read_landmarks, read_point_list
 from landmark_detector.io.scans import case_name, read_frames, suffix_among
 from landmark_detector.registration.sides import Side, require_inside
 
@@ -22,10 +22,11 @@ def read_side(
     if suffix_among(path, MARKUPS_SUFFIXES):
         if points:
             raise LandmarkError(f"{path} holds points already; give a scan with {points}")
-        return Side(read_landmarks(path))
+        note = f"{path} names no frame, so it is taken for LPS; give its scan to check that."
+        return Side(read_landmarks(path), None, (note,) * (not read_point_list(path).is_lps))
     frames = read_frames(path, series=series)
     if points:
-        landmarks = read_landmarks(points, case_name(path), frames.scans[0].grid)
+        landmarks = read_landmarks(points, case_name(path), frames.scans[0])
         with naming(points):
             require_inside(landmarks, frames.scans[0].grid)
         with naming(path):

@@ -34,6 +34,8 @@ class Surface:
     """(vertices, 3)"""
     triangles: Array
     """(triangles, 3) Numbers of vertices."""
+    is_stored_in_ras: bool = False
+    """Whether its file is, and with it the points that other programs place on that file."""
 
     @classmethod
     def cleaned(cls, vertices_lps_mm: Array, triangles: Array) -> "Surface":

@@ -10,6 +10,7 @@ from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.geometry import Grid, unit_axes
 from landmark_detector.core.labels import known_labels
 from landmark_detector.core.landmark import Landmark, Points, as_landmarks, pin_at
+from landmark_detector.core.scan import Scan
 from landmark_detector.io.markups import read_landmarks
 from stratified_forest.arrays import Array
 
@@ -18,7 +19,7 @@ _PLAUSIBLE_RADII = 3.0
 
 
 def read_pins(
-    path: str | PathLike[str], case: str = "", grid: Grid | None = None
+    path: str | PathLike[str], case: str = "", grid: Scan | Grid | None = None
 ) -> list[Landmark]:
     """A file's placed points. Of a file that `detect` wrote, only those that were then changed."""
     return [point for point in read_landmarks(path, case, grid) if point.pinned]

@@ -21,12 +21,13 @@ from landmark_detector.io.curve_files import with_curve_files
 from landmark_detector.io.image_writing import write_image
 from landmark_detector.io.markups import (
     MARKUPS_SUFFIXES,
+    ONE_CASE_SUFFIXES,
     TABLE_SUFFIXES,
-    in_frame_of,
     read_point_lists,
     write_markups,
 )
 from landmark_detector.io.meshes import write_mesh
+from landmark_detector.io.point_frames import in_frame_of
 from landmark_detector.io.point_lists import PointList
 from landmark_detector.io.scans import (
     NOT_IN_FILE_NAMES,
@@ -310,7 +311,7 @@ def _point_lists(
     own = {
         case_key(case_name(p, MARKUPS_SUFFIXES))
         for p in paths
-        if p.name.lower().endswith((".mrk.json", ".fcsv"))
+        if suffix_among(p, ONE_CASE_SUFFIXES)
     }
     lists: dict[str, tuple[str, PointList]] = {}
     notes = []
@@ -322,14 +323,17 @@ def _point_lists(
         try:
             in_file = read_point_lists(path)
         except LandmarkError as error:
+            if path.suffix.lower() == ".txt":
+                continue  # Most are notes.
             if case_key(stem) in scans:
                 raise
             notes.append(f"Left out: {error}")
             continue
         for case, points in in_file.items():
             key = typed_case_key(case) if case else case_key(stem)
+            key = next((k for k in (key, *map(typed_case_key, points.aliases)) if k in scans), key)
             # `detect` writes a table beside the markups, and the markups are what people correct.
-            if case and key in own:
+            if (case or points.aliases) and key in own:
                 continue
             if key in lists:
                 raise LandmarkError(
@@ -342,8 +346,8 @@ def _point_lists(
 def _in_lps(points: PointList, scan_path: Path) -> PointList:
     if points.is_lps:
         return points
-    grid = read_scan(scan_path).grid
+    scan = read_scan(scan_path)
     try:
-        return in_frame_of(points, grid)
+        return in_frame_of(points, scan)
     except LandmarkError as error:
         raise LandmarkError(f"case {case_name(scan_path)}: {error}") from None

@@ -17,15 +17,17 @@ from landmark_detector.core.errors import LandmarkError, naming, some_of
 from landmark_detector.core.geometry import Grid
 from landmark_detector.core.labels import folded, kept_apart
 from landmark_detector.core.landmark import Landmark, Position
+from landmark_detector.core.scan import Scan
 from landmark_detector.io.descriptions import (
     as_landmark,
-    describe,
     described_point,
     id_and_description,
     is_described,
 )
 from landmark_detector.io.fcsv import parse_fcsv
 from landmark_detector.io.json_text import parse_json
+from landmark_detector.io.mesh_points import parse_amira, parse_picked_points, parse_pts
+from landmark_detector.io.point_frames import in_frame_of
 from landmark_detector.io.point_lists import (
     TO_LPS,
     TO_MM,
@@ -37,10 +39,20 @@ from landmark_detector.io.point_lists import (
 )
 from landmark_detector.io.point_tables import parse_point_table
 from landmark_detector.io.scans import typed_case_key
+from landmark_detector.io.tps import parse_tps
+from landmark_detector.io.wide_tables import parse_wide_table
 from stratified_forest.arrays import Array
 
-TABLE_SUFFIXES = (".csv", ".tsv")
-MARKUPS_SUFFIXES = (".mrk.json", ".json", ".fcsv", *TABLE_SUFFIXES)
+_PARSERS = {
+    ".fcsv": parse_fcsv,
+    ".pts": parse_pts,
+    ".pp": parse_picked_points,
+    ".landmarkascii": parse_amira,
+}
+ONE_CASE_SUFFIXES = (".mrk.json", *_PARSERS)
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tps")
+"""Of files that may hold many cases."""
+MARKUPS_SUFFIXES = (*ONE_CASE_SUFFIXES, ".json", *TABLE_SUFFIXES)
 _SCHEMA = (
     "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/"
     "Schema/markups-schema-v1.0.3.json#"
@@ -54,11 +66,17 @@ def read_point_lists(path: Path) -> dict[str, PointList]:
     try:
         suffix = path.suffix.lower()
         if path.is_file() and suffix not in MARKUPS_SUFFIXES:
-            raise LandmarkError("save the points as .mrk.json, .fcsv, .csv or .tsv")
+            raise LandmarkError(
+                "save the points as .mrk.json, .fcsv, .csv, .tsv, .tps, .pts, .pp or .landmarkAscii"
+            )
         text = read_text(path)
+        if suffix in _PARSERS:
+            return {"": _PARSERS[suffix](text)}
+        if suffix == ".tps":
+            return parse_tps(text)
         if suffix in TABLE_SUFFIXES:
-            return parse_point_table(text)
-        return {"": parse_fcsv(text) if suffix == ".fcsv" else _parse_json(text)}
+            return parse_wide_table(text) or parse_point_table(text)
+        return {"": _parse_json(text)}
     except OSError as error:
         raise LandmarkError(f"{path}: {error.strerror}") from error
     except (LandmarkError, csv.Error) as error:
@@ -72,6 +90,7 @@ def read_point_list(path: Path, case: str = "") -> PointList:
 def _list_of(path: Path, lists: Mapping[str, PointList], case: str) -> PointList:
     key = typed_case_key(case)
     fitting = [name for name in lists if not (case and name) or typed_case_key(name) == key]
+    fitting = fitting or [n for n in lists if key in map(typed_case_key, lists[n].aliases)]
     if len(fitting) > 1:
         raise LandmarkError(f"{path}: the table holds several cases ({some_of(fitting)}); keep one")
     if not fitting:
@@ -81,24 +100,24 @@ def _list_of(path: Path, lists: Mapping[str, PointList], case: str) -> PointList
 
 
 def read_landmarks(
-    path: str | PathLike[str], case: str = "", grid: Grid | None = None
+    path: str | PathLike[str], case: str = "", grid: Scan | Grid | None = None
 ) -> tuple[Landmark, ...]:
-    """With their statuses and radii. A table of x, y and z needs the grid of its scan."""
+    """With their statuses and radii. A file that names no frame needs its scan, or that grid."""
     path = Path(path)
     return tuple(map(as_landmark, _in_lps(path, read_point_list(path, case), grid).points))
 
 
-def read_markups(path: Path, case: str = "", grid: Grid | None = None) -> dict[str, Array]:
+def read_markups(path: Path, case: str = "", grid: Scan | Grid | None = None) -> dict[str, Array]:
     """One case's placed points by label, in LPS millimetres."""
     return _placed(path, read_point_list(path, case), grid)
 
 
-def read_named_list(path: Path, names: Sequence[str], grid: Grid) -> PointList:
+def read_named_list(path: Path, names: Sequence[str], grid: Scan | Grid) -> PointList:
     """In LPS. A file of several cases gives the first of these names that it has."""
     lists = read_point_lists(path)
-    keys = set(map(typed_case_key, lists))
+    keys = {typed_case_key(name) for case, own in lists.items() for name in (case, *own.aliases)}
     case = next((name for name in names if typed_case_key(name) in keys), names[-1])
-    return _in_lps(path, _list_of(path, lists, case if len(keys) > 1 else ""), grid)
+    return _in_lps(path, _list_of(path, lists, case if len(lists) > 1 else ""), grid)
 
 
 def placed_landmarks(points: PointList) -> list[Landmark]:
@@ -106,7 +125,7 @@ def placed_landmarks(points: PointList) -> list[Landmark]:
     return [as_landmark(point) for point in points.points if point.position is not None]
 
 
-def _placed(path: Path, points: PointList, grid: Grid | None) -> dict[str, Array]:
+def _placed(path: Path, points: PointList, grid: Scan | Grid | None) -> dict[str, Array]:
     placed: dict[str, Array] = {}
     for label, position in _in_lps(path, points, grid).placed:
         if placed.setdefault(label, position) is not position:
@@ -114,36 +133,9 @@ def _placed(path: Path, points: PointList, grid: Grid | None) -> dict[str, Array
     return placed
 
 
-def _in_lps(path: Path, points: PointList, grid: Grid | None) -> PointList:
+def _in_lps(path: Path, points: PointList, grid: Scan | Grid | None) -> PointList:
     with naming(path):
-        if not points.is_lps and grid is None:
-            raise LandmarkError(_NAME_THE_FRAME)
-        return in_frame_of(points, grid) if grid else points
-
-
-_NAME_THE_FRAME = "x, y and z could be LPS or RAS; name the columns l,p,s or r,a,s"
-
-
-def in_frame_of(points: PointList, grid: Grid) -> PointList:
-    """Settle a table of x, y and z by which of LPS and RAS puts its points in the scan."""
-    if points.is_lps:
-        return points
-    positions = np.reshape([position for _, position in points.placed], (-1, 3))
-    fitting = [signs for signs in TO_LPS.values() if grid.holds(positions * signs).all()]
-    if len(fitting) > 1 and len(positions):
-        raise LandmarkError(_NAME_THE_FRAME)
-    if not fitting:
-        raise LandmarkError(f"some points lie outside the scan either way, so {_NAME_THE_FRAME}")
-    return PointList(tuple(_flipped(p, fitting[0]) for p in points.points), curves=points.curves)
-
-
-def _flipped(point: Point, signs: Array) -> Point:
-    """Its description follows, or the point would seem to have been moved by a person."""
-    if point.position is None:
-        return point
-    x, y, z = position = point.position * signs
-    described = describe(replace(as_landmark(point), position_lps_mm=(x, y, z)))
-    return replace(point, position=position, description=described)
+        return in_frame_of(points, grid)
 
 
 def _parse_json(text: str) -> PointList:
@@ -298,5 +290,6 @@ def _control_point(
 ) -> dict[str, object]:
     point = {"id": point_id, "label": label, "description": description}
     if position is None:
-        return {**point, "positionStatus": "missing"}
+        # SlicerMorph's GPA needs the field, and 0, 0, 0 could pass for a place.
+        return {**point, "position": "", "positionStatus": "missing"}
     return {**point, "position": list(position), "positionStatus": "defined"}

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,7 @@ def surface_of(data: Any, *, is_ras: bool) -> Surface:
     with np.errstate(invalid="ignore"):
         vertices = vtk_to_numpy(data.GetPoints().GetData()) * (_RAS_TO_LPS if is_ras else 1)
     triangles = vtk_to_numpy(data.GetPolys().GetConnectivityArray()).reshape(-1, 3)
-    return Surface.cleaned(vertices, triangles)
+    return replace(Surface.cleaned(vertices, triangles), is_stored_in_ras=is_ras)
 
 
 def write_mesh(surface: Surface, path: Path) -> None:

@@ -35,9 +35,13 @@ class Point:
 class PointList:
     points: tuple[Point, ...]
     is_lps: bool = True
-    """False for a table of x, y and z, which does not say whether it is LPS or RAS."""
+    """False if its file does not say whether it is LPS or RAS, as a table of x, y and z."""
     curves: tuple[Curve, ...] = ()
     """A curve may name points that the list lacks; they count as not placed."""
+    is_of_mesh_file: bool = False
+    """Whether its format has the coordinates of the mesh's file, whichever frame that is in."""
+    aliases: tuple[str, ...] = ()
+    """What else its file calls the case."""
 
     def __post_init__(self) -> None:
         for point in self.points:

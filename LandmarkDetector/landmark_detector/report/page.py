@@ -12,6 +12,7 @@ from landmark_detector.report import plots
 from landmark_detector.report.outputs import PAGE, report_outputs
 from landmark_detector.report.picture import draw_errors
 from landmark_detector.report.rendering import template
+from landmark_detector.report.shape_text import shape_text
 from landmark_detector.report.tables import summary_rows, write_tables
 from landmark_detector.training.evaluation import FIGURES, CaseScore, Evaluation
 
@@ -37,6 +38,7 @@ def write_report(
         method=method,
         summary=summary,
         rows=list(summary_rows(summary)),
+        shape=shape_text(summary),
         figure_keys=list(FIGURES),
         histograms=_plot(plots.histograms(evaluation)),
         curves=_plot(plots.cumulative_curves(evaluation)),

@@ -1,14 +1,15 @@
 """Measuring a model against known landmarks."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.geometry import degrees_between, unit_axes
-from landmark_detector.core.landmark import Landmark
+from landmark_detector.core.landmark import Landmark, positions_of
+from landmark_detector.core.procrustes import LEAST_CASES, shape_agreement
 from landmark_detector.core.progress import Progress, map_with_progress, thread_count
 from landmark_detector.detection.anatomy import fixes_pose
 from landmark_detector.detection.model import Model
@@ -110,6 +111,7 @@ class Evaluation:
             "points_lacking_reported_absent": int(np.sum(statuses[~known] == "absent")),
             "rotation_rms_degrees": _rms([pose.rotation_error_degrees for pose in poses]),
             "size_rms": _rms([pose.size_error for pose in poses]),
+            "shape": self._shape(),
             "centre": _statistics(np.linalg.norm(centres, axis=1)),
             "axes": {
                 axis: _statistics(np.abs(offsets[paired][:, n])) for n, axis in enumerate(AXES)
@@ -120,6 +122,14 @@ class Evaluation:
                 if known[:, n].any()
             },
         }
+
+    def _shape(self) -> dict[str, Any] | None:
+        """How far the reported points keep the differences of shape between the cases."""
+        if len({score.case.subject for score in self.cases}) < LEAST_CASES:
+            return None
+        found = np.array([positions_of(score.landmarks) for score in self.cases])
+        agreement = shape_agreement(found, np.array([s.truth_lps_mm for s in self.cases]))
+        return asdict(agreement) if agreement else None
 
 
 def _statistics(errors: Array) -> dict[str, Any]:

@@ -1,0 +1,30 @@
+"""The command that hands a cohort over to other programs."""
+
+from pathlib import Path
+
+import click
+
+from landmark_detector.cli import options
+from landmark_detector.cli.terminal import Terminal
+from landmark_detector.cohort.exporting import export_cohort
+
+
+@click.command()
+@click.argument("source", type=options.PATH, metavar="RESULTS_OR_DATASET")
+@click.option(
+    "--output", required=True, type=options.PATH, metavar="FILE", help=".tps, MorphoJ .txt or .csv."
+)
+@click.pass_obj
+def export(terminal: Terminal, source: Path, output: Path) -> None:
+    """Write a cohort's points in one file, for geomorph, MorphoJ or R."""
+    summary = export_cohort(source, output)
+    terminal.say(
+        f"{len(summary.specimens)} specimens with {len(summary.labels)} landmarks: {output}\n"
+        f"Points: {summary.missing} missing, {summary.doubtful} doubtful, "
+        f"{summary.unreviewed} unreviewed."
+    )
+    for message in summary.messages:
+        terminal.warn(message)
+
+
+COMMANDS = (export,)
