@@ -71,8 +71,9 @@ def test_slicer_opens_curves_as_curves_and_saves_the_statuses_of_their_points(ap
     listed, rim = app.scene.GetNodesByClass("vtkMRMLMarkupsNode")
     assert (rim.GetMarkupType(), rim.GetLocked()) == ("Curve", True)
     assert rim.GetCurveLengthWorld() == pytest.approx(np.hypot(1, 5))
+    listed.GetStorageNode().SetFileName(str(saved := tmp_path / "saved.mrk.json"))
     assert listed.GetStorageNode().WriteData(listed)
-    assert read_landmarks(path) == points
+    assert read_landmarks(saved) == points
 
 
 def placed_in_slicer(app, path):

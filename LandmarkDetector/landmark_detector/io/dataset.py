@@ -260,7 +260,8 @@ def add_case(
         scan_folder / (name + (".vtp" if is_mesh else ".nrrd")),
         points_folder / f"{name}.mrk.json",
     )
-    for file, suffixes in zip(files, (SCAN_SUFFIXES, MARKUPS_SUFFIXES), strict=True):
+    not_notes = tuple(suffix for suffix in MARKUPS_SUFFIXES if suffix != ".txt")
+    for file, suffixes in zip(files, (SCAN_SUFFIXES, not_notes), strict=True):
         there = _by_case(file.parent, suffixes).get(case_key(name))
         if there and not (overwrite and there == file):
             raise LandmarkError(f"the data set already has {there}; choose another name")
