@@ -18,6 +18,7 @@ from landmark_detector.core.errors import LandmarkError, naming, some_of
 from landmark_detector.core.landmark import UNSURE, doubts_of, status_of
 from landmark_detector.core.measurements import measure, spelt_as
 from landmark_detector.core.scan import Frames
+from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.detection.model_file import load_model
 from landmark_detector.detection.result import require_anatomy
 from landmark_detector.heart.aha import aha_segments, myocardium_value
@@ -27,13 +28,16 @@ from landmark_detector.heart.planes import is_heart
 from landmark_detector.heart.views import heart_views
 from landmark_detector.io.dataset import load_dataset
 from landmark_detector.io.image_writing import check_image_name, write_image
+from landmark_detector.io.meshes import check_mesh_name, is_mesh, write_mesh
 from landmark_detector.io.ownership import require_not_among
 from landmark_detector.io.scans import case_name, read_label_map
+from landmark_detector.io.spacing import Spacing
 from landmark_detector.io.tables import MEASUREMENT_COLUMNS, measurement_rows, write_table
 from landmark_detector.registration.intensity import REFINEMENTS, Refinement, refine
 from landmark_detector.registration.mean_pose import (
     in_mean_pose,
     mean_pose_transform,
+    surface_in_mean_pose,
 )
 from landmark_detector.registration.points import KINDS, Kind, Registration
 from landmark_detector.registration.sides import register_sides
@@ -62,9 +66,11 @@ from landmark_detector.segmentation.segment import ATLAS_COUNT
 @click.option("--fixed-points", type=options.PATH, metavar="MARKUPS", help="In place of detecting.")
 @click.option("--moving-points", type=options.PATH, metavar="MARKUPS", help="Likewise.")
 @click.option("--refine", "until", type=click.Choice(REFINEMENTS), help="By intensity, this far.")
-@click.option("--resampled", type=options.PATH, metavar="FILE", help="MOVING on FIXED's grid.")
+@click.option("--resampled", type=options.PATH, metavar="FILE", help="MOVING, put onto FIXED.")
 @click.option("--fixed-series", metavar="NUMBER", help="Which DICOM series, if several fit.")
 @click.option("--moving-series", metavar="NUMBER", help="Likewise.")
+@options.spacing
+@options.spacing_option("--moving-spacing", text="MOVING's, if it is another.")
 @options.threads
 @click.pass_obj
 def register(
@@ -79,19 +85,20 @@ def register(
     threads: int | None,
     **given: Any,
 ) -> None:
-    """Align two scans, or two markups files, by their landmarks."""
+    """Align two scans, meshes or markups files, by their landmarks."""
     check_transform_name(output)
     if resampled:
-        check_image_name(resampled)
+        (check_mesh_name if is_mesh(given["moving"]) else check_image_name)(resampled)
     if resampled and resampled.resolve() == output.resolve():
         raise LandmarkError("--output and --resampled name the same file")
     inputs = [path for path in given.values() if isinstance(path, Path)]
     for path in filter(None, (output, resampled)):
         require_not_among(path, inputs)
     model = load_model(model_name) if model_name else None
+    spacing = given["spacing_mm"]
     fixed, moving = (
-        read_side(given[side], model, given[f"{side}_points"], given[f"{side}_series"], threads)
-        for side in ("fixed", "moving")
+        read_side(given[side], model, given[f"{side}_points"], given[f"{side}_series"], threads, mm)
+        for side, mm in (("fixed", spacing), ("moving", given["moving_spacing"] or spacing))
     )
     registration = register_sides(fixed, moving, kind)
     grid = fixed.scan.grid if fixed.scan else None
@@ -130,6 +137,7 @@ def _residual_table(registration: Registration) -> str:
 @options.allow_doubtful
 @options.pins
 @options.series
+@options.spacing
 @options.threads
 @click.pass_obj
 def segment(terminal: Terminal, /, model_name: str, **choices: Any) -> None:
@@ -163,6 +171,7 @@ def segment(terminal: Terminal, /, model_name: str, **choices: Any) -> None:
 )
 @options.pins
 @options.series
+@options.spacing
 @click.pass_obj
 def views(
     terminal: Terminal,
@@ -174,16 +183,24 @@ def views(
     phase: str | None,
     pins: Path | None,
     series: str | None,
+    spacing_mm: Spacing | None,
 ) -> None:
     """Turn a scan into the model's mean pose and, for a heart, into its standard planes."""
     model, case = load_model(model_name), case_name(scan.absolute())
-    cine = detect_in_file(model, scan, case, series, pins, None)
+    cine = detect_in_file(model, scan, case, series, pins, None, spacing_mm)
     with naming(scan):
         suffix, result = cine.key_frame(phase)
     stem, divided = f"{case}{suffix}", None
+    images, meshes = {}, {}
     with naming(scan):
-        images = {f"{stem}{MEAN_POSE}.nrrd": in_mean_pose(require_anatomy(result))}
-        if is_heart(model.labels):
+        require_anatomy(result)
+        if isinstance(result.scan, SurfaceScan):
+            if labels:
+                raise LandmarkError("a mesh has no label map; leave out --labels")
+            meshes[f"{stem}{MEAN_POSE}.ply"] = surface_in_mean_pose(result.scan.surface, result)
+        else:
+            images[f"{stem}{MEAN_POSE}.nrrd"] = in_mean_pose(result)
+        if images and is_heart(model.labels):
             planes = heart_views(result.scan, result.landmarks)
             images |= {f"{stem}_{name}.nrrd": image for name, image in planes.items()}
     if labels:
@@ -202,8 +219,10 @@ def views(
             divided.write(stage / segments, result.scan)
         for name, image in images.items():
             write_image(image, stage / name)
+        for name, surface in meshes.items():
+            write_mesh(surface, stage / name, status_of(result.landmarks))
         write_transform_files(mean_pose_transform(result), stage / transform)
-    for name in (*[segments] * bool(divided), *images, transform):
+    for name in (*[segments] * bool(divided), *images, *meshes, transform):
         terminal.say(str(output / name))
     if divided and divided.status in UNSURE:
         terminal.warn(f"The AHA segments have the status {divided.status}.")
@@ -216,12 +235,17 @@ def views(
 @click.argument("dataset", type=options.PATH)
 @click.option("--output", required=True, type=options.PATH, metavar="FILE", help="A CSV table.")
 @options.description
+@options.spacing
 @click.pass_obj
 def measure_command(
-    terminal: Terminal, dataset: Path, output: Path, description: str | None
+    terminal: Terminal,
+    dataset: Path,
+    output: Path,
+    description: str | None,
+    spacing_mm: Spacing | None,
 ) -> None:
     """Take a data set's measurements from its own points. `detect` takes a model's."""
-    cases = load_dataset(dataset, description, allow_doubtful=True)
+    cases = load_dataset(dataset, description, allow_doubtful=True, spacing_mm=spacing_mm)
     for message in cases.unpaired:
         terminal.warn(message)
     measurements = spelt_as(cases.about.measurements, cases.labels, terminal.warn)

@@ -56,13 +56,14 @@ def models(terminal: Terminal) -> None:
 @options.maps
 @options.pins
 @options.series
+@options.spacing
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 @options.threads
 @click.pass_obj
 def detect(
     terminal: Terminal, /, scans: Sequence[Path], model_name: str, output: Path, **choices: Any
 ) -> None:
-    """Find landmarks in scans, cines, DICOM folders, or folders of these. A rerun resumes."""
+    """Find landmarks in scans, cines, stacks, meshes, or folders of these. A rerun resumes."""
 
     def report(record: Record) -> None:
         place = output / (record.case if record.frame_count > 1 else record.markups[0])

@@ -17,6 +17,7 @@ from landmark_detector.io.atomic import writing_in
 from landmark_detector.io.dataset import load_dataset
 from landmark_detector.io.markups import read_placed_points
 from landmark_detector.io.scans import case_name, read_scan
+from landmark_detector.io.spacing import Spacing
 from landmark_detector.io.templates import load_description, template_names
 from landmark_detector.report import outputs as report
 from landmark_detector.training.evaluation import Evaluation, evaluate
@@ -43,6 +44,7 @@ def templates(terminal: Terminal) -> None:
 @click.option("--name", help="[default: the scan's]")
 @click.option("--overwrite", is_flag=True, help="Replace a case that was added under this name.")
 @options.allow_doubtful
+@options.spacing
 @click.pass_obj
 def add(
     terminal: Terminal,
@@ -52,9 +54,10 @@ def add(
     name: str | None,
     overwrite: bool,
     allow_doubtful: bool,
+    spacing_mm: Spacing | None,
 ) -> None:
     """Add a scan and its checked points to a data set."""
-    volume, name = read_scan(scan), name or case_name(scan)
+    volume, name = read_scan(scan, spacing_mm=spacing_mm), name or case_name(scan)
     points = read_placed_points(markups, (name, case_name(scan)), volume.grid)
     add_own_case(
         dataset,
@@ -74,6 +77,7 @@ def add(
 @_dataset
 @options.description
 @options.allow_doubtful
+@options.spacing
 @options.threads
 @click.pass_obj
 def check(
@@ -81,10 +85,11 @@ def check(
     dataset: Path,
     description: str | None,
     allow_doubtful: bool,
+    spacing_mm: Spacing | None,
     threads: int | None,
 ) -> None:
     """Look for mistakes in a data set, as `train` does first."""
-    cases = load_dataset(dataset, description, allow_doubtful=allow_doubtful)
+    cases = load_dataset(dataset, description, allow_doubtful=allow_doubtful, spacing_mm=spacing_mm)
     check_dataset(cases, threads=threads, progress=terminal)
     terminal.say(
         f"{len(cases.cases)} cases, {len(cases.labels)} landmarks, {terminal.warnings} warnings."
@@ -111,6 +116,7 @@ def check(
 @click.option("--effort", type=options.Between(0.01, 10), default=1.0, help="Scales the samples.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
 @options.within
+@options.spacing
 @options.threads
 @click.pass_obj
 def train(
@@ -128,6 +134,7 @@ def train(
     effort: float,
     seed: int,
     within: Sequence[float],
+    spacing_mm: Spacing | None,
     threads: int | None,
 ) -> None:
     """Train a model on a folder of scans and their points."""
@@ -137,7 +144,7 @@ def train(
     if method != "auto":
         settings = replace(settings, method=method)
     settings = settings.with_stage(PictorialSettings.parse(scales, measure))
-    cases = load_dataset(dataset, description, allow_doubtful=allow_doubtful)
+    cases = load_dataset(dataset, description, allow_doubtful=allow_doubtful, spacing_mm=spacing_mm)
     check_model_path(output)
     folder, about = output.with_name(f"{output.stem}_report"), ("train",)
     report.report_outputs(folder, about).check(*report.FILES)
@@ -171,6 +178,7 @@ def train(
     help="The error counted for a landmark that is not reported.  [default: 50; 5 if tiny]",
 )
 @options.within
+@options.spacing
 @options.threads
 @click.pass_obj
 def evaluate_command(
@@ -180,10 +188,11 @@ def evaluate_command(
     output: Path,
     missed_mm: float | None,
     within: Sequence[float],
+    spacing_mm: Spacing | None,
     threads: int | None,
 ) -> None:
     """Measure a model's errors on scans with known landmarks."""
-    model, cases = load_model(model_name), load_dataset(dataset)
+    model, cases = load_model(model_name), load_dataset(dataset, spacing_mm=spacing_mm)
     about = ("evaluate", dataset)
     report.report_outputs(output, about).check(*report.FILES)
     for message in cases.doubts:

@@ -1,9 +1,15 @@
 """Options that several commands take."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
+
+from landmark_detector.core.errors import LandmarkError
+from landmark_detector.io.spacing import Spacing, as_spacing
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
 class Between(click.FloatRange):
@@ -12,6 +18,17 @@ class Between(click.FloatRange):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         number = super().convert(value, param, ctx)
         return number if number == number else self.fail("that is not a number", param, ctx)
+
+
+def _spacing(text: str) -> Spacing | None:
+    try:
+        return as_spacing(text)
+    except LandmarkError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def spacing_option(*names: str, text: str) -> Callable[[_Command], _Command]:
+    return click.option(*names, type=_spacing, metavar="MM|X,Y,Z", help=text)
 
 
 PATH = click.Path(path_type=Path, readable=False)
@@ -25,6 +42,9 @@ model = click.option(
 folder = click.option("--output", required=True, type=PATH, metavar="DIR", help="Results go here.")
 maps = click.option("--maps", is_flag=True, help="Also write the maps behind the points.")
 series = click.option("--series", metavar="NUMBER", help="Which DICOM series, if several fit.")
+spacing = spacing_option(
+    "--spacing", "spacing_mm", text="The voxel size of slice stacks, which carry none."
+)
 threads = click.option("--threads", type=click.IntRange(1, 1024), help="[default: all cores]")
 allow_doubtful = click.option(
     "--allow-doubtful", is_flag=True, help="Let doubtful points count as a data set's own."

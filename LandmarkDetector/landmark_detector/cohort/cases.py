@@ -35,6 +35,7 @@ from landmark_detector.io.folders import listing
 from landmark_detector.io.image_writing import frames_as_nrrd, nrrd_bytes
 from landmark_detector.io.markups import markups_text
 from landmark_detector.io.scans import read_frames, suffix_among
+from landmark_detector.io.spacing import GivenSpacing
 from landmark_detector.io.tables import table_text
 
 
@@ -64,7 +65,9 @@ class CaseDetector:
 
     def __call__(self, order: Order, threads: int) -> DetectedCase:
         model = self._model
-        cine = detect_in_file(model, order.source, order.case, order.series, order.pins, threads)
+        cine = detect_in_file(
+            model, order.source, order.case, order.series, order.pins, threads, order.spacing_mm
+        )
         files = dict(_files(order.case, cine, maps=self.maps, picture=self.picture))
         frames, messages = Frames(tuple(frame.scan for frame in cine.frames)), list(cine.messages)
         if frames.scans[0].is_placed_apart:
@@ -88,6 +91,7 @@ class CaseDetector:
             messages=messages,
             doubt=round(float(np.mean([_doubt(frame, model) for frame in cine.frames])), 5),
             files=sorted(files),
+            spacing_mm=order.spacing_mm,
         )
         return DetectedCase(record, files, [frame.landmarks for frame in cine.frames])
 
@@ -99,8 +103,9 @@ def detect_in_file(
     series: str | None,
     pins: str | Path | None,
     threads: int | None,
+    spacing_mm: GivenSpacing = None,
 ) -> CineResult:
-    frames = read_frames(source, series=series)
+    frames = read_frames(source, series=series, spacing_mm=spacing_mm)
     pinned = _pins(Path(pins), case, frames) if pins else {}
     cine = detect_cine(model, frames, pins=pinned, threads=threads)
     if frames.scans[0].notes and not series:  # A reader that chose among series has said so.

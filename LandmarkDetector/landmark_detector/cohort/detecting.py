@@ -11,6 +11,7 @@ from landmark_detector.cohort.orders import Order
 from landmark_detector.cohort.records import Record
 from landmark_detector.cohort.runner import CohortSummary, Command, run_cohort
 from landmark_detector.core.progress import Progress
+from landmark_detector.io.spacing import GivenSpacing
 
 
 def detect_cohort(
@@ -19,6 +20,7 @@ def detect_cohort(
     output: str | PathLike[str],
     *,
     series: str | None = None,
+    spacing_mm: GivenSpacing = None,
     pins: str | PathLike[str] | None = None,
     maps: bool = False,
     pictures: bool = True,
@@ -42,6 +44,7 @@ def detect_cohort(
             scans,
             folder.folder,
             series=series,
+            spacing_mm=spacing_mm,
             pins=pins,
             threads=threads,
             progress=progress,
@@ -67,7 +70,10 @@ class _Detect(Command[DetectedCase]):
             for source, own in known.items()
             if own.source == str(source) and own.stamp != stamps[source]
         )
-        return {s: Order(own.case, own.source, own.stamp, own.series) for s, own in known.items()}
+        return {
+            s: Order(own.case, own.source, own.stamp, own.series, spacing_mm=own.spacing_mm)
+            for s, own in known.items()
+        }
 
     def is_taken(self, case: str) -> bool:
         return self.folder.record(case) is not None
@@ -76,10 +82,11 @@ class _Detect(Command[DetectedCase]):
         record, wanted = self.folder.record(order.case), self.detector
         if record is None or record.is_outdated or order.pins:
             return False
-        if (record.source, record.stamp, record.series) != (
+        if (record.source, record.stamp, record.series, record.spacing_mm) != (
             order.source,
             order.stamp,
             order.series,
+            order.spacing_mm,
         ):
             return False
         if record.model.sha256 != wanted.identity.sha256:

@@ -29,6 +29,7 @@ from landmark_detector.io.locks import locked
 from landmark_detector.io.markups import markups_text, read_landmarks
 from landmark_detector.io.ownership import STATE, Outputs
 from landmark_detector.io.scans import read_frames
+from landmark_detector.io.spacing import Spacing
 from landmark_detector.io.tables import (
     LANDMARK_COLUMNS,
     MEASUREMENT_COLUMNS,
@@ -101,8 +102,9 @@ class OutputFolder:
                 strays[record.stamp[0]].append(record)
         for source in (s for s in stamps if s not in known and strays.get(stamps[s][0])):
             alike = strays[stamps[source][0]]
-            digests = {series: _digest(source, series) for series in {own.series for own in alike}}
-            if record_of := [own for own in alike if own.digest == digests[own.series]]:
+            choices = {(own.series, own.spacing_mm) for own in alike}
+            digests = {choice: _digest(source, *choice) for choice in choices}
+            if record_of := [r for r in alike if r.digest == digests[r.series, r.spacing_mm]]:
                 known[source] = alike.pop(alike.index(record_of[0]))
         return known
 
@@ -127,7 +129,9 @@ class OutputFolder:
     def _add(self, detected: DetectedCase, *, has_pins: bool) -> Record:
         record, files = detected.record, dict(detected.files)
         older = self.record(record.case)
-        may_keep_edits = older is not None and older.digest == record.digest and not has_pins
+        # The digest rounds the spacing more coarsely than micro-CT needs.
+        is_same = older and (older.digest, older.spacing_mm) == (record.digest, record.spacing_mm)
+        may_keep_edits = is_same and not has_pins
         is_new_model = older is not None and older.model.sha256 != record.model.sha256
         if older and may_keep_edits and is_new_model and self.is_touched(older):
             # A case is one model's throughout, so only the scan's whereabouts are taken over.
@@ -250,9 +254,9 @@ class OutputFolder:
         return self._state / "cases" / f"{case.casefold()}.json"
 
 
-def _digest(source: Path, series: str | None) -> int | None:
+def _digest(source: Path, series: str | None, spacing_mm: Spacing | None) -> int | None:
     try:
-        return read_frames(source, series=series).digest
+        return read_frames(source, series=series, spacing_mm=spacing_mm).digest
     except LandmarkError:
         return None
 

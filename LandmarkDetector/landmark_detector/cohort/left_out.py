@@ -7,7 +7,16 @@ from pathlib import Path
 from landmark_detector.cohort.records import is_by_product
 from landmark_detector.core.errors import SeveralSeriesError, some_of
 from landmark_detector.io.folders import is_dicom, listing
-from landmark_detector.io.scans import SCAN_SUFFIXES, case_name, read_frames, suffix_among
+from landmark_detector.io.scans import (
+    SCAN_SUFFIXES,
+    case_name,
+    needs_spacing,
+    read_frames,
+    scans_among,
+    suffix_among,
+)
+from landmark_detector.io.slices.numbering import is_picture
+from landmark_detector.io.slices.stacks import is_stack
 
 _ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".rar")
 _PACKED = (".gz", ".bz2", ".xz", ".zst", *_ARCHIVES)
@@ -41,10 +50,13 @@ def _left_in(
     except OSError:
         return  # It is a case, whose reading names the fault.
     headed = {case_name(file, _HEADERS) for file in files if suffix_among(file, _HEADERS)}
+    if real in cases and is_stack(folder):  # Its reader names the pictures that are no slices.
+        files, is_in_case = [file for file in files if not is_picture(file)], False
+    scans = set(scans_among(files))
     by_reason: dict[str, list[str]] = {}
     for file in files:
         with suppress(OSError):
-            reason = _reason(file, headed, is_in_case=is_in_case)
+            reason = _reason(file, headed, is_scan=file in scans, is_in_case=is_in_case)
             if reason and file.resolve() not in cases and not is_by_product(file):
                 reason = "hidden" if is_hidden or file.name.startswith(".") else reason
                 by_reason.setdefault(reason, []).append(file.name)
@@ -58,19 +70,21 @@ def _left_in(
         yield from _left_in(inner, cases, seen, is_in_case=is_in_case, is_hidden=hides)
 
 
-def _reason(file: Path, headed: Collection[str], *, is_in_case: bool) -> str:
+def _reason(file: Path, headed: Collection[str], *, is_scan: bool, is_in_case: bool) -> str:
     """Why this file would be left out; empty if it is nothing like a scan, or is part of one."""
     unpacked = Path(case_name(file, _PACKED) or file.name)
     if suffix_among(file, (".seg.nrrd",)) or (
         suffix_among(unpacked, _DATA) and case_name(unpacked, _DATA) in headed
     ):
         return ""
-    if suffix_among(file, SCAN_SUFFIXES):
+    if is_scan:
         is_label_map = file.parent.name == "labels"
         return "label maps" if is_label_map else "in the results folder, or beside unreadable files"
     looks_like_scan = suffix_among(file, _SCAN_LIKE) or suffix_among(unpacked, _SCAN_LIKE)
     if (looks_like_scan or not is_in_case) and is_dicom(file):
         return "" if is_in_case or file.name == "DICOMDIR" else "DICOM that makes no volume"
+    if is_picture(file):
+        return "pictures that make no stack" * bool(looks_like_scan)
     return "not in a format that can be read; unpack it, or convert it to NRRD" * bool(
         looks_like_scan
     )
@@ -79,7 +93,7 @@ def _reason(file: Path, headed: Collection[str], *, is_in_case: bool) -> str:
 def series_of(source: Path) -> list[str]:
     """A message that lists a DICOM case's stacks, if there are several."""
     choices: dict[str, str] = {}
-    if not suffix_among(source, SCAN_SUFFIXES):
+    if not suffix_among(source, SCAN_SUFFIXES) and not needs_spacing(source):
         try:
             # Asked for a series that is not there, the reader lists them all and reads no pixel.
             read_frames(source, series="none")

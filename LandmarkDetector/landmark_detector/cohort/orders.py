@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeAlias, TypeVar
 
 from landmark_detector.core.errors import LandmarkError
+from landmark_detector.io.spacing import Spacing
 
 Product = TypeVar("Product")
 
@@ -16,6 +17,8 @@ class Order:
     stamp: list[int]
     series: str | None = None
     pins: str | None = None
+    spacing_mm: Spacing | None = None
+    """Only for a scan that carries none."""
 
 
 Work: TypeAlias = Callable[[Order, int], Product]

@@ -17,6 +17,7 @@ from landmark_detector.core.measurements import Measurement
 from landmark_detector.core.resources import built_in_models
 from landmark_detector.detection.model import Model
 from landmark_detector.io.ownership import STATE, was_written
+from landmark_detector.io.spacing import Spacing, as_spacing
 
 Fields: TypeAlias = dict[str, Any]
 MAPS, PLACED = "_maps", "_placed.nrrd"
@@ -70,6 +71,8 @@ class Record:
     files: list[str]
     is_outdated: bool = False
     """Whether its scan has changed since. The tables and the page then leave it out."""
+    spacing_mm: Spacing | None = None
+    """As it was given, for a scan that carries none."""
 
     @property
     def markups(self) -> list[str]:
@@ -126,7 +129,10 @@ def _case_1_to_2(case: Fields, model: Fields) -> Fields:
     return case | {"model": model, "program_version": "0.1.0"}
 
 
-_MIGRATIONS = (_Migration(_model_1_to_2, _case_1_to_2),)
+_MIGRATIONS = (
+    _Migration(_model_1_to_2, _case_1_to_2),
+    _Migration(lambda model: model, lambda case, _: case | {"spacing_mm": None}),
+)
 FORMAT_VERSION = len(_MIGRATIONS) + 1
 _UNKNOWN_MODEL: Fields = {"name": "unknown", "sha256": "", "labels": [], "measurements": []}
 
@@ -149,6 +155,7 @@ def read_record(path: Path, model_path: Path) -> Record | None:
         for reached, step in enumerate(_MIGRATIONS[version - 1 :], version + 1):
             fields = step.case(fields, _model_fields(model_path, reached) or _UNKNOWN_MODEL)
         fields["model"] = _identity(fields["model"])
+        fields["spacing_mm"] = as_spacing(fields["spacing_mm"])
         record = Record(**fields)
         names = [Path(name) for name in (*record.files, *record.markups)]
         if any(name.is_absolute() or ".." in name.parts for name in names):

@@ -9,9 +9,12 @@ import SimpleITK as sitk
 
 from landmark_detector.cohort.outputs import is_resampled
 from landmark_detector.core.geometry import Grid
+from landmark_detector.core.landmark import Status
 from landmark_detector.core.scan import Frames
+from landmark_detector.core.surface import Surface, SurfaceScan
 from landmark_detector.io.atomic import writing_in
 from landmark_detector.io.image_writing import WRITTEN_SUFFIXES, write_image
+from landmark_detector.io.meshes import write_mesh
 from landmark_detector.io.ownership import Outputs
 from landmark_detector.io.scans import itk_path
 from landmark_detector.registration.points import Registration
@@ -41,12 +44,16 @@ class RegistrationFiles:
         self._about = [Frames((side.scan,)).digest if side.scan else path for path, side in sides]
         self._by_points = sitk.Transform()
         self._knots: list[list[float]] = []
+        self._moved: tuple[Surface, Status] | None = None
 
     def check(self, registration: Registration, by_points: sitk.Transform) -> None:
         """A file without a mark is ours if it holds what these points give."""
         self._by_points, self._knots = by_points, registration.knots[0].tolist()
         self._outputs(self._output, self._holds_mapping).check(*transform_files(self._output))
         if self._resampled:
+            if isinstance(scan := self._moving.image, SurfaceScan):
+                vertices = registration.map_back(scan.surface.vertices_lps_mm)
+                self._moved = Surface(vertices, scan.surface.triangles), registration.status
             self._outputs(self._resampled, self._shows_moving).check(self._resampled.name)
 
     def save(self, mapping: sitk.Transform, grid: Grid) -> None:
@@ -61,6 +68,8 @@ class RegistrationFiles:
                 stage = stack.enter_context(self._outputs(path, recognises).staged())
                 if path == self._output:
                     write_transform_files(mapping, stage / path.name, grid)
+                elif self._moved:
+                    write_mesh(self._moved[0], stage / path.name, self._moved[1])
                 else:
                     image = resample_onto(self._fixed.image, self._moving.image, mapping)
                     write_image(image, stage / path.name)
@@ -69,7 +78,7 @@ class RegistrationFiles:
         return Outputs(path.parent, ("register", *self._about), self._inputs, recognises)
 
     def _shows_moving(self, path: Path) -> bool:
-        return is_resampled(path, self._moving.image, self._by_points)
+        return not self._moved and is_resampled(path, self._moving.image, self._by_points)
 
     def _holds_mapping(self, path: Path) -> bool:
         if path.name.endswith(WRITTEN_SUFFIXES):

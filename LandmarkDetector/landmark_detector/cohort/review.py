@@ -15,7 +15,7 @@ from landmark_detector.io.scans import read_frames
 
 def frames_of(record: Record) -> Frames:
     """The scan that the points were found in."""
-    frames = read_frames(record.source, series=record.series)
+    frames = read_frames(record.source, series=record.series, spacing_mm=record.spacing_mm)
     if frames.digest != record.digest:
         raise LandmarkError(
             f"{record.source} has changed since its points were found; detect again"

@@ -13,10 +13,14 @@ from landmark_detector.cohort.orders import Order, Outcome, Product, Work, attem
 from landmark_detector.cohort.sources import find_sources, name_cases, stamp_of
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.progress import Progress, thread_count
+from landmark_detector.io.scans import needs_spacing
+from landmark_detector.io.spacing import GivenSpacing, Spacing, as_spacing
 
 # Starting processes takes as long as this many cases do.
 _LEAST_SHARED_CASES = 3
-_NO_SCAN = "{}: the folder holds no NIfTI, NRRD, MetaImage or DICOM scan"
+_NO_SCAN = (
+    "{}: the folder holds no NIfTI, NRRD, MetaImage or DICOM scan, no slice stack and no mesh"
+)
 
 
 @dataclass
@@ -49,7 +53,7 @@ class Command(ABC, Generic[Product]):
         """Write what covers all cases. Called once, also after an interruption."""
 
     def earlier_orders(self, stamps: Mapping[Path, list[int]]) -> dict[Path, Order]:
-        """Of those of these scans that the folder knows. They keep their names and series."""
+        """Of those of these scans that the folder knows. They keep their names and choices."""
         return {}
 
     def is_taken(self, case: str) -> bool:
@@ -69,6 +73,7 @@ def run_cohort(
     threads: int | None,
     progress: Progress,
     scheduler: str | None = None,
+    spacing_mm: GivenSpacing = None,
 ) -> CohortSummary:
     """Failures go to `progress.fail` as they happen, and stop nothing."""
     paths = [Path(os.path.abspath(path)) for path in scans]  # noqa: PTH100 (links keep their names)
@@ -77,7 +82,7 @@ def run_cohort(
         progress.warn(message)
     if not sources:
         raise LandmarkError(_NO_SCAN.format(", ".join(map(str, paths))))
-    cases = _orders(command, sources, series, pins)
+    cases = _orders(command, sources, series, pins, as_spacing(spacing_mm))
     orders = [order for order in cases if not command.is_done(order)]
     summary = CohortSummary(len(cases), len(cases) - len(orders))
     for path in set(paths) - {folder for source in sources for folder in (source, *source.parents)}:
@@ -105,6 +110,7 @@ def _orders(
     sources: Sequence[Path],
     series: str | None,
     pins: str | PathLike[str] | None,
+    spacing_mm: Spacing | None,
 ) -> list[Order]:
     if pins and len(sources) > 1:
         raise LandmarkError("--pins holds one scan's points, so give one scan")
@@ -112,6 +118,8 @@ def _orders(
     earlier = command.earlier_orders(stamps)
     new = name_cases([s for s in sources if s not in earlier], lambda n: not command.is_taken(n))
     names = {s: order.case for s, order in earlier.items()} | {s: name for name, s in new.items()}
+    spacings = {source: order.spacing_mm for source, order in earlier.items()}
+    spacings |= {source: spacing_mm for source in sources if spacing_mm and needs_spacing(source)}
     return [
         Order(
             names[source],
@@ -119,6 +127,7 @@ def _orders(
             stamps[source],
             series or (earlier[source].series if source in earlier else None),
             str(Path(pins).absolute()) if pins else None,
+            spacings.get(source),
         )
         for source in sources
     ]

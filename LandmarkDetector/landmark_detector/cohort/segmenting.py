@@ -16,6 +16,7 @@ from landmark_detector.core.scan import Frames, Scan
 from landmark_detector.detection.model import Model
 from landmark_detector.io.dataset import load_dataset
 from landmark_detector.io.ownership import Outputs
+from landmark_detector.io.spacing import GivenSpacing
 from landmark_detector.io.tables import as_number, as_text, from_text, read_table, write_table
 from landmark_detector.segmentation.atlases import Atlases
 from landmark_detector.segmentation.fusion import Fusion
@@ -45,6 +46,7 @@ def segment_scans(
     fusion: Fusion = "patch",
     allow_doubtful: bool = False,
     series: str | None = None,
+    spacing_mm: GivenSpacing = None,
     pins: Path | None = None,
     threads: int | None = None,
     progress: Progress,
@@ -52,10 +54,26 @@ def segment_scans(
 ) -> CohortSummary:
     """What `segment` does. Failures go to `progress.fail` as they happen, and stop nothing."""
     command = _Segment(
-        model, atlases, output, count, fusion, allow_doubtful, threads, progress, on_case
+        model,
+        atlases,
+        output,
+        count,
+        fusion,
+        allow_doubtful,
+        threads,
+        progress,
+        on_case,
+        spacing_mm,
     )
     return run_cohort(
-        command, scans, output, series=series, pins=pins, threads=threads, progress=progress
+        command,
+        scans,
+        output,
+        series=series,
+        spacing_mm=spacing_mm,
+        pins=pins,
+        threads=threads,
+        progress=progress,
     )
 
 
@@ -74,11 +92,17 @@ class _Segment(Command[_Segmented]):
     threads: int | None
     progress: Progress
     on_case: Callable[[Path, Segmentation], None]
+    spacing_mm: GivenSpacing
     _has_stored: bool = False
 
     def prepare(self, orders: Sequence[Order]) -> Work[_Segmented]:
         _table_outputs(self.output).check(TABLE)
-        dataset = load_dataset(self.dataset, needs_points=False, allow_doubtful=self.allow_doubtful)
+        dataset = load_dataset(
+            self.dataset,
+            needs_points=False,
+            allow_doubtful=self.allow_doubtful,
+            spacing_mm=self.spacing_mm,
+        )
         atlases = Atlases(dataset, self.model, threads=self.threads, progress=self.progress)
         # Progress counts the cases, or the atlases of a lone case.
         within_case = self.progress if len(orders) == 1 else None
@@ -112,7 +136,9 @@ class _CaseSegmenter:
 
     def __call__(self, order: Order, threads: int) -> _Segmented:
         model, segmented = self.atlases.model, {}
-        cine = detect_in_file(model, order.source, order.case, order.series, order.pins, threads)
+        cine = detect_in_file(
+            model, order.source, order.case, order.series, order.pins, threads, order.spacing_mm
+        )
         with naming(order.source):
             for suffix, result in cine.key_frames.items():
                 path = self.output / f"{order.case}{suffix}{SUFFIX}"

@@ -8,6 +8,7 @@ from landmark_detector.detection.result import require_anatomy
 from landmark_detector.heart.beat import detect_cine
 from landmark_detector.io.markups import MARKUPS_SUFFIXES, read_landmarks
 from landmark_detector.io.scans import case_name, read_frames, suffix_among
+from landmark_detector.io.spacing import GivenSpacing
 from landmark_detector.registration.sides import Side, require_inside
 
 
@@ -17,13 +18,14 @@ def read_side(
     points: Path | None,
     series: str | None,
     threads: int | None,
+    spacing_mm: GivenSpacing = None,
 ) -> Side:
     """From a markups file, a scan with one, or a scan alone. A cine gives its end-diastole."""
     if suffix_among(path, MARKUPS_SUFFIXES):
         if points:
             raise LandmarkError(f"{path} holds points already; give a scan with {points}")
         return Side(read_landmarks(path))
-    frames = read_frames(path, series=series)
+    frames = read_frames(path, series=series, spacing_mm=spacing_mm)
     if points:
         landmarks = read_landmarks(points, case_name(path), frames.scans[0].grid)
         with naming(points):

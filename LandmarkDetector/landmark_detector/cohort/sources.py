@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 
 from landmark_detector.cohort.records import is_by_product
 from landmark_detector.io.folders import is_dicom, listing, walk
-from landmark_detector.io.scans import SCAN_SUFFIXES, case_key, case_name, suffix_among
+from landmark_detector.io.scans import SCAN_SUFFIXES, case_key, case_name, scans_among, suffix_among
+from landmark_detector.io.slices.numbering import is_picture, series_in
+from landmark_detector.io.slices.stacks import is_stack
 
 if TYPE_CHECKING:
     from landmark_detector.io.dicom.planes import Plane
@@ -35,7 +37,7 @@ class _Contents:
 
 
 def find_sources(paths: Iterable[Path], output: Path) -> list[Path]:
-    """Scans and DICOM folders, from absolute paths. A file stands for itself, whatever it is."""
+    """Scans, stacks and DICOM folders, from absolute paths. A file always stands for itself."""
     sources, seen = [], {output.resolve()}
     for path in paths:
         sources += _look_in(path, seen - {path.resolve()}).cases if path.is_dir() else [path]
@@ -48,9 +50,10 @@ def _look_in(folder: Path, avoided: set[Path]) -> _Contents:
         return _Contents([], frozenset(), ())
     try:
         files, folders = listing(folder)
-        scans = [f for f in files if suffix_among(f, SCAN_SUFFIXES) not in ("", ".seg.nrrd")]
+        scans = [f for f in scans_among(files) if not suffix_among(f, (".seg.nrrd",))]
         scans = [scan for scan in scans if not is_by_product(scan)]
-        others = [f for f in files if not suffix_among(f, SCAN_SUFFIXES)]
+        scans += [folder] * is_stack(folder)
+        others = [f for f in files if not suffix_among(f, SCAN_SUFFIXES) and not is_picture(f)]
         headers = _some_headers(others)
     except PermissionError:
         return _Contents([folder], frozenset([folder]), ())  # Reading it will name the fault.
@@ -74,7 +77,7 @@ def _look_in(folder: Path, avoided: set[Path]) -> _Contents:
     studies = frozenset([study] if study else []).union(*(part.studies for part in parts))
     if len({part.files for part in with_dicom}) < len(with_dicom) and not study:
         studies |= {folder}
-    loose = scans + [case for case in inner_cases if not case.is_dir()]
+    loose = scans + [case for case in inner_cases if not case.is_dir() or is_stack(case)]
     if len(studies) == 1 and (study or len(with_dicom) > 1 or not loose):
         cases = [folder, *loose]
     else:
@@ -116,7 +119,9 @@ def stamp_of(source: Path) -> list[int]:
     data = map(source.with_suffix, _DETACHED.get(source.suffix.lower(), ()))
     files = [source, *data]
     try:
-        if source.is_dir():
+        if source.is_dir() and is_stack(source):
+            files = [file for series in series_in(source) for _, file in series]
+        elif source.is_dir():
             every = (file for _, own in walk(source) for file in own)
             files = [file for file in every if not suffix_among(file, _OUR_SUFFIXES)]
         stats = [file.stat() for file in files if file.exists()]

@@ -1,7 +1,7 @@
 """Folders of scans with their landmarks."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -10,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from landmark_detector.core.errors import LandmarkError, some_of
+from landmark_detector.core.errors import LandmarkError, naming, some_of
 from landmark_detector.core.labels import folded, known_labels, pair_labels
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.core.scan import Scan, to_image
 from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.io.atomic import staged_files
 from landmark_detector.io.descriptions import as_landmark
+from landmark_detector.io.folders import listing
 from landmark_detector.io.image_writing import write_image
 from landmark_detector.io.markups import (
     MARKUPS_SUFFIXES,
@@ -25,23 +26,29 @@ from landmark_detector.io.markups import (
     read_point_lists,
     write_markups,
 )
-from landmark_detector.io.meshes import write_mesh
+from landmark_detector.io.meshes import is_mesh, write_mesh
+from landmark_detector.io.point_checks import require_own_points
 from landmark_detector.io.point_lists import PointList
 from landmark_detector.io.scans import (
     NOT_IN_FILE_NAMES,
-    SCAN_SUFFIXES,
+    VOLUME_SUFFIXES,
     case_key,
     case_name,
     read_label_map,
     read_scan,
+    scans_among,
     suffix_among,
     typed_case_key,
 )
+from landmark_detector.io.slices.stacks import is_stack
+from landmark_detector.io.spacing import GivenSpacing, Spacing, as_spacing
 from landmark_detector.io.templates import Description, load_description
 from stratified_forest.arrays import Array
 
 _VISIT_SUFFIX = re.compile(r"[_-](ED|ES|(visit|frame|phase|ses)[_-]?\d+)$", re.IGNORECASE)
 _DESCRIPTION = "dataset.json"
+_PARTS = ("images", "meshes", "landmarks", "labels")
+_ONE_KIND = "a data set holds meshes or volumes, not both"
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,26 +59,21 @@ class Case:
     landmarks: tuple[Landmark, ...]
     """The placed points, each with the status that its file gives it."""
     label_map_path: Path | None = None
+    spacing_mm: Spacing | None = None
+    """It applies if the scan carries none."""
 
     @cached_property
     def points_lps_mm(self) -> dict[str, Array]:
         return {point.label: np.array(point.position_lps_mm) for point in self.landmarks}
 
+    def read_unchecked(self) -> Scan:
+        return read_scan(self.scan_path, spacing_mm=self.spacing_mm)
+
     def read_scan(self) -> Scan:
-        """The scan, once it is sure that the points lie in it."""
-        scan = read_scan(self.scan_path)
-        outside = [
-            label for label, point in self.points_lps_mm.items() if not scan.grid.holds(point)
-        ]
-        if outside:
-            swapped = np.array(list(self.points_lps_mm.values())) * (-1, -1, 1)
-            cause = "they may belong to another scan or coordinate frame"
-            if scan.grid.holds(swapped).all():
-                cause = "they would lie inside if LPS and RAS were exchanged"
-            raise LandmarkError(
-                f"case {self.name}: {len(outside)} of {len(swapped)} points lie outside the scan "
-                f"({some_of(outside)}); {cause}"
-            )
+        """The scan, once it is sure that the points lie in it, or on its surface."""
+        scan = self.read_unchecked()
+        with naming(f"case {self.name}"):
+            require_own_points(self.points_lps_mm, scan)
         return scan
 
     def read_label_map(self) -> Scan:
@@ -105,6 +107,9 @@ class Dataset:
         fullest_first = sorted(self.cases, key=lambda case: -len(case.points_lps_mm))
         return tuple(dict.fromkeys(label for case in fullest_first for label in case.points_lps_mm))
 
+    def read_unlabelled(self, path: Path) -> Scan:
+        return read_scan(path, spacing_mm=self.about.spacing_of(path))
+
     def relabelled(self, known: Sequence[str]) -> "Dataset":
         """With each label that pairs with a known one spelt as that is."""
         names = _case_labels(known, {case.name: list(case.points_lps_mm) for case in self.cases})
@@ -128,10 +133,12 @@ def load_dataset(
     *,
     needs_points: bool = True,
     allow_doubtful: bool = False,
+    spacing_mm: GivenSpacing = None,
 ) -> Dataset:
     """Pair scans with points by case name. `description` replaces the folder's dataset.json.
 
-    Doubtful points are left out, unless they are allowed.
+    Doubtful points are left out, unless they are allowed. `spacing_mm` is the voxel size of
+    scans that carry none, unless dataset.json gives one for that very case.
     """
     folder = Path(folder)
     if not folder.is_dir():
@@ -139,14 +146,14 @@ def load_dataset(
     own = (path for path in sorted(folder.glob("*"), reverse=True) if _is_description(path))
     description = description or next(own, None)
     about = load_description(description) if description else Description()
+    about = replace(about, spacing_mm=as_spacing(spacing_mm) or about.spacing_mm)
     scan_folder, points_folder = _folders(folder)
-    scans, label_maps = (
-        _by_case(place, SCAN_SUFFIXES) for place in (scan_folder, folder / "labels")
-    )
+    scans, label_maps = _scans(scan_folder), _by_case(folder / "labels", VOLUME_SUFFIXES)
+    _require_one_kind(folder, scans.values())
     if not scans:
         raise LandmarkError(
-            f"{folder}: no NIfTI, NRRD or MetaImage scans here or in images/, and no meshes here "
-            "or in meshes/"
+            f"{folder}: no NIfTI, NRRD or MetaImage scans here or in images/, and no slice stacks "
+            "or meshes there or in meshes/"
         )
     lists, unreadable = _point_lists(folder, points_folder, scans)
     if not needs_points:
@@ -163,7 +170,7 @@ def load_dataset(
     if not paired:
         raise LandmarkError(f"{folder}: no scan pairs with points by name. " + ". ".join(unpaired))
 
-    points = {name: _in_lps(lists[key][1], scans[key]) for name, key in paired.items()}
+    points = {name: _in_lps(lists[key][1], scans[key], about) for name, key in paired.items()}
     spelt = {name: [label for label, _ in own.placed] for name, own in points.items()}
     labels = _case_labels(list(about.definitions), spelt)
     subjects = _subjects(paired, about.subjects)
@@ -173,12 +180,16 @@ def load_dataset(
         landmarks = _named(placed, labels[name])
         kept = tuple(p for p in landmarks if allow_doubtful or p.status != "doubtful")
         doubted += [name] * (kept != landmarks)
-        cases.append(Case(name, subjects[name], scans[key], kept, label_maps.get(key)))
+        spacing = about.spacing_of(scans[key])
+        cases.append(Case(name, subjects[name], scans[key], kept, label_maps.get(key), spacing))
     known = list(dict.fromkeys(chain(about.definitions, *labels.values())))
     about = replace(about, pairs=[[_spelt(label, known) for label in p] for p in about.pairs])
     strays = {
         "Cases in 'subjects' without a scan": [
             name for name in about.subjects if typed_case_key(name) not in scans
+        ],
+        "Cases in 'spacing_mm' without a scan": [
+            key for key in about.case_spacings_mm if key not in scans
         ],
         "Labels in 'pairs' without a landmark": [
             label for label in chain(*about.pairs) if label not in known
@@ -217,14 +228,17 @@ def add_case(
 ) -> None:
     """Put a scan and its points into a data set, which is made if need be.
 
-    Only voxels and geometry are copied, so nothing in the scan's header comes along. The
-    points keep their statuses, and doubtful ones are refused unless they are allowed.
+    Only voxels and geometry, or triangles, are copied, so nothing in the scan's header comes
+    along. The points keep their statuses, and doubtful ones are refused unless they are allowed.
     """
     folder, landmarks = Path(folder), list(landmarks)
     if not name or name.startswith(".") or NOT_IN_FILE_NAMES.search(name):
         raise LandmarkError(f"{name!r} cannot be a case's name, since it must name files")
-    positions = [point.position_lps_mm for point in landmarks if point.position_lps_mm is not None]
-    if not positions or not scan.grid.holds(np.array(positions)).all():
+    placed = {p.label: np.array(p.position_lps_mm) for p in landmarks if p.position_lps_mm}
+    if is_surface := isinstance(scan, SurfaceScan):
+        with naming(f"case {name}"):
+            require_own_points(placed, scan)
+    if not placed or not (is_surface or scan.grid.holds(np.array([*placed.values()])).all()):
         raise LandmarkError(f"case {name}: there are no points, or some lie outside the scan")
     pair_labels({f"case {name}": [p.label for p in landmarks if p.position_lps_mm is not None]})
     doubted = [point.label for point in landmarks if point.status == "doubtful"]
@@ -233,14 +247,11 @@ def add_case(
             f"case {name}: some points are doubtful ({some_of(doubted)}); accept or correct them "
             "first, or allow doubtful points"
         )
-    is_mesh = isinstance(scan, SurfaceScan)
-    scan_folder, points_folder = _folders(folder, "meshes" if is_mesh else "images")
-    files = (
-        scan_folder / (name + (".vtp" if is_mesh else ".nrrd")),
-        points_folder / f"{name}.mrk.json",
-    )
-    for file, suffixes in zip(files, (SCAN_SUFFIXES, MARKUPS_SUFFIXES), strict=True):
-        there = _by_case(file.parent, suffixes).get(case_key(name))
+    files = case_files(folder, name, is_mesh=is_surface)
+    present = _scans(files[0].parent), _by_case(files[1].parent, MARKUPS_SUFFIXES)
+    _require_one_kind(folder, [*present[0].values(), files[0]])
+    for file, by_case in zip(files, present, strict=True):
+        there = by_case.get(case_key(name))
         if there and not (overwrite and there == file):
             raise LandmarkError(f"the data set already has {there}; choose another name")
     with staged_files(folder) as stage:
@@ -254,13 +265,38 @@ def add_case(
         write_markups(points_path, landmarks)
 
 
+def case_files(folder: Path, name: str, *, is_mesh: bool) -> tuple[Path, Path]:
+    """Where `add_case` puts a case's scan and its points."""
+    scans, points = _folders(folder, "meshes" if is_mesh else "images")
+    return scans / (name + (".vtp" if is_mesh else ".nrrd")), points / f"{name}.mrk.json"
+
+
 def _folders(folder: Path, if_empty: str = "images") -> tuple[Path, Path]:
     """Where the scans and the points are."""
-    places = [folder / name for name in ("images", "meshes") if (folder / name).is_dir()]
-    if not places and _by_case(folder, SCAN_SUFFIXES):
-        return folder, folder
-    filled = (place for place in places if _by_case(place, SCAN_SUFFIXES))
-    return next(filled, folder / if_empty), folder / "landmarks"
+    filled = [place for place in (folder / "images", folder / "meshes") if _scans(place)]
+    if len(filled) > 1:
+        raise LandmarkError(f"{folder}: both images/ and meshes/ hold scans; {_ONE_KIND}")
+    if filled or (folder / "images").is_dir() or not _scans(folder):
+        return (filled[0] if filled else folder / if_empty), folder / "landmarks"
+    is_apart = (folder / "landmarks").is_dir() and not _files(folder, (".mrk.json", ".fcsv"))
+    return folder, folder / "landmarks" if is_apart else folder
+
+
+def _scans(folder: Path) -> dict[str, Path]:
+    """Files, and folders of slices."""
+    if not folder.is_dir():
+        return {}
+    files, folders = listing(folder)
+    stacks = [inner for inner in folders if inner.name not in _PARTS and is_stack(inner)]
+    return _keyed(sorted(scans_among(files) + stacks), case_name)
+
+
+def _require_one_kind(folder: Path, scans: Iterable[Path]) -> None:
+    examples = {is_mesh(path): path.name for path in scans}
+    if len(examples) > 1:
+        raise LandmarkError(
+            f"{folder}: {examples[True]} is a mesh and {examples[False]} a volume; {_ONE_KIND}"
+        )
 
 
 def _files(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
@@ -273,9 +309,13 @@ def _is_description(path: Path) -> bool:
 
 
 def _by_case(folder: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
+    return _keyed(_files(folder, suffixes), lambda path: case_name(path, suffixes))
+
+
+def _keyed(paths: Iterable[Path], name_of: Callable[[Path], str]) -> dict[str, Path]:
     files: dict[str, Path] = {}
-    for path in _files(folder, suffixes):
-        first = files.setdefault(case_key(case_name(path, suffixes)), path)
+    for path in paths:
+        first = files.setdefault(case_key(name_of(path)), path)
         if first != path:
             raise LandmarkError(f"{first} and {path.name} are files of one case; remove one")
     return files
@@ -319,10 +359,10 @@ def _point_lists(
     return lists, notes
 
 
-def _in_lps(points: PointList, scan_path: Path) -> PointList:
+def _in_lps(points: PointList, scan_path: Path, about: Description) -> PointList:
     if points.is_lps:
         return points
-    grid = read_scan(scan_path).grid
+    grid = read_scan(scan_path, spacing_mm=about.spacing_of(scan_path)).grid
     try:
         return in_frame_of(points, grid)
     except LandmarkError as error:

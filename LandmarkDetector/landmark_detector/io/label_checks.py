@@ -10,7 +10,6 @@ from landmark_detector.core.errors import LandmarkError, MismatchError, some_of
 from landmark_detector.core.progress import Progress, map_with_progress
 from landmark_detector.core.scan import Scan
 from landmark_detector.io.dataset import Case
-from landmark_detector.io.scans import read_scan
 
 _LEAST_OF_TYPICAL = 0.42  # The worst case of the cardiac training set has 0.47 of the median.
 _MOST_RIVALS = 3
@@ -21,9 +20,7 @@ def check_label_maps(cases: Sequence[Case], threads: int, progress: Progress) ->
 
     def attempt(case: Case) -> float | str | None:
         try:
-            return checked_fit(
-                read_scan(case.scan_path), case.read_label_map(), _rivals(case, cases)
-            )
+            return checked_fit(case.read_unchecked(), case.read_label_map(), _rivals(case, cases))
         except MismatchError as error:
             return str(error)
         except LandmarkError:
@@ -55,4 +52,4 @@ def _rivals(case: Case, cases: Sequence[Case]) -> Iterator[tuple[str, Scan]]:
     others = [other for other in cases if other.subject == case.subject and other is not case]
     for other in others[:_MOST_RIVALS]:
         with suppress(LandmarkError):
-            yield f"case {other.name}", read_scan(other.scan_path)
+            yield f"case {other.name}", other.read_unchecked()

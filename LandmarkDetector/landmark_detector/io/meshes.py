@@ -1,26 +1,29 @@
 """Reading and writing surface meshes through VTK, in the frame that Slicer takes for each."""
 
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+import os
+import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.landmark import Status
 from landmark_detector.core.surface import Surface, check_triangle_count
 from landmark_detector.io.mesh_checks import DAMAGED, check_mesh_file
+from landmark_detector.io.native_logs import failing_if_vtk_complains
+from landmark_detector.io.statuses import status_line
 
 _RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
-_ONE_LISTENER = threading.Lock()
+_WRITER = "LandmarkDetector"
 
 
 def read_mesh(path: Path) -> Surface:
     """A mesh that states no frame is in LPS, as it is in Slicer."""
     suffix = path.suffix.lower()
     check_mesh_file(path)
-    with _failing_on_complaints(DAMAGED):
+    with failing_if_vtk_complains(DAMAGED):
         data, remarks = _READERS[suffix](str(path))
     frames = (f for remark in remarks for f in ("RAS", "LPS") if f"SPACE={f}" in (remark or ""))
     return surface_of(data, is_ras=next(frames, "LPS") == "RAS")
@@ -37,7 +40,7 @@ def surface_of(data: Any, *, is_ras: bool) -> Surface:
         from vtkmodules.vtkFiltersGeometry import vtkDataSetSurfaceFilter
 
         _check_cells(data.GetCells(), count)
-        with _failing_on_complaints(DAMAGED):
+        with failing_if_vtk_complains(DAMAGED):
             data = _filtered(vtkDataSetSurfaceFilter(), data)
     if not data.GetNumberOfPolys() + data.GetNumberOfStrips():
         raise LandmarkError("the file holds points but no faces; make a surface of them first")
@@ -54,7 +57,7 @@ def surface_of(data: Any, *, is_ras: bool) -> Surface:
         bare.SetPoints(data.GetPoints())
         bare.SetPolys(faces[0])
         bare.SetStrips(faces[1])
-        with _failing_on_complaints(DAMAGED):
+        with failing_if_vtk_complains(DAMAGED):
             data = _filtered(vtkTriangleFilter(), bare)
     with np.errstate(invalid="ignore"):
         vertices = vtk_to_numpy(data.GetPoints().GetData()) * (_RAS_TO_LPS if is_ras else 1)
@@ -62,7 +65,7 @@ def surface_of(data: Any, *, is_ras: bool) -> Surface:
     return Surface.cleaned(vertices, triangles)
 
 
-def write_mesh(surface: Surface, path: Path) -> None:
+def write_mesh(surface: Surface, path: Path, status: Status | None = None) -> None:
     """In the format that the suffix names, marked as LPS in the way that Slicer reads."""
     from vtkmodules.vtkCommonCore import vtkStringArray
     from vtkmodules.vtkIOGeometry import vtkSTLWriter
@@ -70,25 +73,28 @@ def write_mesh(surface: Surface, path: Path) -> None:
     from vtkmodules.vtkIOPLY import vtkPLYWriter
     from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
+    check_mesh_name(path)
     data, suffix = surface.to_vtk(), path.suffix.lower()
-    if suffix not in WRITTEN_MESH_SUFFIXES:
-        raise LandmarkError(f"a mesh's name must end in {', '.join(WRITTEN_MESH_SUFFIXES)}")
+    remark = status_line(status) if status else _WRITER
     if suffix == ".vtp":
-        writer, space = vtkXMLPolyDataWriter(), vtkStringArray()
-        space.SetName("SPACE")
-        space.InsertNextValue("LPS")
-        data.GetFieldData().AddArray(space)
+        writer = vtkXMLPolyDataWriter()
+        for name, text in (("SPACE", "LPS"), (_WRITER, remark)):
+            array = vtkStringArray()
+            array.SetName(name)
+            array.InsertNextValue(text)
+            data.GetFieldData().AddArray(array)
     elif suffix == ".ply":
         writer = vtkPLYWriter()
         writer.AddComment("SPACE=LPS")
+        writer.AddComment(remark)
     else:
         writer = vtkSTLWriter() if suffix == ".stl" else vtkPolyDataWriter()
-        writer.SetHeader("SPACE=LPS")
+        writer.SetHeader(f"SPACE=LPS {remark}")
         writer.SetFileTypeToBinary()
     writer.SetFileName(str(path))
     writer.SetInputData(data)
     failure = "the mesh could not be written; the disk may be full"
-    with _failing_on_complaints(failure):
+    with failing_if_vtk_complains(failure):
         writer.Write()
     try:
         read_mesh(path)  # Not all of VTK's writers report a full disk.
@@ -96,23 +102,24 @@ def write_mesh(surface: Surface, path: Path) -> None:
         raise LandmarkError(failure) from None
 
 
-@contextmanager
-def _failing_on_complaints(message: str) -> Iterator[None]:
-    """VTK raises nothing: it logs a fault, often as a warning, and goes on with what it has."""
-    from vtkmodules.vtkCommonCore import vtkLogger, vtkOutputWindow, vtkStringOutputWindow
+def check_mesh_name(path: Path) -> None:
+    if path.suffix.lower() not in WRITTEN_MESH_SUFFIXES:
+        suffixes = ", ".join(WRITTEN_MESH_SUFFIXES)
+        raise LandmarkError(f"{path.name}: a mesh's name must end in {suffixes}")
 
-    with _ONE_LISTENER:
-        log, window = vtkStringOutputWindow(), vtkOutputWindow.GetInstance()
-        verbosity = vtkLogger.GetCurrentVerbosityCutoff()
-        vtkLogger.SetStderrVerbosity(vtkLogger.VERBOSITY_OFF)
-        vtkOutputWindow.SetInstance(log)
-        try:
-            yield
-        finally:
-            vtkOutputWindow.SetInstance(window)
-            vtkLogger.SetStderrVerbosity(verbosity)
-    if log.GetOutput():
-        raise LandmarkError(message)
+
+def is_written_here(path: Path) -> bool:
+    """Whether `write_mesh` made this file, which then holds nothing but the surface."""
+    with path.open("rb") as file:
+        return _WRITER.encode() in file.read(1024)
+
+
+def is_mesh(path: Path) -> bool:
+    """By its name. Only a .vtk file, which may hold a volume, is looked into."""
+    if path.suffix.lower() != ".vtk" or not os.access(path, os.R_OK):
+        return path.suffix.lower() in MESH_SUFFIXES
+    with path.open("rb") as file:
+        return bool(re.search(rb"(?i)dataset\s+(polydata|unstructured_grid)", file.read(1024)))
 
 
 def _check_cells(cells: Any, vertex_count: int) -> None:

@@ -1,9 +1,10 @@
-"""Reading scans from image files, DICOM and meshes."""
+"""Reading scans from image files, DICOM, slice stacks and meshes."""
 
 import re
 import struct
 import unicodedata
 import zlib
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -15,11 +16,15 @@ from landmark_detector.core.scan import Frames, Scan, check_shape, index_to_lps_
 from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.io.checksums import check_metaimage, check_nrrd, read_header
 from landmark_detector.io.folders import is_dicom
-from landmark_detector.io.meshes import MESH_SUFFIXES, read_mesh
+from landmark_detector.io.meshes import MESH_SUFFIXES, is_mesh, read_mesh
 from landmark_detector.io.mgh import read_mgh
 from landmark_detector.io.nifti import read_nifti
 from landmark_detector.io.nrrd_units import space_units_mm
 from landmark_detector.io.placement import compare_with_slicer
+from landmark_detector.io.slices.numbering import is_picture, series_in
+from landmark_detector.io.slices.stacks import is_stack, read_stack
+from landmark_detector.io.slices.tiff_pages import TIFF_SUFFIXES, has_several_pages
+from landmark_detector.io.spacing import GivenSpacing, Spacing, as_spacing
 
 _NIFTI, _METAIMAGE = (".nii.gz", ".nii"), (".mha", ".mhd")
 _NRRD = (".seg.nrrd", ".seq.nrrd", ".seq.nhdr", ".nrrd", ".nhdr")
@@ -38,7 +43,7 @@ def suffix_among(path: Path, suffixes: tuple[str, ...]) -> str:
 
 
 def case_name(
-    path: Path, suffixes: tuple[str, ...] = (*SCAN_SUFFIXES, *_PAIR_IMAGE, ".dcm")
+    path: Path, suffixes: tuple[str, ...] = (*SCAN_SUFFIXES, *_PAIR_IMAGE, *TIFF_SUFFIXES, ".dcm")
 ) -> str:
     return path.name[: len(path.name) - len(suffix_among(path, suffixes))]
 
@@ -58,9 +63,28 @@ def typed_case_key(text: str) -> str:
     return case_key(case_name(Path(text.strip().replace("\\", "/"))))
 
 
-def read_scan(path: str | PathLike[str], *, series: str | None = None) -> Scan:
+def scans_among(files: Sequence[Path]) -> list[Path]:
+    """Those of one folder's files that each are a volume, a mesh or a multi-page TIFF."""
+    tiffs = [file for file in files if suffix_among(file, TIFF_SUFFIXES)]
+    slices = {path for own in series_in(tiffs[0].parent) for _, path in own} if tiffs else set()
+    return [
+        file
+        for file in files
+        if suffix_among(file, VOLUME_SUFFIXES)
+        or is_mesh(file)
+        or (file not in slices and has_several_pages(file))
+    ]
+
+
+def needs_spacing(path: Path) -> bool:
+    return is_stack(path, 2) if path.is_dir() else is_picture(path)
+
+
+def read_scan(
+    path: str | PathLike[str], *, series: str | None = None, spacing_mm: GivenSpacing = None
+) -> Scan:
     """One 3D volume, or a mesh as a `SurfaceScan`."""
-    frames = read_frames(path, series=series)
+    frames = read_frames(path, series=series, spacing_mm=spacing_mm)
     with naming(path):
         return frames.only()
 
@@ -102,11 +126,17 @@ def _merged(layers: tuple[Scan, ...]) -> Scan:
     return merged
 
 
-def read_frames(path: str | PathLike[str], *, series: str | None = None) -> Frames:
-    """A volume or a cine. `series` chooses in a DICOM folder where several fit."""
+def read_frames(
+    path: str | PathLike[str], *, series: str | None = None, spacing_mm: GivenSpacing = None
+) -> Frames:
+    """A volume, a mesh or a cine. `series` chooses in a DICOM folder where several fit.
+
+    `spacing_mm` is one voxel size or three, and applies only to files that carry none.
+    """
+    spacing = as_spacing(spacing_mm)
     with naming(path):
         try:
-            return _read(Path(path), series)
+            return _read(Path(path), series, spacing)
         except PermissionError:
             raise LandmarkError("no permission to read the file") from None
         except (RuntimeError, EOFError, OSError, ValueError, OverflowError) as error:
@@ -118,9 +148,11 @@ def read_frames(path: str | PathLike[str], *, series: str | None = None) -> Fram
 _DAMAGED = "the file is truncated or damaged, or is not the image that its name says"
 
 
-def _read(path: Path, series: str | None) -> Frames:
+def _read(path: Path, series: str | None, spacing_mm: Spacing | None) -> Frames:
     if not path.exists():
         raise LandmarkError("no such file")
+    if needs_spacing(path):
+        return Frames((read_stack(Path(itk_path(path)), spacing_mm),))
     suffix = suffix_among(path, SCAN_SUFFIXES)
     if suffix_among(path, _PAIR_IMAGE) and (_partner(path, _PAIR_HEADER) or not is_dicom(path)):
         suffix = _PAIR_IMAGE[0]  # Without a header beside it, an .img may be DICOM.
@@ -134,7 +166,7 @@ def _read(path: Path, series: str | None) -> Frames:
         raise LandmarkError("MINC files are not read; convert this one to NIfTI with mnc2nii")
     if not suffix or not path.is_file():
         raise LandmarkError(
-            "not a NIfTI, NRRD, MetaImage, Analyze, MGZ, DICOM or mesh file; "
+            "not a NIfTI, NRRD, MetaImage, Analyze, MGZ, DICOM, TIFF or mesh file; "
             "to convert it, open it in Slicer and save it as .nrrd"
         )
     with path.open("rb") as file:

@@ -13,7 +13,8 @@ from landmark_detector.core.measurements import Measurement, parse_measurements
 from landmark_detector.core.resources import resource
 from landmark_detector.io.json_text import parse_json
 from landmark_detector.io.point_lists import read_text
-from landmark_detector.io.scans import MAX_LABEL
+from landmark_detector.io.scans import MAX_LABEL, typed_case_key
+from landmark_detector.io.spacing import Spacing, as_spacing
 
 _FIELDS = (
     "description",
@@ -23,6 +24,7 @@ _FIELDS = (
     "pairs",
     "measurements",
     "segments",
+    "spacing_mm",
 )
 
 
@@ -45,6 +47,13 @@ class Description:
     """Labels that are each other's mirror image."""
     measurements: tuple[Measurement, ...] = ()
     segments: tuple[Segment, ...] = ()
+    spacing_mm: Spacing | None = None
+    """Of the scans that carry none."""
+    case_spacings_mm: dict[str, Spacing | None] = field(default_factory=dict)
+    """By the case's key. These go before `spacing_mm`."""
+
+    def spacing_of(self, scan: Path) -> Spacing | None:
+        return self.case_spacings_mm.get(typed_case_key(scan.name)) or self.spacing_mm
 
 
 def template_names() -> list[str]:
@@ -85,6 +94,11 @@ def _parse(fields: dict[str, Any]) -> Description:
     definitions = _texts(fields, "definitions", '{"apex": "The tip."}')
     [labels] = known_labels(list(base.definitions), {"'definitions'": list(definitions)}).values()
     measurements = base.measurements + parse_measurements(fields.get("measurements", {}))
+    spacing = fields.get("spacing_mm")
+    by_case, for_all = (spacing, None) if isinstance(spacing, dict) else ({}, spacing)
+    with naming("'spacing_mm'"):
+        spacings = {typed_case_key(case): as_spacing(own) for case, own in by_case.items()}
+        spacing_mm = as_spacing(for_all)
     return Description(
         description,
         base.definitions | dict(zip(labels, definitions.values(), strict=True)),
@@ -92,6 +106,8 @@ def _parse(fields: dict[str, Any]) -> Description:
         _pairs(fields.get("pairs", [])) or base.pairs,
         tuple({own.name: own for own in measurements}.values()),
         _segments(_texts(fields, "segments", '{"1": "liver"}')) or base.segments,
+        spacing_mm=spacing_mm,
+        case_spacings_mm=spacings,
     )
 
 

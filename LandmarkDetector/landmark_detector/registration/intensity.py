@@ -17,6 +17,7 @@ from landmark_detector.core.geometry import (
 )
 from landmark_detector.core.progress import thread_count
 from landmark_detector.core.scan import Scan, to_image
+from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.registration.points import Registration
 from landmark_detector.registration.transforms import itk_affine, to_itk, with_status
 from stratified_forest.arrays import Array
@@ -39,6 +40,8 @@ def refine(
     """Affine and then, if wished, B-spline. Only the region around the landmarks is compared."""
     if until not in REFINEMENTS:
         raise LandmarkError(f"the refinements are {' and '.join(REFINEMENTS)}, not {until!r}")
+    if isinstance(fixed, SurfaceScan) or isinstance(moving, SurfaceScan):
+        raise LandmarkError("a mesh has no intensities to refine by; register by its points alone")
     region = _region(fixed, registration.knots[0])
     shrunk = moving.shrunk(min(region.GetSpacing()))
     images = region, to_image(shrunk.voxels, shrunk.grid)

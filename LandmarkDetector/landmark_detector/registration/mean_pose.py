@@ -6,6 +6,7 @@ import SimpleITK as sitk
 from landmark_detector.core.geometry import Grid, affine, untransform
 from landmark_detector.core.landmark import status_of
 from landmark_detector.core.scan import to_image
+from landmark_detector.core.surface import Surface
 from landmark_detector.detection.result import Result
 from landmark_detector.io.statuses import stamped
 from landmark_detector.registration.transforms import itk_affine, with_status
@@ -32,3 +33,8 @@ def in_mean_pose(result: Result) -> sitk.Image:
     grid = Grid(tuple(size.tolist()), affine(np.diag(spacing_mm), start))
     values = scan.sample_filled(Grid(grid.size, to_lps @ grid.index_to_lps))
     return stamped(to_image(values, grid), status_of(result.landmarks))
+
+
+def surface_in_mean_pose(surface: Surface, result: Result) -> Surface:
+    vertices = untransform(mean_pose_to_lps(result), surface.vertices_lps_mm)
+    return Surface(vertices, surface.triangles)

@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from landmark_detector.core.errors import LandmarkError
-from landmark_detector.core.geometry import nearest_rotation, spread_of, transform
+from landmark_detector.core.geometry import nearest_rotation, spread_of, transform, untransform
 from landmark_detector.core.labels import pair_labels
 from landmark_detector.core.landmark import (
     SIGMAS_PER_RADIUS,
@@ -74,6 +74,12 @@ class Registration:
 
     def map_points(self, fixed_lps_mm: Array) -> Array:
         return self._map(np.asarray(fixed_lps_mm, float))
+
+    def map_back(self, moving_lps_mm: Array) -> Array:
+        """A thin plate has no exact inverse, so it is fitted the other way through its knots."""
+        if self.kind == "thin-plate":
+            return _thin_plate(*self.knots[::-1])(np.asarray(moving_lps_mm, float))
+        return untransform(self.matrix, moving_lps_mm)
 
     @cached_property
     def _map(self) -> PointMap:

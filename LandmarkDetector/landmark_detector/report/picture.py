@@ -1,28 +1,36 @@
 """Pictures of points on their scan."""
 
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
+from landmark_detector.core.curves import Curve
 from landmark_detector.core.geometry import Grid, affine, unit_axes
 from landmark_detector.core.landmark import Landmark, positions_of
 from landmark_detector.core.scan import Scan
+from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.detection.evidence import Evidence, PictorialEvidence
 from landmark_detector.heart.beat import CineResult
+from landmark_detector.report.style import (
+    BACKGROUND,
+    CAPTION,
+    COLOURS,
+    FONT,
+    GAP,
+    MANY_POINTS,
+    TRUTH_COLOUR,
+    draw_cross,
+    headed_page,
+    least_sure_first,
+)
+from landmark_detector.report.surface_picture import draw_on_surface, draw_surface_errors
 from stratified_forest.arrays import Array
 
 _TILE = 300
-_CAPTION = 24
-_GAP = 6
-_BACKGROUND = "#181818"
-_COLOURS = {"found": "#35e06f", "doubtful": "#ffb020", "absent": "#a0a0a0"}
-_COLOURS |= {"corrected": "#4dd8ff", "accepted": "#4dd8ff"}
-_BOX_COLOUR, _PATCH_COLOUR, _TRUTH_COLOUR = "#ff6ad5", "#4db8ff", "#ff4040"
-_FONT = ImageFont.load_default(14)
-_WORST_POINTS = 3
+_BOX_COLOUR, _PATCH_COLOUR = "#ff6ad5", "#4db8ff"
+_WORST_POINTS, _CLOSE_UPS_OF_MANY = 3, 22
 _CINE_FRAMES, _CINE_COLUMNS = 8, 4
 
 
@@ -75,9 +83,8 @@ def draw_cine(case: str, cine: CineResult) -> Image.Image:
     """One frame in full. Of several, the same slice and the same cut across in a few."""
     frames = cine.frames
     if len(frames) == 1:
-        return draw_points(
-            frames[0].scan, frames[0].landmarks, [case, *cine.messages], frames[0].evidence
-        )
+        [one], headings = frames, [case, *cine.messages]
+        return draw_points(one.scan, one.landmarks, headings, one.evidence, one.curves)
     phase_of = {number: f", {phase}" for phase, number in cine.phases.items()}
     spread = np.linspace(0, len(frames), _CINE_FRAMES, endpoint=False).astype(int).tolist()
     # Each named phase takes the place of the frame that is nearest to it.
@@ -100,8 +107,11 @@ def draw_points(
     landmarks: Sequence[Landmark],
     headings: Sequence[str],
     evidence: Evidence | None = None,
+    curves: Sequence[Curve] = (),
 ) -> Image.Image:
     """Three views with every point projected onto them, then the slice through each point."""
+    if isinstance(scan, SurfaceScan):
+        return draw_on_surface(scan.surface, landmarks, headings, curves)
     points = positions_of(landmarks)
     views, has_patches = _Views(scan, points), isinstance(evidence, PictorialEvidence)
     tiles = [_Tile("Whole slice, all points", views.whole, landmarks)]
@@ -129,16 +139,21 @@ def draw_points(
                 )
                 caption = f"{tiles[n].caption}\npatch {sides} mm"
                 tiles[n] = replace(tiles[n], caption=caption, marks=((patch, _PATCH_COLOUR),))
+    if len(landmarks) > MANY_POINTS:
+        tiles[3:] = [tiles[3 + n] for n in least_sure_first(landmarks)[:_CLOSE_UPS_OF_MANY]]
+        headings = [f"{headings[0]}    Only the least sure are shown close up.", *headings[1:]]
     headings = [f"{headings[0]}    Circles are 90% radii.", *headings[1:]]
     return _draw_page(scan, tiles, max(3, round(len(tiles) ** 0.5)), headings, views)
 
 
 def draw_errors(scan: Scan, landmarks: Sequence[Landmark], truth_lps_mm: Array) -> Image.Image:
     """One row: all points beside the true ones, then the slices through the worst."""
+    if isinstance(scan, SurfaceScan):
+        return draw_surface_errors(scan.surface, landmarks, truth_lps_mm)
     points, views = positions_of(landmarks), _Views(scan, truth_lps_mm)
     errors = np.nan_to_num(np.linalg.norm(points - truth_lps_mm, axis=1), nan=np.inf)
     marks = [
-        ((np.array([true, found]), "white"), (true[None], _TRUTH_COLOUR))
+        ((np.array([true, found]), "white"), (true[None], TRUTH_COLOUR))
         for true, found in zip(truth_lps_mm, points, strict=True)
     ]
     tiles = [_Tile("Whole slice, all points", views.whole, landmarks, marks=sum(marks, ()))]
@@ -164,29 +179,18 @@ def _draw_page(
     scan: Scan, tiles: list[_Tile], columns: int, headings: Sequence[str], views: _Views
 ) -> Image.Image:
     window = _window(scan.sample(views.sides[0]))
-    cell = (_TILE + _GAP, _TILE + _CAPTION + _GAP)
-    lines = [
-        (line, n) for n, text in enumerate(headings) for line in textwrap.wrap(text, 42 * columns)
-    ]
-    top = _CAPTION * len(lines) + _GAP
-    size = (columns * cell[0] + _GAP, top - (-len(tiles) // columns) * cell[1])
-    page = Image.new("RGB", size, _BACKGROUND)
+    cell = (_TILE + GAP, _TILE + CAPTION + GAP)
+    rows = -(-len(tiles) // columns)
+    page, top = headed_page(headings, columns * cell[0] + GAP, rows * cell[1])
     pen = ImageDraw.Draw(page)
-    for row, (line, is_message) in enumerate(lines):
-        pen.text(
-            (_GAP, _GAP + row * _CAPTION),
-            line,
-            _COLOURS["doubtful"] if is_message else "white",
-            _FONT,
-        )
     for number, tile in enumerate(tiles):
-        x, y = _GAP + number % columns * cell[0], top + number // columns * cell[1]
-        colour = _COLOURS[tile.landmarks[0].status] if tile.close_up else "white"
-        page.paste(_draw_tile(tile.scan or scan, tile, window), (x, y + _CAPTION))
+        x, y = GAP + number % columns * cell[0], top + number // columns * cell[1]
+        colour = COLOURS[tile.landmarks[0].status] if tile.close_up else "white"
+        page.paste(_draw_tile(tile.scan or scan, tile, window), (x, y + CAPTION))
         for row, line in enumerate(tile.caption.split("\n")):
-            corner = (x, y + 4 + row * _CAPTION)
-            pen.rectangle(pen.textbbox(corner, line, _FONT), _BACKGROUND)
-            pen.text(corner, line, colour, _FONT)
+            corner = (x, y + 4 + row * CAPTION)
+            pen.rectangle(pen.textbbox(corner, line, FONT), BACKGROUND)
+            pen.text(corner, line, colour, FONT)
     return page
 
 
@@ -211,15 +215,15 @@ def _draw_tile(scan: Scan, tile: _Tile, window: tuple[float, float]) -> Image.Im
     for points, colour in marks:
         flat = pixels(points)
         if len(flat) == 1:
-            for arm in ((4, 4), (4, -4)):
-                pen.line([*(flat[0] - arm), *(flat[0] + arm)], colour, 2)
+            draw_cross(pen, flat[0, 0], flat[0, 1], colour)
         elif len(flat) == 2:
             pen.line(flat.ravel().tolist(), colour)
         else:
             pen.rectangle([*flat.min(axis=0), *flat.max(axis=0)], outline=colour)
+    size = 2 if len(shown) > MANY_POINTS else 3
     for point, at in zip(shown, pixels(positions_of(shown)), strict=True):
-        pen.ellipse([*(at - 3), *(at + 3)], _COLOURS[point.status], "black")
+        pen.ellipse([*(at - size), *(at + size)], COLOURS[point.status], "black")
         if tile.close_up and point.radius90_mm:
             radius = min(point.radius90_mm / tile.grid.spacing_mm[0], _TILE)
-            pen.ellipse([*(at - radius), *(at + radius)], outline=_COLOURS[point.status])
+            pen.ellipse([*(at - radius), *(at + radius)], outline=COLOURS[point.status])
     return image

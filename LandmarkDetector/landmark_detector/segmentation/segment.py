@@ -10,6 +10,7 @@ from landmark_detector.core.geometry import Grid, affine
 from landmark_detector.core.landmark import Landmark, doubts_of, status_of
 from landmark_detector.core.progress import Progress, map_with_progress, thread_count
 from landmark_detector.core.scan import Scan
+from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.detection.model import ScanSource
 from landmark_detector.detection.result import Result, require_anatomy
 from landmark_detector.segmentation.atlases import Atlas, Atlases, Posed, alignment
@@ -34,6 +35,8 @@ def segment(
     """From a scan, or from a result of the atlases' model, perhaps with corrections."""
     if not isinstance(scan, Result):
         scan = atlases.model.detect(scan, threads=threads)
+    if isinstance(scan.scan, SurfaceScan):
+        raise LandmarkError("a mesh has no voxels to segment")
     landmarks = require_anatomy(scan).landmarks
     found = segment_at(scan.scan, landmarks, atlases, count, fusion, threads, progress)
     return replace(found, messages=(*scan.messages, *found.messages))

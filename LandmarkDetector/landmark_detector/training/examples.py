@@ -7,7 +7,6 @@ import numpy as np
 from landmark_detector.core.geometry import Grid
 from landmark_detector.core.scan import Scan
 from landmark_detector.io.dataset import Case
-from landmark_detector.io.scans import read_scan
 from stratified_forest.arrays import Array
 
 
@@ -55,7 +54,7 @@ def survey_case(case: Case) -> Survey:
 
 def load_example(case: Case, labels: tuple[str, ...], subject: int, spacing_mm: float) -> Example:
     """Keep the scan no finer than training will look at it."""
-    whole = read_scan(case.scan_path)
+    whole = case.read_unchecked()
     scan, tissues = whole.shrunk(spacing_mm), None
     if case.label_map_path is not None:
         values = case.read_label_map().sample(scan.grid, nearest=True)

@@ -1,0 +1,1 @@
+"""Stacks of slices in picture files, which carry no voxel size."""
