@@ -1,7 +1,7 @@
 """Folders of scans with their landmarks."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -10,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
+from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import LandmarkError, naming, some_of
 from landmark_detector.core.labels import folded, known_labels, pair_labels
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.core.scan import Scan, to_image
 from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.io.atomic import staged_files
-from landmark_detector.io.descriptions import as_landmark
+from landmark_detector.io.curve_files import with_curve_files
 from landmark_detector.io.folders import listing
 from landmark_detector.io.image_writing import write_image
 from landmark_detector.io.markups import (
@@ -40,6 +41,7 @@ from landmark_detector.io.scans import (
     suffix_among,
     typed_case_key,
 )
+from landmark_detector.io.semilandmarks import share_points
 from landmark_detector.io.slices.stacks import is_stack
 from landmark_detector.io.spacing import GivenSpacing, Spacing, as_spacing
 from landmark_detector.io.templates import Description, load_description
@@ -98,6 +100,9 @@ class Dataset:
     doubts: tuple[str, ...] = ()
     """A message if doubtful points were left out."""
     allows_doubtful: bool = False
+    curves: tuple[Curve, ...] = ()
+    semilandmarks: frozenset[str] = frozenset()
+    """The labels of all points of curves and patches."""
     unlabelled: tuple[Path, ...] = ()
     """The scans that have no points."""
 
@@ -114,7 +119,12 @@ class Dataset:
         """With each label that pairs with a known one spelt as that is."""
         names = _case_labels(known, {case.name: list(case.points_lps_mm) for case in self.cases})
         cases = (replace(c, landmarks=_named(c.landmarks, names[c.name])) for c in self.cases)
-        return replace(self, cases=tuple(cases))
+        new = {
+            a: b for c in self.cases for a, b in zip(c.points_lps_mm, names[c.name], strict=True)
+        }
+        curves = tuple(curve.renamed(new) for curve in self.curves)
+        semilandmarks = frozenset(new.get(label, label) for label in self.semilandmarks)
+        return replace(self, cases=tuple(cases), curves=curves, semilandmarks=semilandmarks)
 
 
 def _case_labels(known: Sequence[str], by_case: Mapping[str, list[str]]) -> dict[str, list[str]]:
@@ -156,6 +166,7 @@ def load_dataset(
             "or meshes there or in meshes/"
         )
     lists, unreadable = _point_lists(folder, points_folder, scans)
+    lists = with_curve_files(lists, scans, points_folder)
     if not needs_points:
         lists = {key: (path.name, PointList(())) for key, path in scans.items()} | lists
     lacking = {
@@ -174,10 +185,10 @@ def load_dataset(
     spelt = {name: [label for label, _ in own.placed] for name, own in points.items()}
     labels = _case_labels(list(about.definitions), spelt)
     subjects = _subjects(paired, about.subjects)
+    shared = share_points(points, labels, about.semilandmarks, about.curves)
     cases, doubted = [], []
     for name, key in paired.items():
-        placed = (as_landmark(p) for p in points[name].points if p.position is not None)
-        landmarks = _named(placed, labels[name])
+        landmarks = shared.landmarks[name]
         kept = tuple(p for p in landmarks if allow_doubtful or p.status != "doubtful")
         doubted += [name] * (kept != landmarks)
         spacing = about.spacing_of(scans[key])
@@ -197,9 +208,16 @@ def load_dataset(
     }
     unpaired += [f"{kind}: {some_of(names)}" for kind, names in strays.items() if names]
     doubt = f"Doubtful points are left out until someone checks them: {some_of(doubted)}"
-    unlabelled = tuple(path for key, path in scans.items() if key not in lists)
-    doubts = (doubt,) * bool(doubted)
-    return Dataset(tuple(cases), about, tuple(unpaired), doubts, allow_doubtful, unlabelled)
+    return Dataset(
+        tuple(cases),
+        about,
+        (*unpaired, *shared.notes),
+        (doubt,) * bool(doubted),
+        allow_doubtful,
+        shared.curves,
+        shared.semilandmarks,
+        tuple(path for key, path in scans.items() if key not in lists),
+    )
 
 
 def _subjects(keys: Mapping[str, str], named: Mapping[str, str]) -> dict[str, str]:
@@ -223,6 +241,8 @@ def add_case(
     scan: Scan,
     landmarks: Iterable[Landmark],
     *,
+    curves: Sequence[Curve] = (),
+    semilandmarks: Collection[str] = (),
     overwrite: bool = False,
     allow_doubtful: bool = False,
 ) -> None:
@@ -262,7 +282,7 @@ def add_case(
             write_mesh(scan.surface, scan_path)
         else:
             write_image(to_image(scan.voxels, scan.grid), scan_path)
-        write_markups(points_path, landmarks)
+        write_markups(points_path, landmarks, curves, semilandmarks)
 
 
 def case_files(folder: Path, name: str, *, is_mesh: bool) -> tuple[Path, Path]:

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import LandmarkError, naming
 from landmark_detector.core.labels import folded, known_labels
 from landmark_detector.core.measurements import Measurement, parse_measurements
@@ -14,6 +15,7 @@ from landmark_detector.core.resources import resource
 from landmark_detector.io.json_text import parse_json
 from landmark_detector.io.point_lists import read_text
 from landmark_detector.io.scans import MAX_LABEL, typed_case_key
+from landmark_detector.io.semilandmarks import parse_curves, parse_semilandmarks
 from landmark_detector.io.spacing import Spacing, as_spacing
 
 _FIELDS = (
@@ -24,6 +26,8 @@ _FIELDS = (
     "pairs",
     "measurements",
     "segments",
+    "semilandmarks",
+    "curves",
     "spacing_mm",
 )
 
@@ -47,6 +51,9 @@ class Description:
     """Labels that are each other's mirror image."""
     measurements: tuple[Measurement, ...] = ()
     segments: tuple[Segment, ...] = ()
+    semilandmarks: tuple[str, ...] = ()
+    curves: tuple[Curve, ...] = ()
+    """These two as typed, with ranges. A `Dataset` has their labels."""
     spacing_mm: Spacing | None = None
     """Of the scans that carry none."""
     case_spacings_mm: dict[str, Spacing | None] = field(default_factory=dict)
@@ -106,6 +113,8 @@ def _parse(fields: dict[str, Any]) -> Description:
         _pairs(fields.get("pairs", [])) or base.pairs,
         tuple({own.name: own for own in measurements}.values()),
         _segments(_texts(fields, "segments", '{"1": "liver"}')) or base.segments,
+        semilandmarks=parse_semilandmarks(fields.get("semilandmarks", [])),
+        curves=parse_curves(fields.get("curves", {})),
         spacing_mm=spacing_mm,
         case_spacings_mm=spacings,
     )
