@@ -110,7 +110,11 @@ class Surface:
 
         points, cells, data = vtkPoints(), vtkCellArray(), vtkPolyData()
         points.SetData(numpy_to_vtk(self.vertices_lps_mm))
-        cells.SetData(3, numpy_to_vtk(self.triangles.ravel().astype(np.int64), deep=True))
+        # With a cell size in place of the offsets, VTK 9.6 crashes on writing text.
+        offsets, corners = np.arange(0, self.triangles.size + 1, 3), self.triangles.ravel()
+        cells.SetData(
+            *(numpy_to_vtk(own.astype(np.int64), deep=True) for own in (offsets, corners))
+        )
         data.SetPoints(points)
         data.SetPolys(cells)
         return data

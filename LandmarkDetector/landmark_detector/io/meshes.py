@@ -11,7 +11,7 @@ import numpy as np
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.landmark import Status
 from landmark_detector.core.surface import Surface, check_triangle_count
-from landmark_detector.io.mesh_checks import DAMAGED, check_mesh_file
+from landmark_detector.io.mesh_checks import DAMAGED, EMPTY, NO_FACES, fit_for_vtk
 from landmark_detector.io.native_logs import failing_if_vtk_complains
 from landmark_detector.io.statuses import status_line
 
@@ -22,9 +22,8 @@ _WRITER = "LandmarkDetector"
 def read_mesh(path: Path) -> Surface:
     """A mesh that states no frame is in LPS, as it is in Slicer."""
     suffix = path.suffix.lower()
-    check_mesh_file(path)
-    with failing_if_vtk_complains(DAMAGED):
-        data, remarks = _READERS[suffix](str(path))
+    with fit_for_vtk(path) as checked, failing_if_vtk_complains(DAMAGED):
+        data, remarks = _READERS[suffix](str(checked))
     frames = (f for remark in remarks for f in ("RAS", "LPS") if f"SPACE={f}" in (remark or ""))
     return surface_of(data, is_ras=next(frames, "LPS") == "RAS")
 
@@ -35,15 +34,16 @@ def surface_of(data: Any, *, is_ras: bool) -> Surface:
 
     count = data.GetNumberOfPoints()
     if not count:
-        raise LandmarkError("the mesh is empty, or is not in the format that its name says")
+        raise LandmarkError(EMPTY)
     if not data.IsA("vtkPolyData"):
         from vtkmodules.vtkFiltersGeometry import vtkDataSetSurfaceFilter
 
         _check_cells(data.GetCells(), count)
+        _check_cell_types(data)
         with failing_if_vtk_complains(DAMAGED):
             data = _filtered(vtkDataSetSurfaceFilter(), data)
     if not data.GetNumberOfPolys() + data.GetNumberOfStrips():
-        raise LandmarkError("the file holds points but no faces; make a surface of them first")
+        raise LandmarkError(NO_FACES)
     faces = (data.GetPolys(), data.GetStrips())
     for cells in faces:
         _check_cells(cells, data.GetNumberOfPoints())
@@ -133,6 +133,23 @@ def _check_cells(cells: Any, vertex_count: int) -> None:
         raise LandmarkError("the mesh is damaged: a face names a vertex that it lacks")
 
 
+def _check_cell_types(grid: Any) -> None:
+    """The filter takes a cell to have as many corners as its type says."""
+    from vtkmodules.util.numpy_support import vtk_to_numpy
+    from vtkmodules.vtkCommonDataModel import vtkGenericCell
+
+    if not (count := grid.GetNumberOfCells()):
+        return
+    lengths, cell = np.diff(vtk_to_numpy(grid.GetCells().GetOffsetsArray())), vtkGenericCell()
+    types = np.fromiter(map(grid.GetCellType, range(count)), int, count)
+    for kind in np.unique(types).tolist():
+        with failing_if_vtk_complains(DAMAGED):
+            cell.SetCellType(kind)
+        # Types such as polygons have no fixed number, and give 0.
+        if lengths[types == kind].min() < cell.GetNumberOfPoints():
+            raise LandmarkError(DAMAGED)
+
+
 def _filtered(algorithm: Any, data: Any) -> Any:
     algorithm.SetInputData(data)
     algorithm.Update()
@@ -170,7 +187,20 @@ def _read_obj(name: str) -> tuple[Any, Iterable[str]]:
     from vtkmodules.vtkIOGeometry import vtkOBJReader
 
     reader = vtkOBJReader()
-    return _output(reader, name), [str(reader.GetComment())]
+    data = _output(reader, name)
+    # An OBJ states no counts. Cut short, it ends within a line, with vertices that no face has.
+    with Path(name).open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        if file.read() not in b"\r\n" and _has_loose_vertices(data):
+            raise LandmarkError(DAMAGED)
+    return data, [str(reader.GetComment())]
+
+
+def _has_loose_vertices(data: Any) -> bool:
+    from vtkmodules.util.numpy_support import vtk_to_numpy
+
+    used = np.unique(vtk_to_numpy(data.GetPolys().GetConnectivityArray()))
+    return bool(0 < len(used) < 0.99 * data.GetNumberOfPoints())
 
 
 def _read_vtk(name: str) -> tuple[Any, Iterable[str]]:
@@ -183,9 +213,7 @@ def _read_vtk(name: str) -> tuple[Any, Iterable[str]]:
         reader.SetFileName(name)
         if reader.IsFileValid(kind):
             return _output(reader, name), [str(reader.GetHeader())]
-    raise LandmarkError(
-        "the file holds no VTK mesh; if it is a volume, open it in Slicer and save it as .nrrd"
-    )
+    raise LandmarkError(DAMAGED)
 
 
 def _read_vtp(name: str) -> tuple[Any, Iterable[str]]:

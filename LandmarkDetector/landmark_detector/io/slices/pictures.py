@@ -3,22 +3,23 @@
 import math
 import os
 import struct
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import SimpleITK as sitk
 
 from landmark_detector.core.errors import LandmarkError
-from landmark_detector.io.native_logs import failing_if_vtk_complains, quiet_codecs
+from landmark_detector.io.atomic import scratch_folder
+from landmark_detector.io.native_logs import quiet_codecs
 from landmark_detector.io.slices.tiff_pages import Page, read_pages
 from stratified_forest.arrays import Array
 
 MAX_SLICES, MAX_PIXELS, MAX_STACK_VOXELS = 20_000, 8192**2, 4096**3
-_WHOLE_BYTES, _SLAB_BYTES = 2**29, 2**27
+ONE_SLICE = "the picture is 2D; for a stack of slices, give their folder"
 _DAMAGED = "is truncated or damaged, or is a kind of picture that cannot be read"
 _IMAGE_IO = {".png": "PNGImageIO", ".bmp": "BMPImageIO"}
 _BMP_HEADER = struct.Struct("<10xI4xii2xHI")
@@ -37,7 +38,7 @@ def slices_of_files(paths: Sequence[Path]) -> Slices:
     _check_size(size := (*headers[0][0], len(paths)))
     headers += map(_header, paths[1:])
     _require_alike(headers, [path.name for path in paths])
-    return Slices(size, map(_pixels, paths))
+    return Slices(size, (_pixels(path, path.name) for path in paths))
 
 
 def slices_of_tiff(path: Path) -> Slices:
@@ -49,21 +50,14 @@ def slices_of_tiff(path: Path) -> Slices:
     axes = [first.imagej.get(name, 1) for name in ("channels", "slices", "frames")]
     if axes[0] > 1 or min(axes[1:]) > 1:
         raise LandmarkError("the stack has several channels or time points; save one of them")
-    _require_alike(
-        [(page.size, page.bits * page.samples) for page in pages],
-        [f"page {number}" for number in range(1, len(pages) + 1)],
-    )
+    names = [f"page {number}" for number in range(1, count + 1)]
     if count > len(pages):
         # Past 4 GB, ImageJ lists one page and writes the others straight after it.
-        end = first.start + count * first.byte_count
-        if len(pages) > 1 or first.is_compressed or first.bits % 8 or end > path.stat().st_size:
+        if len(pages) > 1 or not first.following(count - 1).lies_within(path.stat().st_size):
             raise LandmarkError(f"the file {_DAMAGED}")
-        return Slices(size, _unlisted_pages(path, first, count))
-    is_large = count * first.byte_count > _WHOLE_BYTES
-    return Slices(size, _pages_in_slabs(path, first, count) if is_large else _whole(path, count))
-
-
-ONE_SLICE = "the picture is 2D; for a stack of slices, give their folder"
+        pages = [first.following(number) for number in range(count)]
+    _require_alike([(page.size, page.bits) for page in pages], names)
+    return Slices(size, _pixels_of_pages(path, pages, names))
 
 
 def _check_size(size: tuple[int, int, int]) -> None:
@@ -89,7 +83,7 @@ def _require_alike(headers: Sequence[tuple[tuple[int, int], int]], names: Sequen
 
 
 @contextmanager
-def _reader_of(path: Path) -> Iterator[sitk.ImageFileReader]:
+def _reader_of(path: Path, name: str) -> Iterator[sitk.ImageFileReader]:
     reader = sitk.ImageFileReader()
     reader.SetImageIO(_IMAGE_IO.get(path.suffix.lower(), "TIFFImageIO"))
     try:
@@ -98,14 +92,14 @@ def _reader_of(path: Path) -> Iterator[sitk.ImageFileReader]:
         with quiet_codecs():
             yield reader
     except PermissionError:
-        raise LandmarkError(f"no permission to read {path.name}") from None
+        raise LandmarkError(f"no permission to read {name}") from None
     except (RuntimeError, OSError, ValueError, struct.error) as error:
-        raise LandmarkError(f"{path.name} {_DAMAGED}") from error
+        raise LandmarkError(f"{name} {_DAMAGED}") from error
 
 
 def _header(path: Path) -> tuple[tuple[int, int], int]:
     """Its size and its bits per value, if the file is whole."""
-    with _reader_of(path) as reader, path.open("rb") as file:
+    with _reader_of(path, path.name) as reader, path.open("rb") as file:
         if path.suffix.lower() == ".bmp":
             # ITK fills up a short BMP without a word.
             start, width, height, bits, packed = _BMP_HEADER.unpack(file.read(_BMP_HEADER.size))
@@ -126,42 +120,16 @@ def _header(path: Path) -> tuple[tuple[int, int], int]:
         return first.size, first.bits
 
 
-def _pixels(path: Path) -> Array:
-    with _reader_of(path) as reader:
+def _pixels(path: Path, name: str) -> Array:
+    with _reader_of(path, name) as reader:
         image = reader.Execute()
     values = sitk.GetArrayFromImage(image)
     return values[0] if image.GetDimension() > 2 else values
 
 
-def _whole(path: Path, count: int) -> Iterator[Array]:
-    with _reader_of(path) as reader:
-        image = reader.Execute()
-    if image.GetDepth() != count:
-        raise LandmarkError(f"the file {_DAMAGED}")
-    yield from map(np.array, sitk.GetArrayViewFromImage(image))
-
-
-def _pages_in_slabs(path: Path, page: Page, count: int) -> Iterator[Array]:
-    """ITK reads a whole TIFF for any part of it, and VTK does not."""
-    from vtkmodules.util.numpy_support import vtk_to_numpy
-    from vtkmodules.vtkIOImage import vtkTIFFReader
-
-    reader, (width, height) = vtkTIFFReader(), page.size
-    reader.SetFileName(str(path))
-    depth = max(_SLAB_BYTES // page.byte_count, 1)
-    for start in range(0, count, depth):
-        extent = (0, width - 1, 0, height - 1, start, min(start + depth, count) - 1)
-        with failing_if_vtk_complains(f"the file {_DAMAGED}"), quiet_codecs():
-            reader.Modified()  # It closes the file after each slab.
-            reader.UpdateExtent(extent)
-        values = vtk_to_numpy(reader.GetOutput().GetPointData().GetScalars())
-        slab = values.reshape(extent[5] - start + 1, height, width, *values.shape[1:])
-        yield from map(np.array, slab)
-
-
-def _unlisted_pages(path: Path, page: Page, count: int) -> Iterator[Array]:
-    with path.open("rb") as file:
-        file.seek(page.start)
-        for _ in range(count):
-            values = np.frombuffer(file.read(page.byte_count), f"{page.kind}{page.bits // 8}")
-            yield values.reshape(*page.size[::-1], page.samples)
+def _pixels_of_pages(path: Path, pages: Sequence[Page], names: Sequence[str]) -> Iterator[Array]:
+    with path.open("rb") as file, scratch_folder(Path(tempfile.gettempdir()), 0o700) as folder:
+        for page, name in zip(pages, names, strict=True):
+            (single := folder / "page.tif").write_bytes(page.as_file(file))
+            yield _pixels(single, name)
+            single.unlink()
