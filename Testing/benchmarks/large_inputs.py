@@ -1,6 +1,10 @@
-"""Time and memory of `detect` on 100 and 1,000 scans, and on a 512 x 512 x 1500 CT.
+"""Time and memory on large inputs.
 
-python Testing/benchmarks/large_inputs.py DATA
+python Testing/benchmarks/large_inputs.py DATA                 100 and 1,000 scans; a long CT
+python Testing/benchmarks/large_inputs.py DATA mesh [MODEL]    two million triangles
+python Testing/benchmarks/large_inputs.py DATA stack [MODEL]   1,500 slices of 1,500 x 1,500
+
+With a model of mouse_mesh or of mouse_skull, `detect` is measured; without one, reading alone.
 """
 
 import sys
@@ -10,12 +14,14 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
-from timing import command
+from timing import command, python
 
 import landmark_detector as ld
 from landmark_detector.core.geometry import Grid, affine
 from landmark_detector.core.scan import to_image
+from landmark_detector.core.surface import Surface
 from landmark_detector.io.markups import read_markups
+from landmark_detector.io.meshes import write_mesh
 
 
 def write_long_ct(case, path):
@@ -27,6 +33,53 @@ def write_long_ct(case, path):
         plane = Grid((512, 512, 1), affine(0.8 * np.eye(3), corner + np.array([0, 0, 0.8 * k])))
         out[:] = np.fmax(scan.sample(plane)[0], -1000) + rng.integers(-20, 21, out.shape)
     sitk.WriteImage(to_image(voxels, Grid(size, affine(0.8 * np.eye(3), corner))), path)
+
+
+def write_fine_mesh(data, folder):
+    """A mouse's skull, with triangles split in three until there are two million."""
+    surface = ld.load_dataset(Path(data, "mouse_mesh", "test")).cases[0].read_scan().surface
+    vertices, triangles = surface.vertices_lps_mm, surface.triangles
+    while count := min((2_000_001 - len(triangles)) // 2, len(triangles)):
+        split, middles = triangles[:count], len(vertices) + np.arange(count)
+        vertices = np.vstack([vertices, vertices[split].mean(axis=1)])
+        thirds = [np.column_stack([split[:, n], split[:, (n + 1) % 3], middles]) for n in range(3)]
+        triangles = np.vstack([triangles[count:], *thirds])
+    write_mesh(Surface(vertices, triangles), path := folder / "fine.ply")
+    return path, None
+
+
+def write_large_stack(data, folder):
+    """A mouse's scan in 16 bits. Only every tenth slice is a file, and the others are links."""
+    scan = ld.load_dataset(Path(data, "mouse_skull", "test")).cases[0].read_scan()
+    corners, stack = scan.grid.corners_lps_mm, folder / "stack"
+    stack.mkdir()
+    spacing_mm = np.ptp(corners, axis=0).max() / 1500
+    for k in range(1500):
+        path = stack / f"slice{k}.tif"
+        if k % 10:
+            path.hardlink_to(stack / f"slice{k - 1}.tif")
+            continue
+        start = corners.min(axis=0) + np.array([0, 0, spacing_mm * (k + 4.5)])
+        plane = scan.sample(Grid((1500, 1500, 1), affine(spacing_mm * np.eye(3), start)))[0]
+        sitk.WriteImage(sitk.GetImageFromArray(np.fmax(plane, 0).astype(np.uint16)), path)
+    return stack, float(spacing_mm)
+
+
+def one_large_input(data, kind, model=None):
+    with tempfile.TemporaryDirectory() as name:
+        write = {"mesh": write_fine_mesh, "stack": write_large_stack}[kind]
+        path, spacing_mm = write(data, Path(name))
+        if model:
+            spacing = ("--spacing", spacing_mm) if spacing_mm else ()
+            figures = command("detect", path, "--model", model, "--output", name, *spacing)
+        else:
+            read = f"read_scan({str(path)!r}, spacing_mm={spacing_mm}).voxels"
+            figures = python("-c", f"from landmark_detector import read_scan; {read}")
+        print(
+            "{} {}: {:.1f} s, {:.0f} MB".format(
+                "Detecting in" if model else "Reading", kind, *figures
+            )
+        )
 
 
 def main(data):
@@ -51,4 +104,4 @@ def main(data):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    (one_large_input if sys.argv[2:] else main)(*sys.argv[1:])

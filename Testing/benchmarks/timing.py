@@ -21,8 +21,12 @@ def seconds(work):
 
 
 def command(*arguments):
+    return python("-m", "landmark_detector", *arguments)
+
+
+def python(*arguments):
     """Seconds, and the peak megabytes of its largest process."""
-    program = [sys.executable, "-m", "landmark_detector", *map(str, arguments)]
+    program = [sys.executable, *map(str, arguments)]
     start = time.perf_counter()
     done = subprocess.run(
         [sys.executable, "-S", "-c", _LAUNCHER, *program], capture_output=True, text=True

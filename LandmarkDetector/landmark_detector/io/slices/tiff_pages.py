@@ -84,7 +84,7 @@ class Page:
         tags = self.tags | {self._piece_tags[0]: 16 + np.cumsum(lengths) - lengths}
         entries = []
         for tag in sorted(tags.keys() & _FOR_DECODING):
-            field = tags[tag].astype(tags[tag].dtype.newbyteorder(self.order)).tobytes()
+            field = tags[tag].astype(f"{self.order}u{tags[tag].itemsize}").tobytes()
             if len(field) > 8:
                 content += field
                 field = struct.pack(f"{self.order}Q", len(content) - len(field))
