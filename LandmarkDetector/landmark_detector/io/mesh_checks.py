@@ -97,7 +97,9 @@ def _check_obj(content: mmap.mmap) -> None:
 
 
 def _check_vtk(content: mmap.mmap) -> bytes | None:
-    _require(content[:64].lower().startswith(b"# vtk datafile"))
+    version = re.match(rb"# vtk DataFile Version +(\d+)\.\d", content[:64])
+    if not version:
+        raise LandmarkError(DAMAGED)
     if re.search(rb"(?i)\ndataset\s+(structured|rectilinear)_", content[:1024]):
         raise LandmarkError("the file is a VTK volume; open it in Slicer and save it as .nrrd")
     is_binary = re.search(rb"(?i)\n *binary\s", content[:512])
@@ -106,7 +108,7 @@ def _check_vtk(content: mmap.mmap) -> bytes | None:
         count, size = (int(number or 0) for number in numbers)
         _check_counts(count * (name == b"POINTS"), count * (name == b"POLYGONS") - 1)
         _require(0 <= count <= len(content) and 0 <= size <= len(content))
-        if size and b"OFFSETS" not in content[start : start + 16]:
+        if size and int(version[1]) < 5:
             if is_binary:
                 _require(start + 4 * size <= len(content))
                 cells = np.frombuffer(content[start : start + 4 * size], ">i4")
