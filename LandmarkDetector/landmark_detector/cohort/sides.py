@@ -8,6 +8,7 @@ from landmark_detector.detection.result import require_anatomy
 from landmark_detector.heart.beat import detect_cine
 from landmark_detector.io.markups import MARKUPS_SUFFIXES, read_landmarks, read_point_list
 from landmark_detector.io.scans import case_name, read_frames, suffix_among
+from landmark_detector.io.spacing import GivenSpacing
 from landmark_detector.registration.sides import Side, require_inside
 
 
@@ -17,6 +18,7 @@ def read_side(
     points: Path | None,
     series: str | None,
     threads: int | None,
+    spacing_mm: GivenSpacing = None,
 ) -> Side:
     """From a markups file, a scan with one, or a scan alone. A cine gives its end-diastole."""
     if suffix_among(path, MARKUPS_SUFFIXES):
@@ -24,7 +26,7 @@ def read_side(
             raise LandmarkError(f"{path} holds points already; give a scan with {points}")
         note = f"{path} names no frame, so it is taken for LPS; give its scan to check that."
         return Side(read_landmarks(path), None, (note,) * (not read_point_list(path).is_lps))
-    frames = read_frames(path, series=series)
+    frames = read_frames(path, series=series, spacing_mm=spacing_mm)
     if points:
         landmarks = read_landmarks(points, case_name(path), frames.scans[0])
         with naming(points):

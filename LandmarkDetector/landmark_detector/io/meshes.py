@@ -1,8 +1,8 @@
 """Reading and writing surface meshes through VTK, in the frame that Slicer takes for each."""
 
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+import os
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,19 +10,21 @@ from typing import Any
 import numpy as np
 
 from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.landmark import Status
 from landmark_detector.core.surface import Surface, check_triangle_count
-from landmark_detector.io.mesh_checks import DAMAGED, check_mesh_file
+from landmark_detector.io.mesh_checks import DAMAGED, EMPTY, NO_FACES, fit_for_vtk
+from landmark_detector.io.native_logs import failing_if_vtk_complains
+from landmark_detector.io.statuses import status_line
 
 _RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
-_ONE_LISTENER = threading.Lock()
+_WRITER = "LandmarkDetector"
 
 
 def read_mesh(path: Path) -> Surface:
     """A mesh that states no frame is in LPS, as it is in Slicer."""
     suffix = path.suffix.lower()
-    check_mesh_file(path)
-    with _failing_on_complaints(DAMAGED):
-        data, remarks = _READERS[suffix](str(path))
+    with fit_for_vtk(path) as checked, failing_if_vtk_complains(DAMAGED):
+        data, remarks = _READERS[suffix](str(checked))
     frames = (f for remark in remarks for f in ("RAS", "LPS") if f"SPACE={f}" in (remark or ""))
     return surface_of(data, is_ras=next(frames, "LPS") == "RAS")
 
@@ -33,15 +35,16 @@ def surface_of(data: Any, *, is_ras: bool) -> Surface:
 
     count = data.GetNumberOfPoints()
     if not count:
-        raise LandmarkError("the mesh is empty, or is not in the format that its name says")
+        raise LandmarkError(EMPTY)
     if not data.IsA("vtkPolyData"):
         from vtkmodules.vtkFiltersGeometry import vtkDataSetSurfaceFilter
 
         _check_cells(data.GetCells(), count)
-        with _failing_on_complaints(DAMAGED):
+        _check_cell_types(data)
+        with failing_if_vtk_complains(DAMAGED):
             data = _filtered(vtkDataSetSurfaceFilter(), data)
     if not data.GetNumberOfPolys() + data.GetNumberOfStrips():
-        raise LandmarkError("the file holds points but no faces; make a surface of them first")
+        raise LandmarkError(NO_FACES)
     faces = (data.GetPolys(), data.GetStrips())
     for cells in faces:
         _check_cells(cells, data.GetNumberOfPoints())
@@ -55,7 +58,7 @@ def surface_of(data: Any, *, is_ras: bool) -> Surface:
         bare.SetPoints(data.GetPoints())
         bare.SetPolys(faces[0])
         bare.SetStrips(faces[1])
-        with _failing_on_complaints(DAMAGED):
+        with failing_if_vtk_complains(DAMAGED):
             data = _filtered(vtkTriangleFilter(), bare)
     with np.errstate(invalid="ignore"):
         vertices = vtk_to_numpy(data.GetPoints().GetData()) * (_RAS_TO_LPS if is_ras else 1)
@@ -63,7 +66,7 @@ def surface_of(data: Any, *, is_ras: bool) -> Surface:
     return replace(Surface.cleaned(vertices, triangles), is_stored_in_ras=is_ras)
 
 
-def write_mesh(surface: Surface, path: Path) -> None:
+def write_mesh(surface: Surface, path: Path, status: Status | None = None) -> None:
     """In the format that the suffix names, marked as LPS in the way that Slicer reads."""
     from vtkmodules.vtkCommonCore import vtkStringArray
     from vtkmodules.vtkIOGeometry import vtkSTLWriter
@@ -71,25 +74,28 @@ def write_mesh(surface: Surface, path: Path) -> None:
     from vtkmodules.vtkIOPLY import vtkPLYWriter
     from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
+    check_mesh_name(path)
     data, suffix = surface.to_vtk(), path.suffix.lower()
-    if suffix not in WRITTEN_MESH_SUFFIXES:
-        raise LandmarkError(f"a mesh's name must end in {', '.join(WRITTEN_MESH_SUFFIXES)}")
+    remark = status_line(status) if status else _WRITER
     if suffix == ".vtp":
-        writer, space = vtkXMLPolyDataWriter(), vtkStringArray()
-        space.SetName("SPACE")
-        space.InsertNextValue("LPS")
-        data.GetFieldData().AddArray(space)
+        writer = vtkXMLPolyDataWriter()
+        for name, text in (("SPACE", "LPS"), (_WRITER, remark)):
+            array = vtkStringArray()
+            array.SetName(name)
+            array.InsertNextValue(text)
+            data.GetFieldData().AddArray(array)
     elif suffix == ".ply":
         writer = vtkPLYWriter()
         writer.AddComment("SPACE=LPS")
+        writer.AddComment(remark)
     else:
         writer = vtkSTLWriter() if suffix == ".stl" else vtkPolyDataWriter()
-        writer.SetHeader("SPACE=LPS")
+        writer.SetHeader(f"SPACE=LPS {remark}")
         writer.SetFileTypeToBinary()
     writer.SetFileName(str(path))
     writer.SetInputData(data)
     failure = "the mesh could not be written; the disk may be full"
-    with _failing_on_complaints(failure):
+    with failing_if_vtk_complains(failure):
         writer.Write()
     try:
         read_mesh(path)  # Not all of VTK's writers report a full disk.
@@ -97,23 +103,24 @@ def write_mesh(surface: Surface, path: Path) -> None:
         raise LandmarkError(failure) from None
 
 
-@contextmanager
-def _failing_on_complaints(message: str) -> Iterator[None]:
-    """VTK raises nothing: it logs a fault, often as a warning, and goes on with what it has."""
-    from vtkmodules.vtkCommonCore import vtkLogger, vtkOutputWindow, vtkStringOutputWindow
+def check_mesh_name(path: Path) -> None:
+    if path.suffix.lower() not in WRITTEN_MESH_SUFFIXES:
+        suffixes = ", ".join(WRITTEN_MESH_SUFFIXES)
+        raise LandmarkError(f"{path.name}: a mesh's name must end in {suffixes}")
 
-    with _ONE_LISTENER:
-        log, window = vtkStringOutputWindow(), vtkOutputWindow.GetInstance()
-        verbosity = vtkLogger.GetCurrentVerbosityCutoff()
-        vtkLogger.SetStderrVerbosity(vtkLogger.VERBOSITY_OFF)
-        vtkOutputWindow.SetInstance(log)
-        try:
-            yield
-        finally:
-            vtkOutputWindow.SetInstance(window)
-            vtkLogger.SetStderrVerbosity(verbosity)
-    if log.GetOutput():
-        raise LandmarkError(message)
+
+def is_written_here(path: Path) -> bool:
+    """Whether `write_mesh` made this file, which then holds nothing but the surface."""
+    with path.open("rb") as file:
+        return _WRITER.encode() in file.read(1024)
+
+
+def is_mesh(path: Path) -> bool:
+    """By its name. Only a .vtk file, which may hold a volume, is looked into."""
+    if path.suffix.lower() != ".vtk" or not os.access(path, os.R_OK):
+        return path.suffix.lower() in MESH_SUFFIXES
+    with path.open("rb") as file:
+        return bool(re.search(rb"(?i)dataset\s+(polydata|unstructured_grid)", file.read(1024)))
 
 
 def _check_cells(cells: Any, vertex_count: int) -> None:
@@ -125,6 +132,23 @@ def _check_cells(cells: Any, vertex_count: int) -> None:
     corners = vtk_to_numpy(cells.GetConnectivityArray())
     if not cells.IsValid() or np.any(corners < 0) or np.any(corners >= vertex_count):
         raise LandmarkError("the mesh is damaged: a face names a vertex that it lacks")
+
+
+def _check_cell_types(grid: Any) -> None:
+    """The filter takes a cell to have as many corners as its type says."""
+    from vtkmodules.util.numpy_support import vtk_to_numpy
+    from vtkmodules.vtkCommonDataModel import vtkGenericCell
+
+    if not (count := grid.GetNumberOfCells()):
+        return
+    lengths, cell = np.diff(vtk_to_numpy(grid.GetCells().GetOffsetsArray())), vtkGenericCell()
+    types = np.fromiter(map(grid.GetCellType, range(count)), int, count)
+    for kind in np.unique(types).tolist():
+        with failing_if_vtk_complains(DAMAGED):
+            cell.SetCellType(kind)
+        # Types such as polygons have no fixed number, and give 0.
+        if lengths[types == kind].min() < cell.GetNumberOfPoints():
+            raise LandmarkError(DAMAGED)
 
 
 def _filtered(algorithm: Any, data: Any) -> Any:
@@ -164,7 +188,20 @@ def _read_obj(name: str) -> tuple[Any, Iterable[str]]:
     from vtkmodules.vtkIOGeometry import vtkOBJReader
 
     reader = vtkOBJReader()
-    return _output(reader, name), [str(reader.GetComment())]
+    data = _output(reader, name)
+    # An OBJ states no counts. Cut short, it ends within a line, with vertices that no face has.
+    with Path(name).open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        if file.read() not in b"\r\n" and _has_loose_vertices(data):
+            raise LandmarkError(DAMAGED)
+    return data, [str(reader.GetComment())]
+
+
+def _has_loose_vertices(data: Any) -> bool:
+    from vtkmodules.util.numpy_support import vtk_to_numpy
+
+    used = np.unique(vtk_to_numpy(data.GetPolys().GetConnectivityArray()))
+    return bool(0 < len(used) < 0.99 * data.GetNumberOfPoints())
 
 
 def _read_vtk(name: str) -> tuple[Any, Iterable[str]]:
@@ -177,9 +214,7 @@ def _read_vtk(name: str) -> tuple[Any, Iterable[str]]:
         reader.SetFileName(name)
         if reader.IsFileValid(kind):
             return _output(reader, name), [str(reader.GetHeader())]
-    raise LandmarkError(
-        "the file holds no VTK mesh; if it is a volume, open it in Slicer and save it as .nrrd"
-    )
+    raise LandmarkError(DAMAGED)
 
 
 def _read_vtp(name: str) -> tuple[Any, Iterable[str]]:

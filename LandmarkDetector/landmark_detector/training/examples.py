@@ -9,7 +9,6 @@ from landmark_detector.core.scan import Scan
 from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.detection.intensity import IntensityModel
 from landmark_detector.io.dataset import Case
-from landmark_detector.io.scans import read_scan
 from stratified_forest.arrays import Array
 
 
@@ -65,7 +64,7 @@ def load_example(
     case: Case, labels: tuple[str, ...], subject: int, intensity: IntensityModel, spacing_mm: float
 ) -> Example:
     """Keep the scan no finer than training will look at it."""
-    whole = read_scan(case.scan_path)
+    whole = case.read_unchecked()
     scan, tissues = intensity.seen(whole).shrunk(spacing_mm), None
     if case.label_map_path is not None:
         values = case.read_label_map().sample(scan.grid, nearest=True)
