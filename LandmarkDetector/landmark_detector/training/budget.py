@@ -6,6 +6,7 @@ from stratified_forest import FOLDS, Boosting
 
 FULL_SCANS = 3000
 """The augmented scans at full effort. The stages' sample counts were chosen for this many."""
+_FEW_SCANS = 360  # fewer still get the samples of so many, or the leaves would be nearly empty
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,8 @@ class Budget:
         return self.cases * min(max(copies, 1), self.most_copies)
 
     def samples(self, at_full: float) -> int:
-        return round(at_full * (self.effort * min(self.scans / FULL_SCANS, self.effort)) ** 0.5)
+        share = min(max(self.scans, _FEW_SCANS) / FULL_SCANS, self.effort)
+        return round(at_full * (self.effort * share) ** 0.5)
 
     def trees(self, at_full: int) -> int:
         """Equally many without each fold."""

@@ -48,6 +48,11 @@ class AugmentedScan:
         gaps = self.example.points_lps_mm - self.candidate.points_lps_mm
         return gaps @ np.linalg.inv(self.candidate.pose[:3, :3]).T
 
+    @property
+    def shown_misses_mm(self) -> Array:
+        """Also NaN for a point that the scan does not show."""
+        return np.where(self.example.shown[:, None], self.misses_mm, np.nan)
+
 
 @dataclass(frozen=True, eq=False)
 class Trained:

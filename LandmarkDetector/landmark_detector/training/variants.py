@@ -17,7 +17,7 @@ from stratified_forest import warp
 from stratified_forest.arrays import Array
 
 # Wavelength and RMS shift along an axis, both in the anatomy's scale.
-_BENDS = ((4.0, 0.03), (1.2, 0.012), (0.5, 0.004))
+_BENDS = ((4.0, 0.03), (1.2, 0.015), (0.5, 0.007), (0.25, 0.003))
 _WAVES_PER_BEND = 12
 _THICKENING_VOXELS = 0.3  # at most, either way
 _INVERSION_ROUNDS = 5

@@ -25,6 +25,8 @@ class _Regularisation(NamedTuple):
     """On the weights that join all points."""
     sharing: float = 0.15
     """How hard each landmark's pulls are drawn to those of all."""
+    pulls: tuple[float, float] = (-np.inf, np.inf)
+    """The least and the greatest."""
 
 
 _OFF = 1e7
@@ -33,6 +35,7 @@ _REGULARISATIONS = (
     _Regularisation(_OFF),
     _Regularisation(_OFF, _OFF),
 )
+_AVERAGING = _Regularisation(_OFF, _OFF, (0, 0.5))
 
 
 @dataclass(frozen=True)
@@ -44,16 +47,19 @@ class LinearCorrectionSettings(StageSettings):
     """On scans this fine the stages before it are slow, so it learns from a few copies only."""
 
     def train(self, cascade: Cascade) -> Trained:
+        is_costly = self.costly_detail is not None and cascade.data.detail >= self.costly_detail
+
         def read(augmented: AugmentedScan) -> tuple[Array, Array, int]:
             gaps = discrepancies(augmented.candidate, augmented.context.anatomy)
-            return gaps, augmented.misses_mm, augmented.fold
+            # Among few copies, the long gaps of a few hidden points would decide.
+            misses = augmented.shown_misses_mm if is_costly else augmented.misses_mm
+            return gaps, misses, augmented.fold
 
-        is_costly = self.costly_detail is not None and cascade.data.detail >= self.costly_detail
         seen = cascade.visit("fitting", read, _FEW_COPIES if is_costly else None)
         gaps, misses, folds = map(np.array, zip(*seen, strict=True))
         anatomy = cascade.anatomy
         # Of two, each one's error is the other's reversed, which would pass for a pattern.
-        strengths = _REGULARISATIONS if cascade.population.subjects > 2 else _REGULARISATIONS[-1:]
+        strengths = _REGULARISATIONS if cascade.population.subjects > 2 else (_AVERAGING,)
         fits = {
             strength: tuple(
                 _fit(gaps[folds != n], misses[folds != n], anatomy, strength) for n in range(FOLDS)
@@ -86,6 +92,7 @@ def _fit(
         trust = typical / np.maximum(np.linalg.norm(rest, axis=2, keepdims=True), typical)
         trust[np.isnan(misses[..., 0])] = 0
         pulls = _fit_pulls(own, (by_own + rest).swapaxes(0, 1), trust.swapaxes(0, 1), prior)
+        pulls = np.clip(pulls, *strength.pulls)
         by_own = (own @ pulls[:, None, :, None])[..., 0].swapaxes(0, 1)
         targets = by_all + trust * np.nan_to_num(misses - by_own - by_all)
         weights = solver @ targets.reshape(len(inputs), -1)

@@ -24,6 +24,7 @@ _WRONG_SPREADS = 1.8  # of the errors
 _RIDGE = 5.0
 _BLUR = 2.5  # steps
 _STEP = 0.7  # of the voxels of local forests of the same detail
+_UNWITNESSED_GAIN = 0.5  # a specimen's faint marks recur in its own copies more than in others
 _GAINS = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 
 
@@ -36,7 +37,8 @@ class MatchedFilterSettings(GridSettings):
         voxel_mm = max(cascade.anatomy.scale_mm / self.detail, float(cascade.data.finest_mm.min()))
         step_mm = _STEP * voxel_mm
         cascade.progress.note(f"{cascade.title}: steps of {step_mm:.2g} mm.")
-        misses = np.array(list(cascade.visit("errors", _shown_misses_mm, _COPIES))) / step_mm
+        errors = cascade.visit("errors", lambda augmented: augmented.shown_misses_mm, _COPIES)
+        misses = np.array(list(errors)) / step_mm
         windows = _windows_along(misses, step_mm)
 
         def look(augmented: AugmentedScan) -> tuple[Array, Array, int]:
@@ -64,6 +66,8 @@ class MatchedFilterSettings(GridSettings):
             return float(np.nansum(np.linalg.norm(wanted - slides @ np.eye(2, 3), axis=2)))
 
         filters *= min(_GAINS, key=error_with)
+        if cascade.population.witness != "specimens":
+            filters *= _UNWITNESSED_GAIN
 
         def without(fold: int | None) -> MatchedFilters:
             own = filters.mean(axis=0) if fold is None else filters[fold]
@@ -71,11 +75,6 @@ class MatchedFilterSettings(GridSettings):
             return MatchedFilters(windows, own.round(2).astype(np.float32) + 0)
 
         return Trained.of(without)
-
-
-def _shown_misses_mm(augmented: AugmentedScan) -> Array:
-    """NaN for a point that the scan does not show, which has no mark to slide onto."""
-    return np.where(augmented.example.shown[:, None], augmented.misses_mm, np.nan)
 
 
 def _windows_along(errors: Array, step_mm: float) -> FilterWindows:
