@@ -165,7 +165,6 @@ def train(
         folder,
         about,
         f"Cross-validation of {output.name}",
-        "Each training scan, by the trees that never saw its subject (four folds).",
         within,
     )
     terminal.say(f"Model: {output}")
@@ -208,7 +207,6 @@ def evaluate_command(
         output,
         about,
         title,
-        "Every scan of the data set, by the whole model.",
         within,
     )
 
@@ -219,14 +217,15 @@ def _report(
     folder: Path,
     about: Sequence[str | Path],
     title: str,
-    method: str,
     within: Sequence[float],
 ) -> None:
     # Matplotlib takes longer to load than a detection takes to run.
     from landmark_detector.report.page import write_report
 
-    terminal.say(f"{method}\n{summary_table(evaluation.summary())}")
-    terminal.say(f"Report: {write_report(evaluation, folder, title, method, within, about)}")
+    figures = [summary_table(evaluation.summary())] if evaluation.cases else []
+    terminal.say("\n".join([evaluation.method, *figures, *evaluation.caveats]))
+    page = write_report(evaluation, folder, title, evaluation.method, within, about)
+    terminal.say(f"Report: {page}")
 
 
 COMMANDS = (templates, add, check, train, evaluate_command)

@@ -130,7 +130,8 @@ def _retagged(record: Any) -> Any:
 
 
 def _from_2(model: Record, read_array: ReadArray) -> Record:
-    return model | {"semilandmarks": None, "curves": []}
+    uncertainty = model["uncertainty"] | {"departure_weight": 0.0}
+    return model | {"uncertainty": uncertainty, "semilandmarks": None, "curves": []}
 
 
 MIGRATIONS: dict[int, Callable[[Record, ReadArray], Record]] = {1: _from_1, 2: _from_2}

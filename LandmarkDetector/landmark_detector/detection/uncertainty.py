@@ -57,12 +57,17 @@ class Uncertainty:
     """Below this, the anatomy is not recognised."""
     most_widening: float
     """A point is doubtful if its radius is more than this many times the typical one."""
+    departure_weight: float
+    """Of the points' mean distance from the fitted mean shape, which adds to every radius. Few
+    specimens cannot show how much harder a new one is, but its own shape can."""
     correlation: Array
     """(3 * landmarks, 3 * landmarks) Of the errors over their radii, along the anatomy's axes."""
 
     def __post_init__(self) -> None:
         cues = len(self.cue_names)
         require(cues and set(self.cue_names) <= CUES.keys(), "a cue is unknown")
+        require(not self.departure_weight or "misfit" in self.cue_names, "a cue is lacking")
+        require(0 <= self.departure_weight < 100, "the departure's weight is out of range")
         require(1e-6 < self.step_mm < 1e3, "the cues' step is out of range")
         check_array("radii", self.radii_mm, (None,), (1e-9, 1e5))
         check_array("typical cues", self.typical_cues, (len(self.radii_mm), cues), (0, 100))
@@ -102,6 +107,10 @@ class Uncertainty:
             and not (is_refused or candidate.objection)
         )
         doubtful = (radii_mm > self.most_widening * self.radii_mm) | maybe_absent | (not recognised)
+        if self.departure_weight and not absent.all():
+            misfits = cues[~absent, self.cue_names.index("misfit")]
+            departure_mm = self.step_mm * np.expm1(misfits).mean()
+            radii_mm = np.hypot(radii_mm, self.departure_weight * departure_mm)
         return Verdict(radii_mm, absent, maybe_absent, doubtful, score, recognised, is_foreign)
 
 

@@ -4,6 +4,7 @@ import base64
 import io
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -31,27 +32,32 @@ def write_report(
 
     They replace only an unedited report that is `about` the same.
     """
-    summary, means = evaluation.summary(distances_mm), evaluation.case_means_mm
-    worst = np.argsort(-means, kind="stable")[:_WORST_CASES]
+    summary = evaluation.summary(distances_mm) if evaluation.cases else None
+    figures = _figures(evaluation, summary) if summary else {}
     page = template("page.html").render(
-        title=title,
-        method=method,
-        summary=summary,
-        rows=list(summary_rows(summary)),
-        shape=shape_text(summary),
-        figure_keys=list(FIGURES),
-        histograms=_plot(plots.histograms(evaluation)),
-        curves=_plot(plots.cumulative_curves(evaluation)),
-        poses=_plot(plots.poses(evaluation)),
-        proximity=_plot(plots.proximity(evaluation)),
-        worst=[
-            (evaluation.cases[n].case.name, means[n], _picture(evaluation.cases[n])) for n in worst
-        ],
+        title=title, method=method, caveats=evaluation.caveats, summary=summary, **figures
     )
     with report_outputs(folder, about).staged() as stage:
         write_tables(evaluation, summary, stage)
         (stage / PAGE).write_text(page, encoding="utf-8")
     return folder / PAGE
+
+
+def _figures(evaluation: Evaluation, summary: dict[str, Any]) -> dict[str, object]:
+    means = evaluation.case_means_mm
+    worst = np.argsort(-means, kind="stable")[:_WORST_CASES]
+    return {
+        "rows": list(summary_rows(summary)),
+        "shape": shape_text(summary),
+        "figure_keys": list(FIGURES),
+        "histograms": _plot(plots.histograms(evaluation)),
+        "curves": _plot(plots.cumulative_curves(evaluation)),
+        "poses": _plot(plots.poses(evaluation)),
+        "proximity": _plot(plots.proximity(evaluation)),
+        "worst": [
+            (evaluation.cases[n].case.name, means[n], _picture(evaluation.cases[n])) for n in worst
+        ],
+    }
 
 
 def _plot(figure: Figure | None) -> str | None:

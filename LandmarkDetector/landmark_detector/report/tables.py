@@ -23,10 +23,12 @@ def summary_rows(summary: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, 
     yield from (("axis", axis, figures) for axis, figures in summary["axes"].items())
 
 
-def write_tables(evaluation: Evaluation, summary: dict[str, Any], folder: Path) -> None:
+def write_tables(evaluation: Evaluation, summary: dict[str, Any] | None, folder: Path) -> None:
+    """Without a summary nothing was measured, and the tables are empty."""
+    errors_mm = evaluation.errors_mm if summary else ()
     errors = [
         [*row, *map(as_number, (error, *offset))]
-        for score, distances in zip(evaluation.cases, evaluation.errors_mm, strict=True)
+        for score, distances in zip(evaluation.cases, errors_mm, strict=True)
         for row, error, offset in zip(
             landmark_rows(score.case.name, score.landmarks),
             distances,
@@ -37,14 +39,15 @@ def write_tables(evaluation: Evaluation, summary: dict[str, Any], folder: Path) 
     error_columns = ("error_mm", "error_l_mm", "error_p_mm", "error_s_mm")
     write_table(folder / "errors.csv", (*LANDMARK_COLUMNS, *error_columns), errors)
 
-    keys, distances = (*FIGURES, "share_within_radius90"), list(summary["share_within_mm"])
+    keys = (*FIGURES, "share_within_radius90")
+    distances = list(summary["share_within_mm"]) if summary else []
     rows = [
         [
             *(kind, as_text(name), str(figures["points"])),
             *(as_number(figures.get(key)) for key in keys),
             *(as_number(figures.get("share_within_mm", {}).get(d)) for d in distances),
         ]
-        for kind, name, figures in summary_rows(summary)
+        for kind, name, figures in (summary_rows(summary) if summary else ())
     ]
     columns = ("kind", "name", "points", *keys, *(f"share_within_{d}_mm" for d in distances))
     write_table(folder / "summary.csv", columns, rows)

@@ -24,6 +24,10 @@ _WIDE_SHARE, _SUSPECT_SHARE, _FALSELY_ABSENT_SHARE = 0.025, 0.04, 0.005
 # Fewer are doubted if that leaves only this share of the hidden and misplaced points unnoticed.
 _UNNOTICED_SHARE, _MISPLACED = 0.04, 0.1  # the second is of the anatomy's scale
 _LEAST_SUSPECT_LOG_ODDS = -3.5  # a chance of 3% is no reason for doubt
+_FEW_SUSPECT_LOG_ODDS = -2.0
+# Chosen on training skulls and meshes that the models had not seen. The radius is of the scale.
+_DEPARTURE_WEIGHTS = {"specimens": 1.2, "mirror image": 0.9, "none": 1.4}
+_UNMEASURED_RADIUS = 0.03
 _PIN_TRIALS = 400
 _LEAST_MEASURED = 15
 # With few examples the fit of absence stays near these weights, by cue and for the constant.
@@ -49,6 +53,7 @@ def calibrate(predictions: Predictions, anatomy: Anatomy, population: Population
         score_weights=(0, 0, 0),
         least_score=-1e9,
         most_widening=1e9,
+        departure_weight=0.0,
         correlation=np.eye(3 * landmarks),
     )
     uncertainty = _with_absence_levels(uncertainty, predictions, anatomy)
@@ -61,10 +66,36 @@ def calibrate(predictions: Predictions, anatomy: Anatomy, population: Population
     uncertainty = replace(uncertainty, radii_mm=(uncertainty.radii_mm * factor).astype(np.float32))
     radii = np.array([uncertainty.assess(own.candidate, own.cues).radii_mm for own in originals])
     widening = (radii / uncertainty.radii_mm)[np.array([own.shown for own in originals])]
-    return replace(
+    uncertainty = replace(
         uncertainty,
         most_widening=round(float(np.quantile(widening, 1 - _WIDE_SHARE)), 3),
         correlation=_fit_correlation(altered, uncertainty, anatomy),
+    )
+    return (
+        _allowing_for_few(uncertainty, population, anatomy)
+        if population.has_variants
+        else uncertainty
+    )
+
+
+def _allowing_for_few(
+    uncertainty: Uncertainty, population: Population, anatomy: Anatomy
+) -> Uncertainty:
+    """Every new specimen looks somewhat odd to a model of so few. That is no cause for doubt, but
+    it is one for wider radii."""
+    subjects = population.subjects
+    if population.witness == "none":
+        # Errors on a specimen's own variants tell neither how large real ones are, nor where.
+        uncertainty = replace(
+            uncertainty,
+            radii_mm=np.full_like(uncertainty.radii_mm, _UNMEASURED_RADIUS * anatomy.scale_mm),
+            radius_weights=uncertainty.radius_weights / 2,
+        )
+    return replace(
+        uncertainty,
+        departure_weight=_DEPARTURE_WEIGHTS[population.witness] / subjects,
+        most_widening=max(uncertainty.most_widening, round(1 + subjects**-0.5, 3)),
+        doubtful_log_odds=max(uncertainty.doubtful_log_odds, _FEW_SUSPECT_LOG_ODDS),
     )
 
 
@@ -128,6 +159,8 @@ def calibrate_measurements(
     measurements: Sequence[Measurement], validation: Evaluation
 ) -> tuple[Measurement, ...]:
     """Widen or narrow each margin until it covers as many errors as the radii do."""
+    if not validation.cases:
+        return tuple(measurements)
     ratios = errors_in_margins(measurements, validation)
     # A scan gives only one error of each, so aim one standard error of the share above the promise.
     subjects = len({score.case.subject for score in validation.cases})

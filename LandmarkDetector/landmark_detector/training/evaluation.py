@@ -60,6 +60,9 @@ class Evaluation:
     cases: tuple[CaseScore, ...]
     missed_mm: float
     """The error that is counted for a true landmark that was not reported."""
+    method: str = "Every scan of the data set, by the whole model."
+    caveats: tuple[str, ...] = ()
+    """What the figures do not show."""
 
     @property
     def errors_mm(self) -> Array:

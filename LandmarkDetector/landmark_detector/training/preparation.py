@@ -119,7 +119,7 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
     )
     experience = Experience(pixel_mm, slice_mm, size_range)
     population = populate(examples, anatomy, settings.seed, threads, progress)
-    semis = learn_semilandmarks(dataset, tracked, cases, examples, data)
+    semis = learn_semilandmarks(labels, tracked, cases, examples, data)
     return Prepared(labels, tracked, semis, cases, population, data, experience, measurements)
 
 

@@ -43,20 +43,20 @@ def tracked_labels(dataset: Dataset) -> tuple[str, ...]:
 
 
 def learn_semilandmarks(
-    dataset: Dataset,
+    labels: Sequence[str],
     tracked: Sequence[str],
     cases: Sequence[Case],
     examples: Sequence[Example],
     data: DataSummary,
 ) -> SemiLandmarks | None:
-    numbers = [n for n, label in enumerate(dataset.labels) if label not in tracked]
+    numbers = [n for n, label in enumerate(labels) if label not in tracked]
     if not numbers:
         return None
     anatomy = data.anatomy
     step_mm = max(anatomy.scale_mm / _STEPS_PER_SCALE, float(data.finest_mm.min()))
     shapes, patches = [], np.zeros((len(numbers), *[PATCH_SIDE] * 3))
     for case, example in zip(cases, examples, strict=True):
-        points = case.points_in_order(dataset.labels)[numbers]
+        points = case.points_in_order(labels)[numbers]
         placed = ~np.isnan(points[:, 0])
         pose = anatomy.true_pose(example.points_lps_mm, example.scan)
         own, guides = (untransform(pose, p) for p in (points, example.points_lps_mm[example.shown]))

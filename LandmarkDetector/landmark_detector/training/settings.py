@@ -27,7 +27,9 @@ _FINE = 44  # a quarter finer than the second round of local forests
 _REFINEMENT: Stages = (
     LocalForestSettings(unless_detail=_FINE),
     LocalForestSettings(detail=35, reach=11, voter_reach=4.5, bandwidth=2, most_miss=3),
-    LocalForestSettings(detail=70, least_detail=_FINE, reach=8, voter_reach=4.5, passes=2),
+    LocalForestSettings(
+        detail=70, least_detail=_FINE, reach=8, voter_reach=4.5, passes=2, most_leaves=220_000
+    ),
     MatchedFilterSettings(least_detail=_FINE),
     LinearCorrectionSettings(costly_detail=_FINE),
 )

@@ -1,24 +1,21 @@
 """Training a whole model."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from landmark_detector.core.progress import Progress, map_with_progress, thread_count
-from landmark_detector.detection.candidate import Context
+from landmark_detector.core.progress import Progress, thread_count
 from landmark_detector.detection.model import Model
-from landmark_detector.detection.result import Solution
-from landmark_detector.detection.stage import run_stages
 from landmark_detector.io.dataset import Dataset
 from landmark_detector.training.budget import Budget
 from landmark_detector.training.calibration import calibrate, calibrate_measurements
 from landmark_detector.training.cascade import Cascade
-from landmark_detector.training.evaluation import CaseScore, Evaluation, missed_mm_for, score_result
-from landmark_detector.training.predictions import Prediction, predict_held_out
+from landmark_detector.training.evaluation import Evaluation
+from landmark_detector.training.predictions import predict_held_out
 from landmark_detector.training.preparation import Prepared, prepare
-from landmark_detector.training.proximity import leaf_signature
+from landmark_detector.training.semilandmarks import with_calibrated_radii
 from landmark_detector.training.settings import Settings, StagePlan, Stages, plan_stages
+from landmark_detector.training.validation import validate
 
 
 def train(
@@ -46,7 +43,8 @@ def train_and_validate(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> tuple[Model, Evaluation]:
-    """The model, and each case's errors by the trees that never saw its subject."""
+    """The model, and each case's errors by trees that never saw it. Of a single specimen that is
+    not symmetric there are none."""
     settings, progress, threads = (
         settings or Settings(),
         progress or Progress(),
@@ -78,14 +76,18 @@ def train_and_validate(
         curves=dataset.curves,
         training={},
     )
-    validation = _validation(model, prepared, predictions.originals, threads, progress)
+    validation = validate(model, prepared, cascade, predictions.originals)
+    semis = model.semilandmarks
+    if semis and population.witness == "specimens":
+        model = replace(model, semilandmarks=with_calibrated_radii(semis, validation))
     record = {
         "method": plan.method,
         **{key: value for own in cascade.trained for key, value in own.record.items()},
         "cases": population.real_count,
         "subjects": population.subjects,
         "settings": _record_of(settings, plan),
-        "validation": validation.summary(),
+        "validation": validation.summary() if validation.cases else None,
+        "caveats": [validation.method, *validation.caveats] if validation.caveats else [],
     }
     measurements = calibrate_measurements(prepared.measurements, validation)
     training = json.loads(json.dumps(record))
@@ -133,31 +135,3 @@ def _choices(prepared: Prepared, plan: StagePlan) -> list[str]:
         f"Stages: {', '.join(titles_of(plan.stages))}.",
         *([f"Left out: {'; '.join(plan.left_out)}."] if plan.left_out else []),
     ]
-
-
-def _validation(
-    model: Model,
-    prepared: Prepared,
-    predictions: Sequence[Prediction],
-    threads: int,
-    progress: Progress,
-) -> Evaluation:
-    forests = [n for n, stage in enumerate(model.stages) if "hough" in stage.map_kinds]
-
-    def score(number: int) -> CaseScore:
-        prediction, context = (
-            predictions[number],
-            Context(prepared.population.examples[number].scan, model.anatomy),
-        )
-        solution = Solution(
-            prediction.candidate, model.uncertainty.assess(prediction.candidate, prediction.cues)
-        )
-        unseen = score_result(prepared.cases[number], model.result_of(solution, context), model)
-        if not forests:
-            return unseen
-        # Cases of different folds share no trees, so proximity needs the whole forest.
-        evidence = run_stages(model.stages[: forests[-1] + 1], context).evidence
-        return replace(unseen, leaves=leaf_signature(evidence))
-
-    scores = map_with_progress("Scoring", score, range(len(prepared.cases)), threads, progress)
-    return Evaluation(model.labels, tuple(scores), missed_mm_for(model))

@@ -15,8 +15,7 @@ from landmark_detector.training.sample_table import ImageSamples, draw
 from landmark_detector.training.stage import GridSettings, StageSettings
 from stratified_forest import Growth, Samples, train_forest
 
-# Over all landmarks; they bound the memory and the model's size.
-_MAX_SAMPLES, _MAX_LEAVES = 2_400_000, 300_000
+_MAX_SAMPLES = 2_400_000  # over all landmarks; it bounds the memory
 _MAX_FEATURES, _FEW_FEATURES = 4800, 64  # tried at a node, over all landmarks; at least, for one
 _DENSE_REACH = 5
 # Of the anatomy's scale. Each of a few specimens votes for where its own point happened to be put,
@@ -40,6 +39,8 @@ class LocalForestSettings(GridSettings):
     growth: Growth = field(
         default_factory=lambda: Growth((0.0, 1.0, 0.0), max_leaves=2500, features_per_node=192)
     )
+    most_leaves: int = 300_000
+    """Over all landmarks and trees. It bounds the model's size."""
     bandwidth: float = 1.5
     """Of the voting kernel, in voxels."""
     voter_reach: float = 8
@@ -72,7 +73,7 @@ def _train(cascade: Cascade, settings: LocalForestSettings) -> Trained:
         bandwidth = round(max(bandwidth, least_mm / feature_grid.unit_mm), 3)
     layout = LocalLayout(feature_grid, offsets, bandwidth)
     landmarks, trees = len(cascade.anatomy.mean_shape_mm), cascade.budget.trees(settings.trees)
-    leaves = min(settings.growth.max_leaves, _MAX_LEAVES // (landmarks * trees))
+    leaves = min(settings.growth.max_leaves, settings.most_leaves // (landmarks * trees))
     features = min(
         settings.growth.features_per_node, max(_MAX_FEATURES // landmarks, _FEW_FEATURES)
     )
