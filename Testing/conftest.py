@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +76,10 @@ def mesh_model_file(made_once):
         dataset = landmark_detector.load_dataset(
             write_mesh_dataset(folder, [0], semilandmarks=True)
         )
-        model = landmark_detector.train(dataset, landmark_detector.Settings().scaled(0.02))
+        settings = landmark_detector.Settings().scaled(0.02)
+        # The finest stages would take most of the time.
+        stages = (own for own in settings.forest_stages if not getattr(own, "least_detail", 0))
+        model = landmark_detector.train(dataset, replace(settings, forest_stages=tuple(stages)))
         landmark_detector.save_model(model, folder / "horned.ldmodel")
 
     return made_once("meshes", make) / "horned.ldmodel"

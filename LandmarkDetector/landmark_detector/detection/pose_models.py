@@ -217,10 +217,10 @@ class AlongPrincipalAxes(AnyPose):
     def rotations_to_search(
         self, seen: Array, step_degrees: float, rng: np.random.Generator
     ) -> Array:
-        # Which way each axis points can be chance.
+        # Which way each axis points can be chance, and a broken part tilts them.
         flipped = (_HALF_TURNS[:, None] @ seen).reshape(-1, 3, 3)
         pool = _random_rotations(rng)
-        is_near = np.min([degrees_between(pool, own) for own in flipped], axis=0) < step_degrees / 2
+        is_near = np.min([degrees_between(pool, own) for own in flipped], axis=0) < step_degrees
         return _spaced(np.concatenate([flipped, pool[is_near]]), step_degrees)
 
 

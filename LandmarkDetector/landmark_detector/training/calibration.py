@@ -13,7 +13,12 @@ from landmark_detector.detection.corrections import follow_pins
 from landmark_detector.detection.uncertainty import Uncertainty
 from landmark_detector.training.evaluation import Evaluation
 from landmark_detector.training.few_specimens import Population
-from landmark_detector.training.predictions import CUE_DETAIL, CUE_NAMES, Prediction, Predictions
+from landmark_detector.training.predictions import (
+    CUE_DETAIL,
+    Prediction,
+    Predictions,
+    cue_names_for,
+)
 from landmark_detector.training.recognition import with_recognition
 from stratified_forest.arrays import Array
 
@@ -31,23 +36,34 @@ _UNMEASURED_RADIUS = 0.03
 _PIN_TRIALS = 400
 _LEAST_MEASURED = 15
 # With few examples the fit of absence stays near these weights, by cue and for the constant.
-_ABSENCE_PRIOR = np.array([0.5, 0, 0, 0.5, 2, 2, 5, 1.5, 1.5, 1.5, -5])
+_ABSENCE_PRIORS = {
+    "weakness": 0.5,
+    "misfit": 0.5,
+    "lost contrast": 2,
+    "lost contrast at its first place": 2,
+    "hole": 5,
+    "edge": 1.5,
+    "edge at its expected place": 1.5,
+    "past the stack": 1.5,
+    "missing surface": 3.5,
+}
+_ABSENCE_CONSTANT = -5
 
 
 def calibrate(predictions: Predictions, anatomy: Anatomy, population: Population) -> Uncertainty:
     """The many altered scans show how cues relate to errors. The real ones set the levels."""
     originals, altered = predictions.originals, predictions.altered
-    landmarks = len(anatomy.mean_shape_mm)
+    landmarks, cue_names = len(anatomy.mean_shape_mm), cue_names_for(anatomy)
     masked = [np.where(own.shown[:, None], own.cues, np.nan) for own in originals]
     typical_cues = np.nanmedian(masked, axis=0).round(4)
     uncertainty = Uncertainty(
-        cue_names=CUE_NAMES,
+        cue_names=cue_names,
         step_mm=anatomy.scale_mm / CUE_DETAIL,
         typical_cues=typical_cues,
         radii_mm=np.ones(landmarks),
-        radius_weights=np.zeros(2 * len(CUE_NAMES)),
+        radius_weights=np.zeros(2 * len(cue_names)),
         incomplete_weight=0.0,
-        absence_weights=_fit_absence(altered, typical_cues).round(3) + 0,
+        absence_weights=_fit_absence(altered, cue_names, typical_cues).round(3) + 0,
         absent_log_odds=0.0,
         doubtful_log_odds=0.0,
         score_weights=(0, 0, 0),
@@ -191,16 +207,20 @@ def _with_radii(
     )
 
 
-def _fit_absence(predictions: Sequence[Prediction], typical_cues: Array) -> Array:
+def _fit_absence(
+    predictions: Sequence[Prediction], cue_names: Sequence[str], typical_cues: Array
+) -> Array:
     """Logistic regression for whether a point is hidden."""
     excess = np.concatenate([own.cues - typical_cues for own in predictions])
     shown, hidden = (
         np.concatenate([getattr(own, name) for own in predictions]) for name in ("shown", "hidden")
     )
     # A point that a case lacks was either not in the scan or just not placed. A hole tells which.
-    hidden |= ~shown & (excess[:, CUE_NAMES.index("hole")] > 0.25)
+    hidden |= ~shown & (excess[:, cue_names.index("hole")] > 0.25)
     x, y = np.c_[excess, np.ones(len(excess))][shown | hidden], hidden[shown | hidden]
-    prior = _ABSENCE_PRIOR
+    prior = np.array(
+        [*(_ABSENCE_PRIORS.get(name, 0) for name in cue_names), _ABSENCE_CONSTANT], float
+    )
     weights = prior.copy()
     for _ in range(25):
         chances = 0.5 + 0.5 * np.tanh(x @ weights / 2)

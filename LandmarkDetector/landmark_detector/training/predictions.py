@@ -11,6 +11,7 @@ from landmark_detector.core.progress import map_with_progress
 from landmark_detector.detection.anatomy import Anatomy
 from landmark_detector.detection.candidate import Candidate
 from landmark_detector.detection.cues import Surroundings
+from landmark_detector.detection.intensity import SurfaceDensity
 from landmark_detector.detection.stage import run_stages
 from landmark_detector.training.cascade import Cascade
 from landmark_detector.training.examples import Example
@@ -18,7 +19,7 @@ from landmark_detector.training.hiding import hide_part
 from landmark_detector.training.negatives import negative_of
 from stratified_forest.arrays import Array
 
-CUE_NAMES = (
+_CUE_NAMES = (
     "weakness",
     "disagreement",
     "travel",
@@ -77,6 +78,10 @@ class Predictions:
     """Scans without the anatomy, some of them once for each round of the search."""
 
 
+def cue_names_for(anatomy: Anatomy) -> tuple[str, ...]:
+    return _CUE_NAMES + ("missing surface",) * isinstance(anatomy.intensity, SurfaceDensity)
+
+
 def predict_held_out(cascade: Cascade) -> Predictions:
     """Every stage really runs here, also those that were simulated while later ones learnt."""
     examples, anatomy, share = cascade.examples, cascade.anatomy, min(cascade.budget.effort, 1)
@@ -132,7 +137,9 @@ def _predict(cascade: Cascade, example: Example, search_round: int = 0) -> Predi
     step_mm = cascade.anatomy.scale_mm / CUE_DETAIL
     return Prediction(
         replace(found, evidence=None),
-        Surroundings(found, example.scan, context.anatomy, step_mm).cues(CUE_NAMES),
+        Surroundings(found, example.scan, context.anatomy, step_mm).cues(
+            cue_names_for(cascade.anatomy)
+        ),
         (example.points_lps_mm - found.points_lps_mm) @ unit_axes(found.pose),
         np.zeros(len(found.support), bool) if example.hidden is None else example.hidden,
         cascade.fold_of(example),

@@ -20,7 +20,7 @@ from stratified_forest.arrays import Array
 
 # With more, time and size grow and accuracy does not: the forests share a bound on their leaves.
 _MOST_TRACKED, _TRACKED_OF_MANY = 100, 60
-_LEAST_TRACKED = 12  # to carry the others
+_LEAST_TRACKED = 8  # to carry the others
 _STEPS_PER_SCALE = 45
 _USUAL_WIDENING = 1.0
 

@@ -35,7 +35,7 @@ _REGULARISATIONS = (
     _Regularisation(_OFF),
     _Regularisation(_OFF, _OFF),
 )
-_AVERAGING = _Regularisation(_OFF, _OFF, (0, 0.5))
+_AVERAGING = _Regularisation(_OFF, _OFF, (0, 0.7))
 
 
 @dataclass(frozen=True)

@@ -67,9 +67,10 @@ def _train(cascade: Cascade, settings: LocalForestSettings) -> Trained:
     spacing = feature_grid.channels.spacing
     stride = 1 if settings.voter_reach <= _DENSE_REACH else 2
     offsets = ball(settings.voter_reach / spacing, np.maximum(np.round(stride / spacing), 1))
-    bandwidth, population = float(settings.bandwidth), cascade.population
+    bandwidth, passes, population = float(settings.bandwidth), settings.passes, cascade.population
     if population.has_variants:
-        least_mm = _PLACING_SPREAD * cascade.anatomy.scale_mm / population.subjects**0.5
+        least_mm = _PLACING_SPREAD * cascade.anatomy.scale_mm / population.subjects**0.25
+        passes = 1  # With more, a point wanders to marks that only those few have.
         bandwidth = round(max(bandwidth, least_mm / feature_grid.unit_mm), 3)
     layout = LocalLayout(feature_grid, offsets, bandwidth)
     landmarks, trees = len(cascade.anatomy.mean_shape_mm), cascade.budget.trees(settings.trees)
@@ -111,7 +112,7 @@ def _train(cascade: Cascade, settings: LocalForestSettings) -> Trained:
 
     def without(fold: int | None) -> LocalForests:
         own = tuple(forest.without_fold(fold) for forest in forests)
-        return LocalForests(layout, own, _BEAM, settings.passes)
+        return LocalForests(layout, own, _BEAM, passes)
 
     return Trained.of(without)
 

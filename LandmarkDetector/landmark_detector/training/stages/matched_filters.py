@@ -24,7 +24,7 @@ _WRONG_SPREADS = 1.8  # of the errors
 _RIDGE = 5.0
 _BLUR = 2.5  # steps
 _STEP = 0.7  # of the voxels of local forests of the same detail
-_UNWITNESSED_GAIN = 0.5  # a specimen's faint marks recur in its own copies more than in others
+_FEW_GAIN = 0.5  # the faint marks of one or two specimens may be theirs alone
 _GAINS = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 
 
@@ -66,8 +66,8 @@ class MatchedFilterSettings(GridSettings):
             return float(np.nansum(np.linalg.norm(wanted - slides @ np.eye(2, 3), axis=2)))
 
         filters *= min(_GAINS, key=error_with)
-        if cascade.population.witness != "specimens":
-            filters *= _UNWITNESSED_GAIN
+        if cascade.population.subjects <= 2:
+            filters *= _FEW_GAIN
 
         def without(fold: int | None) -> MatchedFilters:
             own = filters.mean(axis=0) if fold is None else filters[fold]
