@@ -80,7 +80,9 @@ class LandmarkAtlasLogic(ScriptedLoadableModuleLogic):
 
     def start_refining(self) -> Job:
         """Refine the last registration by intensity. That holds until the next correction."""
-        alignment, folder = self.current_alignment(), JobFolder()
+        alignment = self.current_alignment()
+        volumes.require_voxels("Refining", alignment.fixed.volume, alignment.moving.volume)
+        folder = JobFolder()
         registration, output = alignment.registration, folder.path / "refined.h5"
         sides = (alignment.fixed, alignment.moving)
         scans, points = zip(*(folder.add(own.volume, own.landmarks) for own in sides), strict=True)
@@ -95,6 +97,7 @@ class LandmarkAtlasLogic(ScriptedLoadableModuleLogic):
         return Job(jobs.refine_registration, finish, folder, **arguments)
 
     def show_cardiac_planes(self, volume: Any, model: PathName) -> None:
+        volumes.require_voxels("Showing cardiac planes", volume)
         correction = self.points_in(volume, model)
         views.show_heart(volume, Heart.of(correction.space.from_own(correction.landmarks)))
 
@@ -127,6 +130,7 @@ class LandmarkAtlasLogic(ScriptedLoadableModuleLogic):
     def start_segmenting(
         self, volume: Any, model: PathName, atlases: PathName, fusion: Fusion = FUSIONS[0]
     ) -> Job:
+        volumes.require_voxels("Segmenting", volume)
         correction, folder = self.points_in(volume, model), JobFolder()
         scan, points = folder.add(volume, correction.space.from_own(correction.landmarks))
         output = folder.path / f"segmentation{SUFFIX}"
@@ -158,6 +162,7 @@ class LandmarkAtlasLogic(ScriptedLoadableModuleLogic):
         self, volume: Any, model: PathName, segmentation: Any, segment_id: str
     ) -> Any:
         """A new segmentation node with the AHA segments."""
+        volumes.require_voxels("Dividing the myocardium", volume)
         correction = self.points_in(volume, model)
         landmarks = correction.space.from_own(correction.landmarks)
         return segments.add_aha_segments(segmentation, segment_id, volume, landmarks)

@@ -8,6 +8,7 @@ from typing import Any
 import slicer
 
 from landmark_detector import CineResult, LandmarkError, Result, detect_cine
+from landmark_detector.core.curves import Curve
 from landmark_detector.core.scan import Frames
 from LandmarkDetectorLib import markups, sequences, volumes
 from LandmarkDetectorLib.correction import (
@@ -102,7 +103,7 @@ class CineCorrection(Correction):
     def _on_browsed(self, *_event: object) -> None:
         if self.is_in_scene and self.frame != self._frame_told:
             self._frame_told = self.frame
-            self.on_change()
+            self._tell()
 
     def _follow_volume(self, *_event: object) -> None:
         if self.is_in_scene:
@@ -121,14 +122,14 @@ def detect_in(volume: Any, model_name: str) -> Correction:
         return Correction.detect(volume, model_name)
     cine = _detect(volume, model_name)
     frames = [PatientSpace(volume).to_own(frame.landmarks) for frame in cine.frames]
-    node = node_with(volume, model_name, frames, cine.phases)
+    node = node_with(volume, model_name, frames, cine.phases, cine.frames[0].curves)
     return CineCorrection(node, cine.frames)
 
 
 def node_with(
-    volume: Any, model_name: str, frames: Sequence[Landmarks], phases: Mapping[str, int]
+    volume: Any, model_name: str, frames: Sequence[Landmarks], phases: Mapping[str, int], curves: Sequence[Curve]
 ) -> Any:
-    node = new_node(volume, model_name, frames[0])
+    node = new_node(volume, model_name, frames[0], curves)
     if browser := sequences.browser_of(volume):
         sequences.play_along(
             node, browser, lambda n: markups.write_landmarks(node, None, frames[n])

@@ -11,11 +11,12 @@ import numpy as np
 import slicer
 
 from landmark_detector import Landmark, LandmarkError, Model, Result
+from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import some_of
 from landmark_detector.core.geometry import transform
 from landmark_detector.core.landmark import pin_at
 from landmark_detector.io.export import export_points
-from LandmarkDetectorLib import layers, markups, volumes
+from LandmarkDetectorLib import curves, layers, markups, meshes, volumes
 from LandmarkDetectorLib.model_shelf import model_named
 from LandmarkDetectorLib.spaces import PatientSpace
 from stratified_forest.arrays import Array
@@ -43,11 +44,12 @@ def point_lists_of(volume: Any) -> dict[str, Any]:
     return {node.GetAttribute(_MODEL): node for node in nodes}
 
 
-def new_node(volume: Any, model_name: str, landmarks: Landmarks) -> Any:
+def new_node(volume: Any, model_name: str, landmarks: Landmarks, lines: Sequence[Curve]) -> Any:
     node = markups.new_point_list(volume, f"{volume.GetName()} landmarks")
     node.SetAttribute(_MODEL, model_name)
     node.SetAttribute(_LABELS, json.dumps([point.label for point in landmarks]))
     markups.write_landmarks(node, volume, landmarks)
+    curves.set_curves(node, lines)
     layers.hide_unless_shown(node)
     return node
 
@@ -89,7 +91,8 @@ class Correction:
         """Take over a node that was detected earlier, perhaps in a scene that has been reopened."""
         self.node, self.volume = node, node.GetNodeReference(markups.VOLUME)
         self.model_name: str = node.GetAttribute(_MODEL)
-        self.on_change: Callable[[], None] = lambda: None
+        self.listeners: dict[object, Callable[[], None]] = {}
+        """By owner; each is called after a change."""
         self.on_error: Callable[[LandmarkError], None] = lambda error: None
         self._to_lps = volumes.index_to_lps(self.volume)
         self._parent = self.volume.GetTransformNodeID()
@@ -111,7 +114,7 @@ class Correction:
         volume = self.volume
         for event in (
             volume.TransformModifiedEvent,
-            volume.ImageDataModifiedEvent,
+            volume.MeshModifiedEvent if meshes.is_mesh(volume) else volume.ImageDataModifiedEvent,
             "ModifiedEvent",
         ):
             self._observers.append((volume, volume.AddObserver(event, self._follow_volume)))
@@ -122,13 +125,17 @@ class Correction:
         """Into a new markups node."""
         space = PatientSpace(volume)
         result = model_named(model_name).detect(space.scan())
-        return Correction(new_node(volume, model_name, space.to_own(result.landmarks)), result)
+        node = new_node(volume, model_name, space.to_own(result.landmarks), result.curves)
+        return Correction(node, result)
 
     @staticmethod
     def close_removed() -> None:
         for correction in list(Correction.live.values()):
             if not correction.is_in_scene:
                 correction.close()
+                if not slicer.mrmlScene.IsBatchProcessing():
+                    curves.remove(correction.node)
+                    curves.remove(None)
 
     def close(self) -> None:
         if Correction.live.get(self.node) is self:
@@ -203,6 +210,7 @@ class Correction:
             self._own = Steps([self._updated(shown, result)], self._stamp(), result, self._basis)
             self._to_lps = volumes.index_to_lps(self.volume)
         self._solve(shown, is_detection=True)
+        curves.set_curves(self.node, self.model.curves)
 
     def move(self, places_world_ras: Mapping[str, Sequence[float]]) -> None:
         """As if these points had been dragged there."""
@@ -212,7 +220,7 @@ class Correction:
             label: pin_at(label, volumes.from_world_ras(self.volume, place))
             for label, place in places_world_ras.items()
         }
-        self._change(tuple(pins), lambda point: pins[point.label])
+        self._change(tuple(pins), lambda point: self._on_surface(pins[point.label]))
 
     def accept(self, *labels: str) -> None:
         self._change(labels, _accepted)
@@ -314,9 +322,13 @@ class Correction:
 
     def _as_shown(self) -> Landmarks:
         return tuple(
-            there if there.pinned and not _alike(there, known) else known
+            self._on_surface(there) if there.pinned and not _alike(there, known) else known
             for there, known in zip(self._in(self.node), self.landmarks, strict=True)
         )
+
+    def _on_surface(self, point: Landmark) -> Landmark:
+        # In the midst of hardening, the mesh has moved and the points have not.
+        return point if self.is_stale else volumes.on_surface(self.volume, point)
 
     def _change(self, labels: tuple[str, ...], change: Callable[[Landmark], Landmark]) -> None:
         if unknown := [label for label in labels if label not in self._labels]:
@@ -382,7 +394,12 @@ class Correction:
             markups.write_landmarks(self.node, self.volume, kept)
         finally:
             self._is_writing = False
-        self.on_change()
+        self._tell()
+
+    def _tell(self) -> None:
+        curves.draw(self.node)
+        for listener in list(self.listeners.values()):
+            listener()
 
     def _on_edited(self, *_event: object) -> None:
         if not self._is_writing and self.is_in_scene:
@@ -408,6 +425,8 @@ class Correction:
                 tuple(replace(a, position_lps_mm=b.position_lps_mm) for a, b in carried)
             ]
             steps.now, was_alongside = 0, False
+            if meshes.is_mesh(self.volume):  # Nothing was resampled, so they need no new detection.
+                steps.voxel_stamp, steps.result, steps.is_answer = self._stamp(), None, {}
         elif has_moved and not self.is_stale:
             move = to_lps @ np.linalg.inv(self._to_lps)
             steps.history = [_moved(step, move) for step in steps.history]
@@ -416,7 +435,7 @@ class Correction:
         self._parent = parent
         self.node.SetAndObserveTransformNodeID(parent)
         if was_alongside:
-            self.on_change()
+            self._tell()
         else:
             self._show()
 

@@ -15,7 +15,7 @@ from landmark_detector.core.errors import SeveralSeriesError
 from landmark_detector.core.landmark import Status
 from landmark_detector.heart.beat import END_DIASTOLE, END_SYSTOLE
 from landmark_detector.io.scans import as_file_name
-from LandmarkDetectorLib import markups, model_shelf, overlays, views
+from LandmarkDetectorLib import markups, meshes, model_shelf, overlays, views
 from LandmarkDetectorLib.cine_correction import CineCorrection, correction_of
 from LandmarkDetectorLib.cohort_section import CohortSection
 from LandmarkDetectorLib.correction import Correction, point_lists_of
@@ -161,7 +161,7 @@ class DetectorPanel(Panel):
     def _work_on(self, correction: Correction | None) -> None:
         self.correction = correction
         if correction:
-            correction.on_change = partial(self.attempt, self._refresh)
+            correction.listeners[self] = partial(self.attempt, self._refresh)
             correction.on_error = lambda error: self.say(str(error), is_error=True)
         self._refresh()
 
@@ -230,7 +230,7 @@ class DetectorPanel(Panel):
             if correction:
                 model = correction.model
                 self._definitions = dict(zip(model.labels, model.definitions, strict=True))
-                kinds = model.map_kinds
+                kinds = () if meshes.is_mesh(correction.volume) else model.map_kinds
         except LandmarkError as error:
             self.say(str(error), is_error=True)
 
@@ -253,6 +253,7 @@ class DetectorPanel(Panel):
             [(_("None"), ""), *((_map_title(kind), kind) for kind in kinds)],
             chosen(ui.mapBox),
         )
+        ui.mapBox.enabled = bool(kinds)
         ui.resultsFrame.visible = correction is not None
         ui.undoButton.enabled = bool(correction and correction.can_undo)
         ui.redoButton.enabled = bool(correction and correction.can_redo)

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-_DRAGGED = "Markups.MovingMarkupIndex"
+
+def is_dragged(node: Any) -> bool:
+    return bool(node.GetAttribute("Markups.MovingMarkupIndex"))
 
 
 class Follower:
@@ -29,7 +31,7 @@ class Follower:
         self._observers = []
 
     def _unless_dragged(self, node: Any, _event: str) -> None:
-        if not node.GetAttribute(_DRAGGED):
+        if not is_dragged(node):
             self._follow()
 
     def _follow(self, *_event: object) -> None:

@@ -47,6 +47,7 @@ def to_fiducial_registration(alignment: Alignment) -> str:
 
 
 def to_general_registration(alignment: Alignment) -> None:
+    volumes.require_voxels("General Registration", alignment.fixed.volume, alignment.moving.volume)
     module = _module("BRAINSFit")
     parameters = {
         "fixedVolume": _true_shaped(alignment.fixed),
@@ -62,6 +63,7 @@ def to_general_registration(alignment: Alignment) -> None:
 
 
 def to_elastix(alignment: Alignment) -> None:
+    volumes.require_voxels("Elastix", alignment.fixed.volume, alignment.moving.volume)
     _module("Elastix")
     slicer.util.selectModule("Elastix")
     parameters = slicer.util.getModuleLogic("Elastix").getParameterNode()

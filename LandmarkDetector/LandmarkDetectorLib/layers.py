@@ -4,17 +4,30 @@ from typing import Any
 
 import slicer
 
-from LandmarkDetectorLib import markups
+from LandmarkDetectorLib import markups, meshes
 
 _OVERLAID_ON, _PUT_AWAY = "LandmarkDetector.OverlaidOn", "LandmarkDetector.PutAway"
+_OVERLAID_OPACITY = 0.5
 
 
 def composites() -> list[Any]:
     return list(slicer.util.getNodesByClass("vtkMRMLSliceCompositeNode"))
 
 
-def backgrounds() -> list[Any]:
-    """The scans in the slice views, of the kind that the panels offer."""
+def shown_scans() -> list[Any]:
+    """Of the kinds that the panels offer, and not those that lie over another. Volumes are first."""
+    return _backgrounds() + [
+        node
+        for node in meshes.specimens()
+        if node.GetDisplayVisibility() and meshes.stamp(node) and not is_overlaid(node)
+    ]
+
+
+def is_overlaid(node: Any) -> bool:
+    return bool(node.GetAttribute(_OVERLAID_ON))
+
+
+def _backgrounds() -> list[Any]:
     nodes = (
         slicer.mrmlScene.GetNodeByID(own.GetBackgroundVolumeID() or "") for own in composites()
     )
@@ -25,7 +38,10 @@ def backgrounds() -> list[Any]:
     ]
 
 
-def put_in_background(volume: Any) -> None:
+def put_in_views(volume: Any) -> None:
+    if meshes.is_mesh(volume):
+        meshes.show(volume)
+        return
     # Slicer's readers add a node before they fill it, and the views would log errors for that.
     if volume.GetImageData() is None:
         return
@@ -47,9 +63,20 @@ def overlay(volume: Any, on: Any) -> None:
     """Until another scan is current."""
     volume.SetNodeReferenceID(_OVERLAID_ON, on.GetID())
     volume.SetAttribute(_OVERLAID_ON, "yes")  # This outlasts the other scan's deletion.
-    for layer in composites():
-        layer.SetForegroundVolumeID(volume.GetID())
+    if meshes.is_mesh(volume):
+        meshes.show(volume)
+        blend(volume, _OVERLAID_OPACITY)
+    else:
+        for layer in composites():
+            layer.SetForegroundVolumeID(volume.GetID())
     show_only_what_belongs_to(on)
+
+
+def blend(overlaid: Any, opacity: float) -> None:
+    if meshes.is_mesh(overlaid):
+        meshes.tint(overlaid, markups.MOVING_COLOUR, opacity)
+    for layer in showing(overlaid):
+        layer.SetForegroundOpacity(opacity)
 
 
 def showing(volume: Any) -> list[Any]:
@@ -60,6 +87,18 @@ def showing(volume: Any) -> list[Any]:
 def show_only_what_belongs_to(volume: Any) -> None:
     """So that nobody reads or corrects one scan's results on another's image."""
     overlaid = []
+    for node in meshes.specimens():
+        if volume and node.GetNodeReference(_OVERLAID_ON) is volume and is_overlaid(node):
+            overlaid.append(node)
+            continue
+        if volume and node is not volume:
+            node.SetDisplayVisibility(False)
+        if is_overlaid(node):
+            node.RemoveAttribute(_OVERLAID_ON)
+            meshes.restore_look(node)
+    if meshes.is_mesh(volume) and _backgrounds():
+        for layer in composites():
+            layer.SetBackgroundVolumeID(None)
     for node in slicer.util.getNodesByClass("vtkMRMLVolumeNode"):
         if volume and node.GetNodeReference(_OVERLAID_ON) is volume:
             overlaid += [node] * bool(showing(node))
@@ -83,7 +122,7 @@ def show_only_what_belongs_to(volume: Any) -> None:
 
 def hide_unless_shown(node: Any) -> None:
     """For what has just been made for a scan, which may no longer be the one in the views."""
-    if (shown := backgrounds()) and node.GetNodeReference(markups.VOLUME) not in shown:
+    if (shown := shown_scans()) and node.GetNodeReference(markups.VOLUME) not in shown:
         _put_away(node, True)
 
 

@@ -14,9 +14,12 @@ from scipy.spatial.distance import pdist
 
 from landmark_detector import Landmark
 from LandmarkDetectorLib import markups, volumes
+from LandmarkDetectorLib.following import is_dragged
 
 _LETTER_OVER_SPAN = 0.05  # a letter's width, when the 3D view frames the points
 _MOST_DOUBTFUL_LABELS = 5
+_MANY_POINTS = 100  # Beyond this, marking them all would hide the anatomy, and slow a drag.
+_EVENTS = ("PointModified", "PointRemoved", "TransformModified", "DisplayModified")
 _ROLES = {
     "slice labels": "vtkMRMLMarkupsFiducialNode",
     "3D labels": "vtkMRMLMarkupsFiducialNode",
@@ -40,12 +43,15 @@ class Marks:
             self._take_labels(False)
             for tag in self._tags:
                 self._node.RemoveObserver(tag)
-            names = ("PointModified", "PointRemoved", "TransformModified", "DisplayModified")
             self._node, self._drawn = node, ()
             self._tags = [
                 node.AddObserver(getattr(node, f"{name}Event"), lambda *_: self._draw())
-                for name in (names if node else ())
+                for name in (_EVENTS if node else ())
             ]
+            if node:
+                self._tags.append(
+                    node.AddObserver(node.PointEndInteractionEvent, lambda *_: self._draw_now(), -1)
+                )
         self._chosen = chosen
         self._draw()
 
@@ -61,6 +67,11 @@ class Marks:
 
     def _draw(self) -> None:
         node = self._node
+        if not (node and is_dragged(node) and node.GetNumberOfControlPoints() > _MANY_POINTS):
+            self._draw_now()
+
+    def _draw_now(self) -> None:
+        node = self._node
         is_shown = node and node.GetScene() and node.GetDisplayVisibility()
         points = _in_world(node) if is_shown and not markups.is_moving(node) else []
         if (points, self._chosen) == self._drawn:
@@ -72,13 +83,15 @@ class Marks:
                 _hide(role)
             return
         doubtful = [point for point in points if point.status == "doubtful"]
-        _draw_radii("sure radii", [p for p in points if p not in doubtful], markups.SURE_COLOUR)
-        _draw_radii("doubtful radii", doubtful, markups.DOUBTFUL_COLOUR)
-        is_crowded = _is_crowded(points)
-        self._take_labels(is_crowded)
         widest = sorted(doubtful, key=lambda p: -(p.radius90_mm or 0))[:_MOST_DOUBTFUL_LABELS]
         named = [point for point in points if point.label == self._chosen or point in widest]
-        _draw_labels("slice labels", points * is_crowded, in_3d=False)
+        is_crowded = _is_crowded(points)
+        marked = named if len(points) > _MANY_POINTS else points
+        sure = [point for point in marked if point.status != "doubtful"]
+        _draw_radii("sure radii", sure, markups.SURE_COLOUR)
+        _draw_radii("doubtful radii", doubtful, markups.DOUBTFUL_COLOUR)
+        self._take_labels(is_crowded)
+        _draw_labels("slice labels", marked * is_crowded, in_3d=False)
         _draw_labels("3D labels", named * is_crowded, in_3d=True)
 
 
@@ -101,12 +114,8 @@ def _is_crowded(points: Sequence[Landmark]) -> bool:
 
 
 def _draw_labels(role: str, points: Sequence[Landmark], *, in_3d: bool) -> None:
-    selection = slicer.mrmlScene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
-    active = selection.GetActivePlaceNodeClassName(), selection.GetActivePlaceNodeID()
-    node = volumes.derived_node(_ROLES[role], role, f"Landmark {role}")
-    # Slicer makes a new list the one that clicks add to.
-    selection.SetReferenceActivePlaceNodeClassName(active[0])
-    selection.SetReferenceActivePlaceNodeID(active[1])
+    with markups.keeping_active_list():
+        node = volumes.derived_node(_ROLES[role], role, f"Landmark {role}")
     with slicer.util.NodeModify(node):
         node.SetLocked(True)
         node.RemoveAllControlPoints()

@@ -5,7 +5,8 @@ saved scene needs nothing else.
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -16,13 +17,14 @@ from landmark_detector import Landmark
 from landmark_detector.core.labels import known_labels
 from landmark_detector.io.descriptions import as_landmark, describe
 from landmark_detector.io.point_lists import Point
-from LandmarkDetectorLib import volumes
+from LandmarkDetectorLib import meshes, volumes
 
 VOLUME = "LandmarkDetector.Volume"
 STATUS = "LandmarkDetector.Status"
 SURE_COLOUR, DOUBTFUL_COLOUR = (0.2, 0.9, 0.45), (1.0, 0.7, 0.1)
 MOVING_COLOUR = (0.35, 0.6, 1.0)
 GLYPH_SCALE, TEXT_SCALE = 2.5, 3.0
+_GLYPH_SCALE_ON_MESH = 1.5
 _OWN_COLOUR = "LandmarkDetector.OwnColour"
 _placing_observers: list[tuple[Any, int]] = []
 
@@ -38,9 +40,11 @@ def new_point_list(volume: Any, name: str) -> Any:
     # Doubtful points are the unselected ones, which Slicer draws in a colour of their own.
     display.SetSelectedColor(SURE_COLOUR)
     display.SetColor(DOUBTFUL_COLOUR)
-    display.SetGlyphScale(GLYPH_SCALE)
+    is_mesh = meshes.is_mesh(volume)
+    display.SetGlyphScale(_GLYPH_SCALE_ON_MESH if is_mesh else GLYPH_SCALE)
     display.SetTextScale(TEXT_SCALE)
-    display.SetOccludedVisibility(True)  # The slices in the 3D view hide many points.
+    # The slices in the 3D view hide many points. Through a mesh, they would seem to be in front.
+    display.SetOccludedVisibility(not is_mesh)
     display.SetOccludedOpacity(0.7)
     return node
 
@@ -100,8 +104,9 @@ def restore_spelling(node: Any, labels: Sequence[str]) -> None:
     """A point that was renamed only in letter case or the like is still that landmark."""
     indices = range(node.GetNumberOfControlPoints())
     typed = [node.GetNthControlPointLabel(index) for index in indices]
+    known = set(labels)
     for index, label in enumerate(typed):
-        if label in labels:
+        if label in known:
             continue
         [[paired]] = known_labels(labels, {node.GetName(): [label]}).values()
         # Slicer numbers new points as "list-7", which is no renaming of the landmark "7".
@@ -207,6 +212,16 @@ def start_placing(node: Any, label: str) -> None:
         observed.RemoveObserver(tag)
     tag = interaction.AddObserver(interaction.InteractionModeChangedEvent, on_placing_ended)
     _placing_observers.append((interaction, tag))
+
+
+@contextmanager
+def keeping_active_list() -> Iterator[None]:
+    """Slicer makes a new markups node the one that clicks add to."""
+    selection = slicer.mrmlScene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
+    active = selection.GetActivePlaceNodeClassName(), selection.GetActivePlaceNodeID()
+    yield
+    selection.SetReferenceActivePlaceNodeClassName(active[0])
+    selection.SetReferenceActivePlaceNodeID(active[1])
 
 
 def is_placing() -> bool:

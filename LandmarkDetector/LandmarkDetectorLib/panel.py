@@ -11,7 +11,7 @@ from slicer.i18n import tr as _
 
 from landmark_detector import Landmark, LandmarkError, Model
 from landmark_detector.io.scans import SCAN_SUFFIXES
-from LandmarkDetectorLib import choices, model_shelf, views, volumes
+from LandmarkDetectorLib import choices, meshes, model_shelf, views, volumes
 from LandmarkDetectorLib.hosting import panel_resource
 from LandmarkDetectorLib.marks import marks
 from LandmarkDetectorLib.patient import current
@@ -121,7 +121,11 @@ class Panel:
         return self.logic.getParameterNode()
 
     def _choose_scan(self) -> None:
-        current.choose(self.ui.scanSelector.currentNode())
+        node, before = self.ui.scanSelector.currentNode(), current.node
+        current.choose(node)
+        # Specimens lie anywhere, so the next would often be out of sight.
+        if node is current.node is not before and meshes.is_mesh(node) and meshes.stamp(node):
+            views.show_volume(node)
 
     def _expect_choices(self) -> None:
         self._awaits_choices = True

@@ -5,7 +5,7 @@ from typing import Any
 
 import slicer
 
-from LandmarkDetectorLib import layers
+from LandmarkDetectorLib import layers, meshes
 
 
 class CurrentScan:
@@ -16,7 +16,7 @@ class CurrentScan:
         """Each is called when another scan is current, and after a scene has loaded or closed."""
         self._node: Any = None
         self._shown: list[Any] = []
-        self._watched: set[Any] = set()
+        self._watched: dict[Any, list[int]] = {}
         self._is_choosing = self._is_loading = False
         scene.AddObserver(scene.StartBatchProcessEvent, self._wait_for_scene)
         # After the selectors' observers, so that they offer what has been loaded.
@@ -37,31 +37,42 @@ class CurrentScan:
 
     def show(self) -> None:
         """Put the scan in the views, unless one has it already."""
-        if self.node and self.node not in layers.backgrounds():
-            self._is_choosing = True
-            try:
-                layers.put_in_background(self.node)
-            finally:
-                self._is_choosing = False
-        self._shown = layers.backgrounds()
-        layers.show_only_what_belongs_to(self.node)
+        self._is_choosing = True
+        try:
+            if self.node and self.node not in layers.shown_scans():
+                layers.put_in_views(self.node)
+            layers.show_only_what_belongs_to(self.node)
+        finally:
+            self._is_choosing = False
+        self._shown = layers.shown_scans()
 
     def _tell(self) -> None:
         for listener in list(self.listeners):
             listener()
 
     def _watch_views(self, *_event: object) -> None:
-        for layer in set(layers.composites()) - self._watched:
-            self._watched.add(layer)
-            layer.AddObserver("ModifiedEvent", self._follow_views)
+        nodes = {*layers.composites(), *meshes.specimens()}
+        for node in nodes - self._watched.keys():
+            is_mesh = meshes.is_mesh(node)
+            events = (node.DisplayModifiedEvent, node.MeshModifiedEvent) if is_mesh else ()
+            self._watched[node] = [
+                node.AddObserver(event, self._follow_views) for event in ("ModifiedEvent", *events)
+            ]
+        # Or a review would keep every mesh in memory.
+        for node in self._watched.keys() - nodes:
+            for tag in self._watched.pop(node):
+                node.RemoveObserver(tag)
 
     def _follow_views(self, *_event: object) -> None:
-        shown = layers.backgrounds()
-        if shown == self._shown or self._is_choosing or self._is_loading:
+        if self._is_choosing or self._is_loading or (shown := layers.shown_scans()) == self._shown:
             return
+        new = [node for node in shown if node not in (*self._shown, self.node)]
         self._shown = shown
-        if self.node in shown:
-            layers.show_only_what_belongs_to(self.node)
+        # Slice views may show several volumes side by side, but a mesh is shown alone.
+        if new and any(map(meshes.is_mesh, (new[-1], self.node))):
+            self.choose(new[-1])
+        elif self.node in shown:
+            self.show()
         elif shown:
             # Slicer changes one view after another, so the others are left to it.
             self.choose(shown[0])
@@ -72,10 +83,13 @@ class CurrentScan:
     def _take_up_scene(self, *_event: object) -> None:
         self._is_loading = False
         self._watch_views()
-        self._shown = layers.backgrounds()
+        before, self._shown = self._shown, layers.shown_scans()
         if self._shown and self.node not in self._shown:
             self._node = self._shown[0]
-            layers.show_only_what_belongs_to(self._node)
+            self.show()
+        elif self._shown != before:
+            self._shown = before
+            self._follow_views()
         self._tell()
 
 

@@ -90,8 +90,8 @@ class RegisterSection:
         self._refresh()
 
     def _blend(self) -> None:
-        for layer in layers.showing(self._shown.moving.volume) if self._shown else ():
-            layer.SetForegroundOpacity(self.ui.blendSlider.value / 100)
+        if self._shown and layers.is_overlaid(moving := self._shown.moving.volume):
+            layers.blend(moving, self.ui.blendSlider.value / 100)
 
     def _hand_off(self, action: Callable[[Alignment], str | None]) -> None:
         self._hide_if_gone()

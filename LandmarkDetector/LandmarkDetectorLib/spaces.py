@@ -20,7 +20,8 @@ from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from landmark_detector import Landmark
 from landmark_detector.core.geometry import Grid, affine, transform
 from landmark_detector.core.scan import Scan, check_shape
-from LandmarkDetectorLib import markups, volumes
+from landmark_detector.core.surface import SurfaceScan
+from LandmarkDetectorLib import markups, meshes, volumes
 from stratified_forest.arrays import Array
 
 _RIGID_TOLERANCE = 1e-4
@@ -73,6 +74,8 @@ class PatientSpace:
     @property
     def grid(self) -> Grid:
         """The regular grid that lies nearest to the voxels, and holds them all."""
+        if meshes.is_mesh(self.volume):
+            return self.scan().grid
         return self._fitted(volumes.grid_of(self.volume))[0]
 
     def scan(self, frame: Any = None) -> Scan:
@@ -80,10 +83,12 @@ class PatientSpace:
         own = volumes.scan_of(frame or self.volume)
         if not self.shaping:
             return own
-        grid, is_exact = self._fitted(own.grid)
-        scan = Scan.from_array(
-            own.voxels if is_exact else self._resampled(own, grid), grid.index_to_lps
-        )
+        if isinstance(own, SurfaceScan):
+            scan: Scan = SurfaceScan(meshes.mapped(own.surface, self._from_own))
+        else:
+            grid, is_exact = self._fitted(own.grid)
+            voxels = own.voxels if is_exact else self._resampled(own, grid)
+            scan = Scan.from_array(voxels, grid.index_to_lps)
         scan.notes = own.notes
         return scan
 
@@ -160,7 +165,7 @@ def place_under(volume: Any, placement: Any, *lists: Any) -> None:
 def _unshare_shaping(volume: Any, own: list[Any]) -> None:
     """Transforms that also hold another scan are copied, so that that one stays where it is."""
     space = PatientSpace(volume)
-    scans = slicer.util.getNodesByClass("vtkMRMLVolumeNode")
+    scans = [*slicer.util.getNodesByClass("vtkMRMLVolumeNode"), *meshes.specimens()]
     others = (node for node in scans if node not in own and not node.GetHideFromEditors())
     if not space.shaping or not any(space.shaping[-1] in parents_of(node) for node in others):
         return

@@ -8,14 +8,16 @@ import slicer
 
 from landmark_detector.core.geometry import affine, nearest_rotation, transform
 from landmark_detector.heart.planes import Heart
-from LandmarkDetectorLib import layers, volumes
+from LandmarkDetectorLib import layers, meshes, volumes
 from LandmarkDetectorLib.patient import current
 from LandmarkDetectorLib.spaces import PatientSpace
 from stratified_forest.arrays import Array
 
 _FIELD_OVER_SPAN = 2.4
+_FIELD_OVER_MESH = 1.3
 _FROM_FRONT_LEFT_ABOVE_RAS = np.array([-0.55, 0.65, 0.52])
 _ALONG_SLICES = 1e-3  # as a share of the steps across them
+_NEARLY_PARALLEL = 0.95
 _HEART_VIEWS = {"Red": "short_axis", "Yellow": "two_chamber", "Green": "four_chamber"}
 
 
@@ -25,6 +27,9 @@ def _slices() -> list[Any]:
 
 def show_volume(volume: Any, around: Sequence[Any] = ()) -> None:
     """Show a volume in its own planes, framing these world points if there are any."""
+    if meshes.is_mesh(volume):
+        show_upright(volume, around)
+        return
     # Planes of the patient would cut an oblique stack of thick slices into stripes. Slicer's
     # RotateToVolumePlane would do, were it not for warped volumes.
     steps = _steps_in_world(volume, np.divide(volumes.grid_of(volume).size, 2))
@@ -58,22 +63,25 @@ def show_heart(volume: Any, heart: Heart) -> None:
 
 def _frame(volume: Any, around: Sequence[Any]) -> None:
     current.choose(volume)
-    layers.put_in_background(volume)
+    layers.put_in_views(volume)
+    is_mesh = meshes.is_mesh(volume)
     bounds = [0.0] * 6
     volume.GetRASBounds(bounds)
     corners = np.reshape(bounds, (3, 2)).T
     span = float(np.ptp(corners, axis=0).max())
-    if len(around):
+    if is_mesh:
+        span *= _FIELD_OVER_MESH
+    elif len(around):
         corners = np.array(around)
         span = max(_FIELD_OVER_SPAN * float(np.ptp(corners, axis=0).max()), span / 4)
     for view in _slices():
         width, height, _ = view.GetDimensions()
         per_pixel = span / max(min(width, height), 1)
         view.SetFieldOfView(width * per_pixel, height * per_pixel, view.GetFieldOfView()[2])
-        view.SetSliceVisible(True)
+        view.SetSliceVisible(not is_mesh)
         view.SetSliceEdgeVisibility3D(False)
     _aim_cameras(corners.mean(axis=0), span)
-    jump_to(volume, corners.mean(axis=0))
+    _centre_slices(volume, corners.mean(axis=0))
 
 
 def _aim_cameras(centre: Any, span_mm: float) -> None:
@@ -92,6 +100,8 @@ def _aim_cameras(centre: Any, span_mm: float) -> None:
 
 def snap_to_slices(volume: Any) -> None:
     """Move each view that lies along the voxels onto the nearest slice, where clicks then land."""
+    if meshes.is_mesh(volume):
+        return
     grid = volumes.grid_of(volume)
     for view in _slices():
         normal, centre = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, 2:].T
@@ -113,9 +123,35 @@ def _steps_in_world(volume: Any, index: Array) -> Array:
 
 
 def jump_to(volume: Any, world_ras: Any) -> None:
-    """Show the point in every slice view. The 3D view stays on the anatomy."""
+    """Show the point in every slice view. The 3D view turns only where a mesh could hide it."""
+    _centre_slices(volume, world_ras)
+    if meshes.is_mesh(volume):
+        _face(volume, np.array(world_ras))
+
+
+def _face(mesh: Any, world_ras: Array) -> None:
+    """From the point's open side, at the distance that the person has chosen."""
+    own = np.array(volumes.from_world_ras(mesh, world_ras))
+    towards = np.array(volumes.to_world_ras(mesh, own + meshes.open_side(mesh, own))) - world_ras
+    towards /= np.linalg.norm(towards)
+    for node in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
+        camera = node.GetCamera()
+        distance, up = camera.GetDistance(), np.array(camera.GetViewUp())
+        if abs(up @ towards) > _NEARLY_PARALLEL:
+            up = np.array(camera.GetDirectionOfProjection()) * np.sign(up @ towards)
+        with slicer.util.NodeModify(node):
+            node.SetFocalPoint(*world_ras)
+            node.SetPosition(*(world_ras + distance * towards))
+            node.SetViewUp(*up)
+            camera.OrthogonalizeViewUp()
+        node.ResetClippingRange()
+
+
+def _centre_slices(volume: Any, world_ras: Any) -> None:
     for view in _slices():
         view.JumpSliceByCentering(*world_ras)
+    if meshes.is_mesh(volume):
+        return
     layers.fit_thickness()
     # The last slice would not show a point that lies beyond it.
     grid = volumes.grid_of(volume)

@@ -1,7 +1,8 @@
-"""Volume nodes as scans in their own frame, and points between that frame and Slicer's world."""
+"""Volumes and meshes as scans in their own frame, and points between that frame and the world."""
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,14 @@ import numpy as np
 import slicer
 import vtk
 
-from landmark_detector import LandmarkError, read_frames
+from landmark_detector import Landmark, LandmarkError, read_frames
 from landmark_detector.core.errors import naming
 from landmark_detector.core.geometry import Grid, affine
 from landmark_detector.core.landmark import Position
 from landmark_detector.core.scan import Frames, Scan
+from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.io.scans import case_name
-from LandmarkDetectorLib import sequences
+from LandmarkDetectorLib import meshes, sequences
 from stratified_forest.arrays import Array
 
 RAS_TO_LPS = affine(np.diag([-1.0, -1.0, 1.0]))
@@ -28,12 +30,17 @@ def other_frame(position: Any) -> Position:
 
 
 def index_to_lps(volume: Any) -> Array:
+    """A mesh has no indices; its vertices are in RAS."""
+    if meshes.is_mesh(volume):
+        return RAS_TO_LPS
     matrix = vtk.vtkMatrix4x4()
     volume.GetIJKToRASMatrix(matrix)
     return RAS_TO_LPS @ slicer.util.arrayFromVTKMatrix(matrix)
 
 
 def grid_of(volume: Any) -> Grid:
+    if meshes.is_mesh(volume):
+        return meshes.scan_of(volume).grid
     image = volume.GetImageData()
     return Grid(image.GetDimensions() if image else (0, 0, 0), index_to_lps(volume))
 
@@ -44,7 +51,24 @@ def required(volume: Any) -> Any:
     return volume
 
 
+def require_voxels(work: str, *scans: Any) -> None:
+    for mesh in filter(meshes.is_mesh, scans):
+        raise LandmarkError(f"{work} needs a volume, and {mesh.GetName()} is a mesh.")
+
+
+def on_surface(scan: Any, point: Landmark) -> Landmark:
+    """A point that was put beside a mesh, as a slice view allows, goes to the nearest place on it."""
+    if not meshes.is_mesh(scan) or point.position_lps_mm is None:
+        return point
+    x, y, z = meshes.scan_of(scan).surface.nearest(np.array([point.position_lps_mm]))[0].tolist()
+    return replace(point, position_lps_mm=(x, y, z))
+
+
 def scan_of(volume: Any) -> Scan:
+    if meshes.is_mesh(volume):
+        surface = meshes.scan_of(volume)
+        surface.notes = notes_of(volume)
+        return surface
     image = volume.GetImageData()
     if image is None or image.GetPointData().GetScalars() is None:
         raise LandmarkError(f"{volume.GetName()}: the scan is empty")
@@ -57,7 +81,9 @@ def scan_of(volume: Any) -> Scan:
 
 
 def voxel_stamp(volume: Any) -> int:
-    """Changes when the voxels do."""
+    """Changes when the voxels do, or a mesh's shape."""
+    if meshes.is_mesh(volume):
+        return meshes.stamp(volume)
     return int(volume.GetImageData().GetMTime()) if volume.GetImageData() else 0
 
 
@@ -80,12 +106,13 @@ def load_volume(path: Path, name: str = "", series: str | None = None) -> Any:
 
 
 def add_frames(frames: Frames, name: str) -> Any:
-    """A volume node. For a cine, it shows one frame of a sequence."""
+    """A volume node or a model node. For a cine, it shows one frame of a sequence."""
     scene, scans = slicer.mrmlScene, frames.scans
     # Slicer would also number a name that is free again, and exports name the case by it.
     if scene.GetFirstNodeByName(name):
         name = scene.GenerateUniqueName(name)
-    node = slicer.vtkMRMLScalarVolumeNode()
+    surface = scans[0].surface if isinstance(scans[0], SurfaceScan) else None
+    node = meshes.new_node(surface) if surface else slicer.vtkMRMLScalarVolumeNode()
     node.SetName(name)
     node.SetAttribute(_NOTES, json.dumps(scans[0].notes))
 
@@ -93,7 +120,8 @@ def add_frames(frames: Frames, name: str) -> Any:
         fill_volume(node, scans[number].voxels, scans[number].grid.index_to_lps)
 
     # A selector picks a new node at once, so it must be whole by then.
-    fill(0)
+    if not surface:
+        fill(0)
     scene.AddNode(node)
     node.CreateDefaultDisplayNodes()
     if len(scans) > 1:

@@ -30,12 +30,12 @@ _loaded = {}
 
 
 class NodeComboBox:
-    __slots__ = ("_box", "_class", "_current", "_none", "_slots")
+    __slots__ = ("_box", "_classes", "_current", "_none", "_slots")
 
     def __init__(self, box, properties):
-        self._box, self._class, self._none = (
+        self._box, self._classes, self._none = (
             box,
-            properties["nodeTypes"],
+            properties["nodeTypes"].split(),
             properties.get("noneEnabled") == "true",
         )
         self._current, self._slots = None, []
@@ -53,7 +53,9 @@ class NodeComboBox:
 
     def setCurrentNode(self, node):
         offered = [
-            n for n in slicer.util.getNodesByClass(self._class) if not n.GetHideFromEditors()
+            n
+            for n in slicer.mrmlScene.GetNodes()
+            if any(map(n.IsA, self._classes)) and not n.GetHideFromEditors()
         ]
         if node not in offered:
             node = None if self._none or not offered else offered[0]

@@ -1,0 +1,80 @@
+"""Curves through a list's semi-landmarks. They are locked; it is the points that are corrected."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import slicer
+
+from landmark_detector.core.curves import Curve
+from LandmarkDetectorLib import layers, markups
+
+_CURVES, _CURVE, _POINTS = (f"LandmarkDetector.{name}" for name in ("Curves", "Curve", "Points"))
+_COLOUR = (0.1, 0.55, 0.95)
+
+
+def curves_of(points: Any) -> tuple[Curve, ...]:
+    """The list keeps them, so that they outlive its model."""
+    stored = json.loads(points.GetAttribute(_CURVES) or "[]")
+    return tuple(Curve(name, tuple(labels), is_closed) for name, labels, is_closed in stored)
+
+
+def set_curves(points: Any, curves: Iterable[Curve]) -> None:
+    stored = [(curve.name, curve.labels, curve.is_closed) for curve in curves]
+    points.SetAttribute(_CURVES, json.dumps(stored) if stored else None)
+    draw(points)
+
+
+def drawn_for(points: Any) -> list[Any]:
+    """With None, those whose list has been deleted."""
+    nodes = slicer.util.getNodesByClass("vtkMRMLMarkupsCurveNode")
+    return [n for n in nodes if is_drawn(n) and n.GetNodeReference(_POINTS) is points]
+
+
+def is_drawn(node: Any) -> bool:
+    return bool(node.GetAttribute(_CURVE))
+
+
+def remove(points: Any) -> None:
+    for node in drawn_for(points):
+        slicer.mrmlScene.RemoveNode(node)
+
+
+def draw(points: Any) -> None:
+    """Through the points that are placed."""
+    there = {node.GetAttribute(_CURVE): node for node in drawn_for(points)}
+    for curve in curves_of(points):
+        node = there.pop(curve.name, None) or _new_node(points, curve)
+        node.SetAndObserveTransformNodeID(points.GetTransformNodeID())
+        places = [
+            tuple(points.GetNthControlPointPosition(index))
+            for index in map(points.GetControlPointIndexByLabel, curve.labels)
+            if index >= 0
+            and points.GetNthControlPointPositionStatus(index) == points.PositionDefined
+        ]
+        with slicer.util.NodeModify(node):
+            slicer.util.updateMarkupsControlPointsFromArray(node, np.reshape(places, (-1, 3)))
+    for node in there.values():
+        slicer.mrmlScene.RemoveNode(node)
+
+
+def _new_node(points: Any, curve: Curve) -> Any:
+    scan = points.GetNodeReference(markups.VOLUME)
+    kind = "vtkMRMLMarkupsClosedCurveNode" if curve.is_closed else "vtkMRMLMarkupsCurveNode"
+    with markups.keeping_active_list():
+        node = slicer.mrmlScene.AddNewNodeByClass(kind, f"{scan.GetName()} {curve.name}")
+    node.SetAttribute(_CURVE, curve.name)
+    node.SetNodeReferenceID(_POINTS, points.GetID())
+    markups.set_owner(node, scan)
+    node.SetCurveTypeToLinear()
+    node.SetNumberOfPointsPerInterpolatingSegment(1)
+    node.SetLocked(True)
+    node.CreateDefaultDisplayNodes()
+    with slicer.util.NodeModify(display := node.GetDisplayNode()):
+        display.SetSelectedColor(_COLOUR)
+        display.SetGlyphScale(0.7)
+        display.SetLineThickness(1)
+        display.SetPropertiesLabelVisibility(False)
+    layers.hide_unless_shown(node)
+    return node
