@@ -6,15 +6,17 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import slicer
 
 from landmark_detector import Landmark, LandmarkError, load_dataset, load_description
 from landmark_detector.cohort.adding import add_own_case
+from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import some_of
 from landmark_detector.core.labels import pair_labels
+from landmark_detector.core.landmark import pin_at
 from landmark_detector.io.atomic import staged_files
 from landmark_detector.io.scans import as_file_name
-from LandmarkDetectorLib import layers, markups, volumes
+from LandmarkDetectorLib import curves, layers, markups, meshes, volumes
 from LandmarkDetectorLib.model_shelf import model_named
 from LandmarkDetectorLib.spaces import PatientSpace
 
@@ -23,11 +25,6 @@ _DEFINITIONS = "LandmarkDetector.Definitions"
 
 def template_definitions(template: str) -> dict[str, str]:
     return load_description(template).definitions
-
-
-def dataset_definitions(folder: Path) -> dict[str, str]:
-    dataset = load_dataset(folder)
-    return dict.fromkeys(dataset.labels, "") | dataset.about.definitions
 
 
 def start_list(volume: Any, definitions: dict[str, str]) -> Any:
@@ -40,12 +37,20 @@ def start_list(volume: Any, definitions: dict[str, str]) -> Any:
     return node
 
 
+def start_from_dataset(volume: Any, folder: Path) -> Any:
+    dataset = load_dataset(folder)
+    node = start_list(volume, dict.fromkeys(dataset.labels, "") | dataset.about.definitions)
+    curves.set_semilandmarks(node, dataset.curves, dataset.semilandmarks)
+    return node
+
+
 def start_from_model(volume: Any, model_name: str) -> tuple[Any, tuple[str, ...]]:
     """A list that a model has filled in, for a person to check, and what the model has to say."""
     model, space = model_named(model_name), PatientSpace(volumes.required(volume))
     result = model.detect(space.scan())
     node = start_list(volume, dict(zip(model.labels, model.definitions, strict=True)))
     markups.write_landmarks(node, volume, space.to_own(result.landmarks))
+    curves.set_semilandmarks(node, result.curves, result.semilandmarks)
     return node, result.messages
 
 
@@ -59,6 +64,33 @@ def add_landmark(node: Any, label: str) -> None:
     labels = [node.GetNthControlPointLabel(n) for n in range(node.GetNumberOfControlPoints())]
     pair_labels({node.GetName(): [*labels, label.strip()]})
     markups.index_of(node, label.strip())
+
+
+def add_semilandmarks(node: Any, volume: Any, source: Any) -> int:
+    """Copy a curve's or a patch's points into the list, in place of any of that name before."""
+    if source is None or source is node or curves.is_drawn(source):
+        raise LandmarkError("Choose a curve that you drew, or a list of a patch's points.")
+    name, is_curve = source.GetName().strip(), source.IsA("vtkMRMLMarkupsCurveNode")
+    places = [p.position_lps_mm for p in markups.read_landmarks(source, volume) if p.position_lps_mm]
+    if len(places) < 1 + is_curve:
+        raise LandmarkError(f"{name} has too few points.")
+    labels = tuple(f"{name}-{number}" for number in range(1, len(places) + 1))
+    semi = curves.semilandmarks_of(node)
+    older = {label for label in semi if label.rpartition("-")[0] == name}
+    others = [p.label for p in markups.read_landmarks(node, None) if p.label not in older]
+    pair_labels({node.GetName(): [*others, *labels]})
+    with slicer.util.NodeModify(node):
+        for label in older.difference(labels):
+            node.RemoveNthControlPoint(markups.index_of(node, label))
+        pins = (volumes.on_surface(volume, pin) for pin in map(pin_at, labels, places))
+        markups.write_landmarks(node, volume, pins)
+    if not markups.has_had_owner(node):
+        markups.set_owner(node, volume)
+    lines = [curve for curve in curves.curves_of(node) if curve.name != name]
+    lines += [Curve(name, labels, source.IsA("vtkMRMLMarkupsClosedCurveNode"))] * is_curve
+    curves.set_semilandmarks(node, lines, (semi - older).union(labels))
+    source.SetDisplayVisibility(False)  # From now on it is the copies that count.
+    return len(labels)
 
 
 def landmarks_in(node: Any, volume: Any) -> tuple[Landmark, ...]:
@@ -98,7 +130,7 @@ def add_to_dataset(
             "All checked."
         )
     pair_labels({node.GetName(): [point.label for point in points]})
-    add_own_case(folder, as_file_name(name), scan, points, overwrite=overwrite)
+    add_own_case(folder, as_file_name(name), scan, points, curves=curves.curves_of(node), semilandmarks=curves.semilandmarks_of(node), overwrite=overwrite)
     if (definitions := definitions_of(node)) and not (folder / "dataset.json").exists():
         with staged_files(folder) as stage:
             (stage / "dataset.json").write_text(json.dumps({"definitions": definitions}, indent=2))
@@ -116,17 +148,23 @@ class ListFollower:
 
     def __init__(self, volume: Any) -> None:
         self._volume = volume
-        self._parent, self._to_lps = volume.GetTransformNodeID(), volumes.index_to_lps(volume)
+        self._parent, self._place = volume.GetTransformNodeID(), _own_place(volume)
         self._observer = volume.AddObserver(volume.TransformModifiedEvent, self._follow)
 
     def close(self) -> None:
         self._volume.RemoveObserver(self._observer)
 
     def _follow(self, *_event: object) -> None:
-        parent, to_lps = self._volume.GetTransformNodeID(), volumes.index_to_lps(self._volume)
+        parent, place = self._volume.GetTransformNodeID(), _own_place(self._volume)
         # A hardened volume has not moved in the world, so neither must its points.
-        if np.array_equal(to_lps, self._to_lps):
+        if place == self._place:
             for node in markups.point_lists_in(self._volume):
                 if node.GetAttribute(_DEFINITIONS) and node.GetTransformNodeID() == self._parent:
                     node.SetAndObserveTransformNodeID(parent)
-        self._parent, self._to_lps = parent, to_lps
+                    curves.draw(node)
+        self._parent, self._place = parent, place
+
+
+def _own_place(scan: Any) -> object:
+    """Changes when a transform is hardened."""
+    return meshes.stamp(scan) if meshes.is_mesh(scan) else volumes.index_to_lps(scan).tolist()

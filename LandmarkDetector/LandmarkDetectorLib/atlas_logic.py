@@ -20,7 +20,7 @@ from LandmarkDetectorLib import markups, measuring, segments, views, volumes
 from LandmarkDetectorLib.alignment import Alignment, Marked
 from LandmarkDetectorLib.cine_correction import correction_of, detect_in
 from LandmarkDetectorLib.correction import Correction, point_lists_of
-from LandmarkDetectorLib.detector_logic import PathName
+from LandmarkDetectorLib.results_logic import PathName
 from LandmarkDetectorLib.job import Job, JobFolder
 from LandmarkDetectorLib.spaces import place_under
 

@@ -1,12 +1,13 @@
 """The Landmark Atlas panel."""
 
+from collections.abc import Callable
 from typing import Any
 
 import slicer
 from slicer.i18n import tr as _
 
 from landmark_detector.core.landmark import doubts_of
-from LandmarkDetectorLib import markups, views
+from LandmarkDetectorLib import markups, meshes, views
 from LandmarkDetectorLib.atlas_logic import LandmarkAtlasLogic
 from LandmarkDetectorLib.correction import Correction, point_lists_of
 from LandmarkDetectorLib.job import Job
@@ -23,12 +24,14 @@ class AtlasPanel(Panel):
         super().__init__(layout, "LandmarkAtlas.ui", logic)
         ui = self.ui
         self.offer_models()
-        self.job = RunningJob(self, self._on_job)
-        self.registering = RegisterSection(self, logic, self.job)
+        self.job = RunningJob(self)
+        self.job.listeners.append(self._enable_buttons)
+        self.registering = RegisterSection(self, logic, self._start)
         self.measuring = MeasureSection(self, logic, self._points)
-        self.segmenting = SegmentSection(self, logic, self.job, self._points)
+        self.segmenting = SegmentSection(self, logic, self._start, self._points)
         self.on(ui.planesButton, "clicked()", self._set_planes)
         self.on(ui.meanPoseButton, "clicked()", self._turn_to_mean_pose)
+        self.on(ui.movingSelector, "currentNodeChanged(vtkMRMLNode*)", self._enable_buttons)
         self.on_scene(slicer.mrmlScene.NodeRemovedEvent, Correction.close_removed)
         self.begin(
             modelBox="item",
@@ -64,6 +67,7 @@ class AtlasPanel(Panel):
         self.measuring.close()
         self.segmenting.take_up_scan()
         self.registering.take_up_scan()
+        self._enable_buttons()
         self.mark(point_lists_of(current.node).get(self.model_name))
 
     def _take_up_model(self) -> None:
@@ -87,9 +91,21 @@ class AtlasPanel(Panel):
         self.logic.turn_to_mean_pose(volume, self.model_name, *([own] if own else []))
         views.show_upright(volume, markups.world_points(volume, correction.landmarks))
 
+    def _enable_buttons(self) -> None:
+        """A mesh has no voxels to segment, to cut or to compare."""
+        ui, is_idle = self.ui, not self.job.is_running
+        has_voxels = not meshes.is_mesh(current.node)
+        both_have = has_voxels and not meshes.is_mesh(ui.movingSelector.currentNode())
+        ui.planesButton.enabled = ui.ahaButton.enabled = has_voxels
+        ui.generalButton.enabled = ui.elastixButton.enabled = both_have
+        ui.segmentButton.enabled = has_voxels and is_idle
+        ui.refineButton.enabled = both_have and is_idle
+
+    def _start(self, begin: Callable[[], Job]) -> None:
+        self.job.start(begin, self._on_job)
+
     def _on_job(self, job: Job) -> None:
         state, scan = job.state, job.scans[0]
-        self.ui.segmentButton.enabled = self.ui.refineButton.enabled = not state.running
         if state.running or not scan.GetScene():
             return
         if state.summary is None:

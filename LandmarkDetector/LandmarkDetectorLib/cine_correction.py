@@ -8,9 +8,8 @@ from typing import Any
 import slicer
 
 from landmark_detector import CineResult, LandmarkError, Result, detect_cine
-from landmark_detector.core.curves import Curve
 from landmark_detector.core.scan import Frames
-from LandmarkDetectorLib import markups, sequences, volumes
+from LandmarkDetectorLib import curves, markups, sequences, volumes
 from LandmarkDetectorLib.correction import (
     Basis,
     Correction,
@@ -122,14 +121,15 @@ def detect_in(volume: Any, model_name: str) -> Correction:
         return Correction.detect(volume, model_name)
     cine = _detect(volume, model_name)
     frames = [PatientSpace(volume).to_own(frame.landmarks) for frame in cine.frames]
-    node = node_with(volume, model_name, frames, cine.phases, cine.frames[0].curves)
+    node = node_with(volume, model_name, frames, cine.phases)
+    curves.set_semilandmarks(node, cine.frames[0].curves, cine.frames[0].semilandmarks)
     return CineCorrection(node, cine.frames)
 
 
 def node_with(
-    volume: Any, model_name: str, frames: Sequence[Landmarks], phases: Mapping[str, int], curves: Sequence[Curve]
+    volume: Any, model_name: str, frames: Sequence[Landmarks], phases: Mapping[str, int]
 ) -> Any:
-    node = new_node(volume, model_name, frames[0], curves)
+    node = new_node(volume, model_name, frames[0])
     if browser := sequences.browser_of(volume):
         sequences.play_along(
             node, browser, lambda n: markups.write_landmarks(node, None, frames[n])

@@ -11,7 +11,6 @@ import numpy as np
 import slicer
 
 from landmark_detector import Landmark, LandmarkError, Model, Result
-from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import some_of
 from landmark_detector.core.geometry import transform
 from landmark_detector.core.landmark import pin_at
@@ -44,12 +43,11 @@ def point_lists_of(volume: Any) -> dict[str, Any]:
     return {node.GetAttribute(_MODEL): node for node in nodes}
 
 
-def new_node(volume: Any, model_name: str, landmarks: Landmarks, lines: Sequence[Curve]) -> Any:
+def new_node(volume: Any, model_name: str, landmarks: Landmarks) -> Any:
     node = markups.new_point_list(volume, f"{volume.GetName()} landmarks")
     node.SetAttribute(_MODEL, model_name)
     node.SetAttribute(_LABELS, json.dumps([point.label for point in landmarks]))
     markups.write_landmarks(node, volume, landmarks)
-    curves.set_curves(node, lines)
     layers.hide_unless_shown(node)
     return node
 
@@ -125,7 +123,8 @@ class Correction:
         """Into a new markups node."""
         space = PatientSpace(volume)
         result = model_named(model_name).detect(space.scan())
-        node = new_node(volume, model_name, space.to_own(result.landmarks), result.curves)
+        node = new_node(volume, model_name, space.to_own(result.landmarks))
+        curves.set_semilandmarks(node, result.curves, result.semilandmarks)
         return Correction(node, result)
 
     @staticmethod
@@ -210,7 +209,7 @@ class Correction:
             self._own = Steps([self._updated(shown, result)], self._stamp(), result, self._basis)
             self._to_lps = volumes.index_to_lps(self.volume)
         self._solve(shown, is_detection=True)
-        curves.set_curves(self.node, self.model.curves)
+        curves.set_semilandmarks(self.node, self.result.curves, self.result.semilandmarks)
 
     def move(self, places_world_ras: Mapping[str, Sequence[float]]) -> None:
         """As if these points had been dragged there."""
@@ -268,7 +267,8 @@ class Correction:
             p for p in markups.read_landmarks(self.node, self.volume) if p.label not in self._labels
         ]
         frames = [markups.in_world(self.volume, (*landmarks, *own)) for landmarks in self.frames]
-        export_points(path, self.volume.GetName(), frames, self.frame)
+        lines, semi = curves.curves_of(self.node), curves.semilandmarks_of(self.node)
+        export_points(path, self.volume.GetName(), frames, self.frame, lines, semi)
 
     def take_edits(self) -> None:
         """Pin whatever has been moved, placed or deleted in the node, however that was done."""

@@ -1,4 +1,7 @@
-"""Curves through a list's semi-landmarks. They are locked; it is the points that are corrected."""
+"""A list's semi-landmarks, and the curves through them.
+
+The curves are locked; it is the points that are corrected.
+"""
 
 import json
 from collections.abc import Iterable
@@ -11,6 +14,7 @@ from landmark_detector.core.curves import Curve
 from LandmarkDetectorLib import layers, markups
 
 _CURVES, _CURVE, _POINTS = (f"LandmarkDetector.{name}" for name in ("Curves", "Curve", "Points"))
+_SEMI = "LandmarkDetector.Semilandmarks"
 _COLOUR = (0.1, 0.55, 0.95)
 
 
@@ -20,7 +24,14 @@ def curves_of(points: Any) -> tuple[Curve, ...]:
     return tuple(Curve(name, tuple(labels), is_closed) for name, labels, is_closed in stored)
 
 
-def set_curves(points: Any, curves: Iterable[Curve]) -> None:
+def semilandmarks_of(points: Any) -> set[str]:
+    """Also those that their file marks as such, as SlicerMorph's do."""
+    marked = (point.label for point in markups.points_in(points, None) if point.is_semi)
+    return {*json.loads(points.GetAttribute(_SEMI) or "[]"), *marked}
+
+
+def set_semilandmarks(points: Any, curves: Iterable[Curve], labels: Iterable[str]) -> None:
+    points.SetAttribute(_SEMI, json.dumps(labels) if (labels := sorted(labels)) else None)
     stored = [(curve.name, curve.labels, curve.is_closed) for curve in curves]
     points.SetAttribute(_CURVES, json.dumps(stored) if stored else None)
     draw(points)

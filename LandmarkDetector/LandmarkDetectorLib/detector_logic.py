@@ -1,11 +1,8 @@
 """What Landmark Detector does, for its panel and for scripts. It needs no window."""
 
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Any
-
-from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from landmark_detector import Landmark
 from landmark_detector.background import jobs
@@ -13,16 +10,15 @@ from LandmarkDetectorLib import markups, volumes
 from LandmarkDetectorLib.cine_correction import correction_of, detect_in
 from LandmarkDetectorLib.correction import point_lists_of
 from LandmarkDetectorLib.job import Job
+from LandmarkDetectorLib.results_logic import PathName, ResultsLogic
 
-PathName = str | PathLike[str]
 
-
-class LandmarkDetectorLogic(ScriptedLoadableModuleLogic):
+class LandmarkDetectorLogic(ResultsLogic):
     """`points` is a markups node that `detect` gave. A model is a built-in name or a file."""
 
-    def load(self, path: PathName, series: str | None = None) -> Any:
-        """A scan file or a DICOM folder, as a volume node. A cine also gets a sequence."""
-        return volumes.load_volume(Path(path), series=series)
+    def load(self, path: PathName, series: str | None = None, spacing_mm: Spacing | None = None) -> Any:
+        """A volume node, or a model node for a mesh. A stack of slices needs its voxel size."""
+        return volumes.load_volume(Path(path), series=series, spacing_mm=spacing_mm)
 
     def detect(self, volume: Any, model: PathName) -> Any:
         """The volume's points for this model. Detecting again keeps their corrections."""
@@ -67,9 +63,6 @@ class LandmarkDetectorLogic(ScriptedLoadableModuleLogic):
         """As .mrk.json, .fcsv or .csv, in LPS world coordinates."""
         correction_of(points).export(Path(path))
 
-    def start_cohort(self, scans: PathName, model: PathName, output: PathName) -> Job:
+    def start_cohort(self, scans: PathName, model: PathName, output: PathName, spacing_mm: Spacing | None = None) -> Job:
         """Detect in a folder of scans, into a results folder."""
-        return Job(jobs.detect_all, model=model, scans=scans, output=output)
-
-    def start_adding_reviewed(self, results: PathName, dataset: PathName) -> Job:
-        return Job(jobs.add_to_dataset, output=results, dataset=dataset)
+        return Job(jobs.detect_all, model=model, scans=scans, output=output, spacing_mm=spacing_mm)

@@ -12,7 +12,6 @@ from slicer.i18n import tr as _
 
 from landmark_detector import Landmark, LandmarkError
 from landmark_detector.core.errors import SeveralSeriesError
-from landmark_detector.core.landmark import Status
 from landmark_detector.heart.beat import END_DIASTOLE, END_SYSTOLE
 from landmark_detector.io.scans import as_file_name
 from LandmarkDetectorLib import markups, meshes, model_shelf, overlays, views
@@ -20,10 +19,10 @@ from LandmarkDetectorLib.cine_correction import CineCorrection, correction_of
 from LandmarkDetectorLib.cohort_section import CohortSection
 from LandmarkDetectorLib.correction import Correction, point_lists_of
 from LandmarkDetectorLib.detector_logic import LandmarkDetectorLogic
-from LandmarkDetectorLib.panel import Panel, chosen, fill_choices, status_name
+from LandmarkDetectorLib.panel import STATUS_ORDER, Panel, chosen, fill_choices, least_sure_first, status_name
 from LandmarkDetectorLib.patient import current
+from LandmarkDetectorLib.running import RunningJob
 
-_ORDER: tuple[Status, ...] = ("doubtful", "absent", "found", "corrected", "accepted")
 _ENDINGS = (".mrk.json", ".fcsv", ".csv")
 
 
@@ -41,7 +40,7 @@ class DetectorPanel(Panel):
         )
         self._dicom_folder = Path()
         ui.seriesBox.visible = False
-        self.cohort = CohortSection(self, self._show_case)
+        self.cohort = CohortSection(self, RunningJob(self), self._show_case)
         self.on(ui.loadDicomButton, "clicked()", self._load_dicom)
         self.on(ui.seriesBox, "currentIndexChanged(int)", self._load_series)
         self.on(ui.frameSlider, "valueChanged(int)", self._browse)
@@ -76,6 +75,7 @@ class DetectorPanel(Panel):
             graphBox="checked",
             formatBox="item",
             cohortEdit="text",
+            cohortSpacingEdit="text",
             resultsEdit="text",
         )
 
@@ -223,7 +223,7 @@ class DetectorPanel(Panel):
         kinds: tuple[str, ...] = ()
         counts = Counter(point.status for point in landmarks)
         tally = ", ".join(
-            f"{counts[status]} {status_name(status)}" for status in _ORDER if counts[status]
+            f"{counts[status]} {status_name(status)}" for status in STATUS_ORDER if counts[status]
         )
         self.say(" ".join([f"{tally}.", *correction.messages]) if correction else "")
         try:
@@ -246,7 +246,7 @@ class DetectorPanel(Panel):
             )
 
         self.fill_landmark_table(
-            sorted(landmarks, key=lambda point: _ORDER.index(point.status)), cells
+            least_sure_first(landmarks), cells
         )
         fill_choices(
             ui.mapBox,

@@ -15,7 +15,7 @@ import slicer
 
 from landmark_detector import Landmark
 from landmark_detector.core.labels import known_labels
-from landmark_detector.io.descriptions import as_landmark, describe
+from landmark_detector.io.descriptions import as_landmark, describe, described_point
 from landmark_detector.io.point_lists import Point
 from LandmarkDetectorLib import meshes, volumes
 
@@ -116,20 +116,23 @@ def restore_spelling(node: Any, labels: Sequence[str]) -> None:
 
 def read_landmarks(node: Any, volume: Any) -> tuple[Landmark, ...]:
     """In the volume's frame. A point that is no longer where we put it counts as corrected."""
-    landmarks = []
+    return tuple(map(as_landmark, points_in(node, volume)))
+
+
+def points_in(node: Any, volume: Any) -> Iterator[Point]:
+    is_alongside = _is_alongside(node, volume)
     for index in range(node.GetNumberOfControlPoints()):
         position = None
         if node.GetNthControlPointPositionStatus(index) == node.PositionDefined:
             position = np.array(volumes.other_frame(node.GetNthControlPointPosition(index)))
-            if not _is_alongside(node, volume):
+            if not is_alongside:
                 world = node.GetNthControlPointPositionWorld(index)
                 position = np.array(volumes.from_world_ras(volume, world))
         label, description = (
             node.GetNthControlPointLabel(index),
             node.GetNthControlPointDescription(index),
         )
-        landmarks.append(as_landmark(Point(label.strip(), position, description)))
-    return tuple(landmarks)
+        yield described_point(label.strip(), position, description, node.GetNthControlPointID(index))
 
 
 def write_landmarks(node: Any, volume: Any, landmarks: Iterable[Landmark]) -> None:

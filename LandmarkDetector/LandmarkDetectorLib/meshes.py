@@ -13,6 +13,7 @@ from vtk.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from landmark_detector import LandmarkError
 from landmark_detector.core.errors import naming
 from landmark_detector.core.surface import Surface, SurfaceScan
+from landmark_detector.io.meshes import surface_of
 from stratified_forest.arrays import Array
 
 _OTHER_FRAME = np.array([-1.0, -1.0, 1.0])
@@ -53,9 +54,10 @@ def specimens() -> list[Any]:
 def stamp(node: Any) -> int:
     """Changes when the shape does, but not when it is coloured. It is 0 without a surface."""
     data = node.GetMesh()
-    if data is None or not data.IsA("vtkPolyData") or not data.GetNumberOfPoints():
+    if data is None or not data.GetNumberOfPoints():
         return 0
-    return int(max(part.GetMTime() for part in (data.GetPoints(), data.GetPolys())))
+    cells = data.GetPolys() if data.IsA("vtkPolyData") else data.GetCells()
+    return int(max(part.GetMTime() for part in (data.GetPoints(), cells) if part))
 
 
 def scan_of(node: Any) -> SurfaceScan:
@@ -74,15 +76,7 @@ def _converted(node: Any) -> _Converted:
 def _surface(node: Any) -> Surface:
     if not stamp(node):
         raise LandmarkError("the mesh has no triangles")
-    return surface_of_vtk(node.GetMesh(), _OTHER_FRAME)
-
-
-def surface_of_vtk(data: Any, signs: Array) -> Surface:
-    triangulate = vtk.vtkTriangleFilter()
-    triangulate.SetInputData(data)
-    triangulate.Update()
-    corners = vtk_to_numpy(triangulate.GetOutput().GetPolys().GetConnectivityArray())
-    return Surface.cleaned(vtk_to_numpy(data.GetPoints().GetData()) * signs, corners.reshape(-1, 3))
+    return surface_of(node.GetMesh(), is_ras=True)
 
 
 def mapped(surface: Surface, mapping_ras: Any) -> Surface:

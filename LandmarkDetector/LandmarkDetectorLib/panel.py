@@ -10,12 +10,14 @@ import slicer
 from slicer.i18n import tr as _
 
 from landmark_detector import Landmark, LandmarkError, Model
+from landmark_detector.core.landmark import Status
 from landmark_detector.io.scans import SCAN_SUFFIXES
 from LandmarkDetectorLib import choices, meshes, model_shelf, views, volumes
 from LandmarkDetectorLib.hosting import panel_resource
 from LandmarkDetectorLib.marks import marks
 from LandmarkDetectorLib.patient import current
 
+STATUS_ORDER: tuple[Status, ...] = ("doubtful", "absent", "found", "corrected", "accepted")
 _STATUS_COLOURS = {
     "doubtful": "#b36b00",
     "absent": "#808080",
@@ -33,6 +35,10 @@ def status_name(status: str) -> str:
         "accepted": _("accepted"),
     }
     return names[status]
+
+
+def least_sure_first(landmarks: Sequence[Landmark]) -> list[Landmark]:
+    return sorted(landmarks, key=lambda point: STATUS_ORDER.index(point.status))
 
 
 def plain_tooltip(text: str) -> str:
@@ -55,8 +61,15 @@ class Panel:
         self._taken_up: Any = None
         self.ui.scanSelector.setMRMLScene(slicer.mrmlScene)
         self.on(self.ui.loadScanButton, "clicked()", self.ask_for_scan)
+        self.on(self.ui.loadStackButton, "clicked()", self._ask_for_stack)
         model_shelf.listeners.append(self.on_model_added)
         self.say("")
+
+    def include(self, ui_file: str, holder: Any) -> None:
+        """Widgets that several panels have. They join `ui`."""
+        widget = slicer.util.loadUI(panel_resource("UI", ui_file))
+        holder.layout().addWidget(widget)
+        vars(self.ui).update(vars(slicer.util.childWidgetVariables(widget)))
 
     def begin(self, **kept: choices.Kind) -> None:
         """Once the panel is whole. These widgets' values are saved with the scene."""
@@ -189,11 +202,10 @@ class Panel:
         self._rows = [point.label for point in landmarks]
         was_blocked = table.blockSignals(True)
         fill_table(table, [cells(point) for point in landmarks])
+        brushes = {status: qt.QBrush(qt.QColor(own)) for status, own in _STATUS_COLOURS.items()}
         for row, point in enumerate(landmarks):
-            if point.status in _STATUS_COLOURS:
-                table.item(row, 1).setForeground(
-                    qt.QBrush(qt.QColor(_STATUS_COLOURS[point.status]))
-                )
+            if point.status in brushes:
+                table.item(row, 1).setForeground(brushes[point.status])
         table.clearSelection()
         table.setCurrentCell(self._rows.index(selected) if selected in self._rows else -1, 0)
         table.blockSignals(was_blocked)
@@ -207,10 +219,24 @@ class Panel:
         if name := qt.QFileDialog.getOpenFileName(self.widget, _("Load a scan"), "", kinds):
             self.load(Path(name), selector=selector)
 
+    def _ask_for_stack(self) -> None:
+        if name := qt.QFileDialog.getExistingDirectory(self.widget, _("A folder of slices")):
+            self.load(Path(name))
+
     def load(self, path: Path, series: str | None = None, selector: Any = None) -> None:
         """As the current scan, or else into another selector."""
-        with slicer.util.WaitCursor():
-            volume = volumes.load_volume(path, series=series)
+        try:
+            with slicer.util.WaitCursor():
+                volume = volumes.load_volume(path, series=series)
+        except NoSpacingError:
+            question = _("{name} carries no voxel size. Give it in mm, as 0.02 or as X,Y,Z:")
+            answer = qt.QInputDialog.getText(
+                self.widget, _("Voxel size"), question.format(name=path.name)
+            )
+            if not answer.strip():
+                raise LandmarkError(_("The slices need a voxel size, so none was loaded.")) from None
+            with slicer.util.WaitCursor():
+                volume = volumes.load_volume(path, spacing_mm=parse_spacing(answer))
         if selector:
             selector.setCurrentNode(volume)
         else:
@@ -223,6 +249,10 @@ def folder_in(edit: Any, complaint: str) -> Path:
     if not folder.is_absolute():
         raise LandmarkError(complaint)
     return folder
+
+
+def spacing_in(edit: Any) -> Spacing | None:
+    return parse_spacing(edit.text) if edit.text.strip() else None
 
 
 def fill_table(table: Any, rows: Sequence[Sequence[str]]) -> None:

@@ -12,14 +12,14 @@ from LandmarkDetectorLib.alignment import Alignment
 from LandmarkDetectorLib.atlas_logic import LandmarkAtlasLogic
 from LandmarkDetectorLib.panel import Panel, fill_choices, fill_table, status_name
 from LandmarkDetectorLib.patient import current
-from LandmarkDetectorLib.running import RunningJob
+from LandmarkDetectorLib.running import StartJob
 
 _REMARK_MS = 20_000
 
 
 class RegisterSection:
-    def __init__(self, panel: Panel, logic: LandmarkAtlasLogic, job: RunningJob) -> None:
-        self.panel, self.ui, self.logic, self._job = panel, panel.ui, logic, job
+    def __init__(self, panel: Panel, logic: LandmarkAtlasLogic, start: StartJob) -> None:
+        self.panel, self.ui, self.logic, self._start = panel, panel.ui, logic, start
         ui = self.ui
         for selector in (ui.movingSelector, ui.fixedPointsSelector, ui.movingPointsSelector):
             selector.setMRMLScene(slicer.mrmlScene)
@@ -101,7 +101,7 @@ class RegisterSection:
 
     def _refine(self) -> None:
         self._hide_if_gone()
-        self._job.start(self.logic.start_refining)
+        self._start(self.logic.start_refining)
         self._refresh()
 
     def _refresh(self) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import ClassVar
 
 from landmark_detector import LandmarkError
 from landmark_detector.cohort.folder import OutputFolder
@@ -9,11 +10,14 @@ from landmark_detector.cohort.records import ModelIdentity, Record
 from landmark_detector.cohort.review import frames_of
 from landmark_detector.core.version import VERSION
 from landmark_detector.detection.model_file import read_model_file
-from LandmarkDetectorLib import cine_correction, sequences, volumes
+from landmark_detector.io.markups import read_point_list
+from LandmarkDetectorLib import cine_correction, curves, sequences, volumes
 from LandmarkDetectorLib.correction import Correction, Landmarks
 
 
 class Review:
+    _latest: ClassVar["Review | None"] = None
+
     def __init__(self, results: Path) -> None:
         self.folder = OutputFolder(results)
         self.records = self.folder.worst_first()
@@ -31,13 +35,18 @@ class Review:
 
     def open(self, number: int) -> Correction:
         """In place of the case before, so that the scene does not grow."""
-        self.close()
+        # Also another panel's, which could be this case, and would save over its corrections.
+        if Review._latest:
+            Review._latest.close()
+        Review._latest = self
         self.number, record, model = number, self.records[number], str(self.folder.model_name)
         frames, landmarks = frames_of(record), self.folder.landmarks(record)
         if len(frames.scans) != len(landmarks):
             raise LandmarkError(f"{record.source} has changed; detect again")
         volume = volumes.add_frames(frames, record.case)
         node = cine_correction.node_with(volume, model, landmarks, record.phases)
+        listed = read_point_list(self.folder.folder / record.markups[0])
+        curves.set_semilandmarks(node, listed.curves, listed.semilandmarks)
         self.correction = cine_correction.correction_of(node)
         self._saved, self._as_opened = self.correction.frames, record
         return self.correction
@@ -60,7 +69,7 @@ class Review:
             model = ModelIdentity.of(name, read_model_file(name), correction.model)
             # The file keeps the order of its points, by which a later renaming is noticed.
             model = replace(model, labels=record.model.labels)
-            record = replace(record, model=model, program_version=VERSION)
+            record = replace(record, model=model, program_version=VERSION, detected_lps_mm=[])
         if record != self.records[self.number]:
             self.folder.save_records([record])
             self.records[self.number] = record
@@ -70,5 +79,6 @@ class Review:
             correction.take_edits()
             self.save()
             correction.close()
+            curves.remove(correction.node)
             sequences.remove_with_frames(correction.node, correction.volume)
         self.correction = None

@@ -10,14 +10,18 @@ from LandmarkDetectorLib.job import Job
 from LandmarkDetectorLib.panel import Panel
 
 _POLL_MS = 200
+StartJob = Callable[[Callable[[], Job]], None]
 
 
 class RunningJob:
-    """`on_state` hears of the start, of each step, and of the end."""
+    """A panel has one, and so runs one job at a time."""
 
-    def __init__(self, panel: Panel, on_state: Callable[[Job], None]) -> None:
+    def __init__(self, panel: Panel) -> None:
         self.job: Job | None = None
-        self._panel, self._on_state = panel, on_state
+        self.listeners: list[Callable[[], None]] = []
+        """Each is called when any job starts, goes on or ends."""
+        self._panel = panel
+        self._on_state: Callable[[Job], None] = lambda job: None
         self._bar, self._cancel = panel.ui.progressBar, panel.ui.cancelButton
         self._bar.visible = self._cancel.visible = False
         self._timer = qt.QTimer()
@@ -29,11 +33,12 @@ class RunningJob:
     def is_running(self) -> bool:
         return bool(self.job and self.job.state.running)
 
-    def start(self, begin: Callable[[], Job]) -> None:
+    def start(self, begin: Callable[[], Job], on_state: Callable[[Job], None]) -> None:
+        """`on_state` hears of the start, of each step, and of the end."""
         if self.is_running:
             raise LandmarkError(_("Wait for the work that is running, or cancel it."))
         self._panel.say("")
-        self.job = begin()
+        self.job, self._on_state = begin(), on_state
         self._timer.start()
         self._poll()
 
@@ -51,4 +56,6 @@ class RunningJob:
         self._bar.format = f"{state.task} %p%"
         if not state.running:
             self._timer.stop()
+        for listener in self.listeners:
+            listener()
         self._on_state(self.job)

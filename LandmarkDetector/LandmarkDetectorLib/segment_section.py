@@ -20,7 +20,7 @@ from LandmarkDetectorLib.panel import (
     status_name,
 )
 from LandmarkDetectorLib.patient import current
-from LandmarkDetectorLib.running import RunningJob
+from LandmarkDetectorLib.running import StartJob
 
 _ATLASES = "LandmarkDetector/Atlases"
 
@@ -30,14 +30,14 @@ class SegmentSection:
         self,
         panel: Panel,
         logic: LandmarkAtlasLogic,
-        job: RunningJob,
+        start: StartJob,
         points: Callable[[], Correction],
     ) -> None:
-        self.panel, self.ui, self.logic, self._job, self._points = (
+        self.panel, self.ui, self.logic, self._start, self._points = (
             panel,
             panel.ui,
             logic,
-            job,
+            start,
             points,
         )
         ui = self.ui
@@ -89,6 +89,6 @@ class SegmentSection:
         atlases = folder_in(self.ui.atlasesEdit, _("Choose the atlases' folder first."))
         qt.QSettings().setValue(_ATLASES, str(atlases))
         model, fusion = self.panel.model_name, FUSIONS[self.ui.fusionBox.currentIndex]
-        self._job.start(
+        self._start(
             lambda: self.logic.start_segmenting(self._points().volume, model, atlases, fusion)
         )

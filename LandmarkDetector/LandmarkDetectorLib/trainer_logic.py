@@ -3,26 +3,29 @@
 from pathlib import Path
 from typing import Any
 
-from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
-
 from landmark_detector.background import jobs
+from landmark_detector.cohort.rounds import History, Round, read_rounds
 from LandmarkDetectorLib import annotation, volumes
-from LandmarkDetectorLib.detector_logic import PathName
+from LandmarkDetectorLib.results_logic import PathName, ResultsLogic
 from LandmarkDetectorLib.job import Job
 
 
-class LandmarkTrainerLogic(ScriptedLoadableModuleLogic):
+class LandmarkTrainerLogic(ResultsLogic):
     def list_from_template(self, volume: Any, template: str = "") -> Any:
         """A markups node with an unplaced point for each of the template's landmarks, if any."""
         definitions = annotation.template_definitions(template) if template else {}
         return annotation.start_list(volume, definitions)
 
     def list_from_dataset(self, volume: Any, dataset: PathName) -> Any:
-        return annotation.start_list(volume, annotation.dataset_definitions(Path(dataset)))
+        return annotation.start_from_dataset(volume, Path(dataset))
 
     def list_from_model(self, volume: Any, model: PathName) -> tuple[Any, tuple[str, ...]]:
         """A list that a model has filled in, for a person to check, and the model's messages."""
         return annotation.start_from_model(volume, str(model))
+
+    def add_semilandmarks(self, volume: Any, points: Any, curve_or_patch: Any) -> int:
+        """Copy a curve node's or a list's points into `points`, named after it, and count them."""
+        return annotation.add_semilandmarks(points, volumes.required(volume), curve_or_patch)
 
     def add_case(
         self,
@@ -40,16 +43,53 @@ class LandmarkTrainerLogic(ScriptedLoadableModuleLogic):
             Path(dataset), name, volume, points, overwrite=overwrite, is_checked=is_checked
         )
 
-    def start_checking(self, dataset: PathName) -> Job:
-        return Job(jobs.check, dataset=dataset)
+    def start_checking(self, dataset: PathName, spacing_mm: Spacing | None = None) -> Job:
+        return Job(jobs.check, dataset=dataset, spacing_mm=spacing_mm)
 
-    def train(self, dataset: PathName, output: PathName | None = None, effort: float = 1) -> Path:
+    def train(
+        self, dataset: PathName, output: PathName | None = None, effort: float = 1, **options: Any
+    ) -> Path:
         """The model's file, by default a new one under the data set's `models/`."""
-        return Path(self.start_training(dataset, output, effort).wait()["output"])
+        return Path(self.start_training(dataset, output, effort, **options).wait()["output"])
 
     def start_training(
-        self, dataset: PathName, output: PathName | None = None, effort: float = 1
+        self,
+        dataset: PathName,
+        output: PathName | None = None,
+        effort: float = 1,
+        *,
+        spacing_mm: Spacing | None = None,
+        reviewed: PathName | None = None,
     ) -> Job:
-        """Its result holds the validation figures, and the file as "output"."""
-        output = output or annotation.new_model_path(Path(dataset))
-        return Job(jobs.train_model, dataset=dataset, output=output, effort=effort)
+        """`reviewed` is a results folder, whose reviewed cases are added first.
+
+        The job's result holds any validation figures, the "caveats", and the file as "output".
+        """
+        return Job(
+            jobs.train_model,
+            dataset=dataset,
+            output=output or annotation.new_model_path(Path(dataset)),
+            effort=effort,
+            spacing_mm=spacing_mm,
+            reviewed=reviewed,
+        )
+
+    def start_detecting_rest(
+        self,
+        dataset: PathName,
+        scans: PathName,
+        output: PathName,
+        spacing_mm: Spacing | None = None,
+    ) -> Job:
+        """With the data set's latest model, in the scans that are not among its cases."""
+        return Job(
+            jobs.detect_all,
+            model=History.read(dataset).latest_model,
+            scans=scans,
+            output=output,
+            spacing_mm=spacing_mm,
+            dataset=dataset,
+        )
+
+    def rounds(self, dataset: PathName) -> list[Round]:
+        return read_rounds(dataset)

@@ -1,5 +1,6 @@
 """The Landmark Trainer panel."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,41 +11,55 @@ from slicer.i18n import tr as _
 from landmark_detector import Landmark, LandmarkError, template_names
 from landmark_detector.background.worker import WorkerState
 from landmark_detector.io.scans import as_file_name
-from LandmarkDetectorLib import annotation, markups, model_shelf, views
+from LandmarkDetectorLib import annotation, curves, markups, model_shelf, views
+from LandmarkDetectorLib.correction import Correction
 from LandmarkDetectorLib.job import Job
-from LandmarkDetectorLib.panel import Panel, chosen, fill_choices, fill_table, folder_in
+from LandmarkDetectorLib.loop_section import LoopSection
+from LandmarkDetectorLib.panel import Panel, chosen, fill_choices, fill_table, least_sure_first, spacing_in
 from LandmarkDetectorLib.patient import current
 from LandmarkDetectorLib.running import RunningJob
+from LandmarkDetectorLib.train_section import TrainSection
 from LandmarkDetectorLib.trainer_logic import LandmarkTrainerLogic
 
-_QUICK_EFFORT = 0.05
+_DATASET = "LandmarkTrainer/folderEdit"
 
 
 class TrainerPanel(Panel):
     def __init__(self, layout: Any, logic: LandmarkTrainerLogic) -> None:
         super().__init__(layout, "LandmarkTrainer.ui", logic)
-        self.job = RunningJob(self, self._on_job)
+        self.job = RunningJob(self)
+        self.loop = LoopSection(self, self.job, self._show_case)
+        self.training = TrainSection(self, self.job, self.loop)
         self._observed: list[tuple[Any, int]] = []
         self._followers: dict[Any, annotation.ListFollower] = {}
         ui = self.ui
-        ui.pointsSelector.setMRMLScene(slicer.mrmlScene)
+        for selector in (ui.pointsSelector, ui.semiSelector):
+            selector.setMRMLScene(slicer.mrmlScene)
+        ui.folderEdit.text = qt.QSettings().value(_DATASET, "")
+        self.on(ui.folderEdit, "textChanged(QString)", self._take_up_dataset)
         self.on(ui.folderButton, "clicked()", self._choose_folder)
         self.on(ui.pointsSelector, "currentNodeChanged(vtkMRMLNode*)", self._take_up_points)
         self.on(ui.startButton, "clicked()", self._start_list)
         self.on(ui.landmarkTable, "cellClicked(int,int)", self._go_to_selected)
         self.on(ui.placeButton, "clicked()", self._place)
+        self.on(ui.landmarkTable, "itemSelectionChanged()", self._go_to_selected)
+        self.on(ui.absentButton, "clicked()", self._mark_absent)
+        self.on(ui.undoButton, "clicked()", self._undo)
+        self.on(ui.semiButton, "clicked()", self._add_semilandmarks)
         self.on(ui.newLandmarkButton, "clicked()", self._add_landmark)
         self.on(ui.addCaseButton, "clicked()", self._add_case)
-        self.on(ui.checkButton, "clicked()", lambda: self._start_worker(trains=False))
-        self.on(ui.trainButton, "clicked()", lambda: self._start_worker(trains=True))
         self._offer_starts("")
-        self._show_work(None)
+        self.on_scene(slicer.mrmlScene.NodeRemovedEvent, Correction.close_removed)
         self.begin(
             folderEdit="text",
             startBox="item",
             pointsSelector="node",
             caseEdit="text",
             quickBox="checked",
+            spacingEdit="text",
+            cohortEdit="text",
+            cohortSpacingEdit="text",
+            resultsEdit="text",
         )
 
     def close(self) -> None:
@@ -59,6 +74,15 @@ class TrainerPanel(Panel):
 
     def on_enter(self) -> None:
         self._show_points()
+        self.loop.show_rounds()
+
+    def on_choices_restored(self) -> None:
+        self.loop.take_up_results()
+        self.loop.show_rounds()
+
+    def _take_up_dataset(self) -> None:
+        qt.QSettings().setValue(_DATASET, self.ui.folderEdit.text)
+        self.loop.take_up_dataset()
 
     def _offer_starts(self, selected: str) -> None:
         choices = [(_("A new, empty list"), "new:"), (_("The data set's landmarks"), "dataset:")]
@@ -72,8 +96,22 @@ class TrainerPanel(Panel):
         ]
         fill_choices(self.ui.startBox, choices, selected)
 
-    def _folder(self) -> Path:
-        return folder_in(self.ui.folderEdit, _("Choose a folder for the data set first."))
+    @property
+    def _correction(self) -> Correction | None:
+        """If the list is a model's answer, as that of a case under review is."""
+        return Correction.live.get(self.ui.pointsSelector.currentNode())
+
+    def _show_case(self, correction: Correction) -> None:
+        volume = correction.volume
+        current.choose(volume)
+        self.ui.pointsSelector.setCurrentNode(correction.node)
+        self.ui.caseSection.collapsed = True
+        correction.listeners[self] = partial(self.attempt, self._show_points)
+        self._show_points()
+        views.show_volume(volume, markups.world_points(volume, correction.landmarks))
+        self.ui.landmarkTable.setCurrentCell(0, 0)
+        self._go_to_selected()
+        self.say(_("Drag the points that are wrong, then accept the case."))
 
     def _points(self) -> Any:
         if node := self.ui.pointsSelector.currentNode():
@@ -113,8 +151,15 @@ class TrainerPanel(Panel):
         )
         events = [getattr(node, f"{name}Event") for name in names if node]
         self._observed = [
-            (node, node.AddObserver(e, lambda *_event: self._show_points())) for e in events
+            (node, node.AddObserver(e, lambda *_event: self._on_edited())) for e in events
         ]
+
+    def _on_edited(self) -> None:
+        node, correction = self.ui.pointsSelector.currentNode(), self._correction
+        if not (correction and self in correction.listeners):
+            self._show_points()
+        if node and not correction and not slicer.mrmlScene.IsBatchProcessing():
+            curves.draw(node)
 
     def _landmarks(self) -> tuple[Landmark, ...]:
         node, volume = self.ui.pointsSelector.currentNode(), current.node
@@ -124,8 +169,11 @@ class TrainerPanel(Panel):
         node = self.ui.pointsSelector.currentNode()
         definitions = annotation.definitions_of(node) if node else {}
         states = {"absent": _("not placed"), "found": _("detected"), "doubtful": _("doubtful")}
+        landmarks, correction = self._landmarks(), self._correction
+        self.ui.undoButton.enabled = bool(correction and correction.can_undo)
+        self.loop.on_points_changed()
         self.fill_landmark_table(
-            self._landmarks(),
+            least_sure_first(landmarks) if correction else landmarks,
             lambda p: (p.label, states.get(p.status, _("placed")), definitions.get(p.label, "")),
         )
         self.mark(node, self.selected_label())
@@ -137,7 +185,7 @@ class TrainerPanel(Panel):
         if kind == "model":
             node, messages = self.logic.list_from_model(volume, name)
         elif kind == "dataset":
-            node = self.logic.list_from_dataset(volume, self._folder())
+            node = self.logic.list_from_dataset(volume, self.loop.dataset())
         else:
             node = self.logic.list_from_template(volume, name)
         self.ui.pointsSelector.setCurrentNode(node)
@@ -161,6 +209,31 @@ class TrainerPanel(Panel):
         markups.start_placing(node, label)
         self.say(_("Click in a view to place {label}.").format(label=label))
 
+    def _mark_absent(self) -> None:
+        node, label = self._points(), self.selected_label()
+        if not label:
+            raise LandmarkError(_("Select a point first."))
+        markups.stop_placing()
+        if correction := self._correction:
+            correction.mark_absent(label)
+        else:
+            markups.write_landmarks(node, None, [Landmark(label, "absent", pinned=True)])
+        self._on_edited()
+
+    def _undo(self) -> None:
+        if correction := self._correction:
+            markups.stop_placing()
+            correction.undo()
+            self._show_points()
+
+    def _add_semilandmarks(self) -> None:
+        source = self.ui.semiSelector.currentNode()
+        markups.stop_placing()
+        count = self.logic.add_semilandmarks(self.scan(), self._points(), source)
+        self._show_points()
+        text = _("Added {count} semi-landmarks from {name}.")
+        self.say(text.format(count=count, name=source.GetName()))
+
     def _add_landmark(self) -> None:
         annotation.add_landmark(self._points(), self.ui.newLandmarkEdit.text)
         self.ui.newLandmarkEdit.text = ""
@@ -170,7 +243,7 @@ class TrainerPanel(Panel):
         ui, name = self.ui, as_file_name(self.ui.caseEdit.text)
         markups.stop_placing()
         count = self.logic.add_case(
-            self._folder(),
+            self.loop.dataset(),
             self.scan(),
             self._points(),
             name,
@@ -180,63 +253,3 @@ class TrainerPanel(Panel):
         ui.replaceBox.checked = ui.checkedBox.checked = False
         self.say(_("Added {name} with {count} points.").format(name=name, count=count))
 
-    def _start_worker(self, *, trains: bool) -> None:
-        folder = self._folder()
-        if trains:
-            effort = _QUICK_EFFORT if self.ui.quickBox.checked else 1.0
-            self.job.start(lambda: self.logic.start_training(folder, effort=effort))
-        else:
-            self.job.start(lambda: self.logic.start_checking(folder))
-
-    def _on_job(self, job: Job) -> None:
-        state = job.state
-        self._show_work(state)
-        if state.running:
-            return
-        if state.summary is None:
-            self.say(
-                state.error or _("Cancelled. No model was written."), is_error=bool(state.error)
-            )
-        elif "output" not in state.summary:
-            text = _("{cases} cases, {labels} landmarks, {warnings} warnings.")
-            self.say(
-                text.format(
-                    cases=state.summary["cases"],
-                    labels=len(state.summary["labels"]),
-                    warnings=len(state.warnings),
-                )
-            )
-        else:
-            output = Path(state.summary["output"])
-            self._show_validation(state.summary, output)
-            model_shelf.add_model(output)
-
-    def _show_work(self, state: WorkerState | None) -> None:
-        ui, running = self.ui, bool(state and state.running)
-        ui.checkButton.enabled = ui.trainButton.enabled = ui.addCaseButton.enabled = not running
-        ui.validationTable.visible = False
-        lines = (
-            [_("Warning: {text}").format(text=text) for text in state.warnings] + state.notes
-            if state
-            else []
-        )
-        ui.logText.visible = bool(lines)
-        if ui.logText.plainText != "\n".join(lines):
-            ui.logText.plainText = "\n".join(lines)
-
-    def _show_validation(self, summary: dict[str, Any], output: Path) -> None:
-        rows = [
-            (
-                label,
-                *(f"{figures[key]:.3g}" for key in ("mean_mm", "median_mm", "max_mm")),
-                f"{figures['share_within_radius90']:.0%}",
-            )
-            for label, figures in [(_("All"), summary), *summary["landmarks"].items()]
-        ]
-        fill_table(self.ui.validationTable, rows)
-        self.ui.validationTable.visible = True
-        text = _(
-            "{name} is ready in Landmark Detector. Its mean error is {error:.3g} mm on {cases} "
-            "scans, each scored by trees that never saw its subject."
-        )
-        self.say(text.format(name=output.stem, error=summary["mean_mm"], cases=summary["cases"]))

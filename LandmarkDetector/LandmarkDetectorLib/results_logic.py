@@ -1,0 +1,19 @@
+"""What Landmark Detector and Landmark Trainer both do with a results folder."""
+
+from os import PathLike
+
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
+
+from landmark_detector.background import jobs
+from LandmarkDetectorLib.job import Job
+
+PathName = str | PathLike[str]
+
+
+class ResultsLogic(ScriptedLoadableModuleLogic):
+    def start_adding_reviewed(self, results: PathName, dataset: PathName) -> Job:
+        return Job(jobs.add_to_dataset, output=results, dataset=dataset)
+
+    def export_results(self, results: PathName, path: PathName) -> list[str]:
+        """As .tps, MorphoJ .txt or a wide .csv. Returns what must be said of the file."""
+        return EXPORT
