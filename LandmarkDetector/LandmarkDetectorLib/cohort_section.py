@@ -10,6 +10,7 @@ from slicer.i18n import tr as _
 
 from landmark_detector import LandmarkError
 from landmark_detector.cohort.folder import OutputFolder
+from landmark_detector.io.spacing import GivenSpacing
 from LandmarkDetectorLib import markups
 from LandmarkDetectorLib.correction import Correction
 from LandmarkDetectorLib.job import Job
@@ -104,7 +105,7 @@ class CohortSection:
 
         self.job.start(begin, self._on_detected)
 
-    def _spacing_mm(self) -> Spacing | None:
+    def _spacing_mm(self) -> GivenSpacing:
         return spacing_in(self.ui.cohortSpacingEdit)
 
     def _start_detecting(self, scans: Path, output: Path) -> Job:

@@ -6,6 +6,7 @@ from typing import Any
 
 from landmark_detector import Landmark
 from landmark_detector.background import jobs
+from landmark_detector.io.spacing import GivenSpacing
 from LandmarkDetectorLib import markups, volumes
 from LandmarkDetectorLib.cine_correction import correction_of, detect_in
 from LandmarkDetectorLib.correction import point_lists_of
@@ -16,7 +17,7 @@ from LandmarkDetectorLib.results_logic import PathName, ResultsLogic
 class LandmarkDetectorLogic(ResultsLogic):
     """`points` is a markups node that `detect` gave. A model is a built-in name or a file."""
 
-    def load(self, path: PathName, series: str | None = None, spacing_mm: Spacing | None = None) -> Any:
+    def load(self, path: PathName, series: str | None = None, spacing_mm: GivenSpacing = None) -> Any:
         """A volume node, or a model node for a mesh. A stack of slices needs its voxel size."""
         return volumes.load_volume(Path(path), series=series, spacing_mm=spacing_mm)
 
@@ -63,6 +64,6 @@ class LandmarkDetectorLogic(ResultsLogic):
         """As .mrk.json, .fcsv or .csv, in LPS world coordinates."""
         correction_of(points).export(Path(path))
 
-    def start_cohort(self, scans: PathName, model: PathName, output: PathName, spacing_mm: Spacing | None = None) -> Job:
+    def start_cohort(self, scans: PathName, model: PathName, output: PathName, spacing_mm: GivenSpacing = None) -> Job:
         """Detect in a folder of scans, into a results folder."""
         return Job(jobs.detect_all, model=model, scans=scans, output=output, spacing_mm=spacing_mm)

@@ -11,7 +11,9 @@ from slicer.i18n import tr as _
 
 from landmark_detector import Landmark, LandmarkError, Model
 from landmark_detector.core.landmark import Status
-from landmark_detector.io.scans import SCAN_SUFFIXES
+from landmark_detector.io.scans import SCAN_SUFFIXES, needs_spacing
+from landmark_detector.io.slices.tiff_pages import TIFF_SUFFIXES
+from landmark_detector.io.spacing import Spacing, as_spacing
 from LandmarkDetectorLib import choices, meshes, model_shelf, views, volumes
 from LandmarkDetectorLib.hosting import panel_resource
 from LandmarkDetectorLib.marks import marks
@@ -215,7 +217,8 @@ class Panel:
         return self._rows[row] if 0 <= row < len(self._rows) else ""
 
     def ask_for_scan(self, selector: Any = None) -> None:
-        kinds = _("Scans") + f" ({' '.join('*' + suffix for suffix in SCAN_SUFFIXES)})"
+        patterns = " ".join(f"*{suffix}" for suffix in (*SCAN_SUFFIXES, *TIFF_SUFFIXES))
+        kinds = _("Scans and meshes") + f" ({patterns})"
         if name := qt.QFileDialog.getOpenFileName(self.widget, _("Load a scan"), "", kinds):
             self.load(Path(name), selector=selector)
 
@@ -223,20 +226,18 @@ class Panel:
         if name := qt.QFileDialog.getExistingDirectory(self.widget, _("A folder of slices")):
             self.load(Path(name))
 
+    def _ask_for_spacing(self, path: Path) -> Spacing | None:
+        question = _("{name} carries no voxel size. Give it in mm, as 0.02 or as 0.02,0.02,0.05:")
+        text = qt.QInputDialog.getText(self.widget, _("Voxel size"), question.format(name=path.name))
+        if not text.strip():
+            raise LandmarkError(_("Slices need a voxel size, so nothing was loaded."))
+        return as_spacing(text)
+
     def load(self, path: Path, series: str | None = None, selector: Any = None) -> None:
         """As the current scan, or else into another selector."""
-        try:
-            with slicer.util.WaitCursor():
-                volume = volumes.load_volume(path, series=series)
-        except NoSpacingError:
-            question = _("{name} carries no voxel size. Give it in mm, as 0.02 or as X,Y,Z:")
-            answer = qt.QInputDialog.getText(
-                self.widget, _("Voxel size"), question.format(name=path.name)
-            )
-            if not answer.strip():
-                raise LandmarkError(_("The slices need a voxel size, so none was loaded.")) from None
-            with slicer.util.WaitCursor():
-                volume = volumes.load_volume(path, spacing_mm=parse_spacing(answer))
+        spacing_mm = self._ask_for_spacing(path) if needs_spacing(path) else None
+        with slicer.util.WaitCursor():
+            volume = volumes.load_volume(path, series=series, spacing_mm=spacing_mm)
         if selector:
             selector.setCurrentNode(volume)
         else:
@@ -252,7 +253,7 @@ def folder_in(edit: Any, complaint: str) -> Path:
 
 
 def spacing_in(edit: Any) -> Spacing | None:
-    return parse_spacing(edit.text) if edit.text.strip() else None
+    return as_spacing(edit.text.strip() or None)
 
 
 def fill_table(table: Any, rows: Sequence[Sequence[str]]) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from landmark_detector.background import jobs
 from landmark_detector.cohort.rounds import History, Round, read_rounds
+from landmark_detector.io.spacing import GivenSpacing
 from LandmarkDetectorLib import annotation, volumes
 from LandmarkDetectorLib.results_logic import PathName, ResultsLogic
 from LandmarkDetectorLib.job import Job
@@ -43,7 +44,7 @@ class LandmarkTrainerLogic(ResultsLogic):
             Path(dataset), name, volume, points, overwrite=overwrite, is_checked=is_checked
         )
 
-    def start_checking(self, dataset: PathName, spacing_mm: Spacing | None = None) -> Job:
+    def start_checking(self, dataset: PathName, spacing_mm: GivenSpacing = None) -> Job:
         return Job(jobs.check, dataset=dataset, spacing_mm=spacing_mm)
 
     def train(
@@ -58,7 +59,7 @@ class LandmarkTrainerLogic(ResultsLogic):
         output: PathName | None = None,
         effort: float = 1,
         *,
-        spacing_mm: Spacing | None = None,
+        spacing_mm: GivenSpacing = None,
         reviewed: PathName | None = None,
     ) -> Job:
         """`reviewed` is a results folder, whose reviewed cases are added first.
@@ -79,7 +80,7 @@ class LandmarkTrainerLogic(ResultsLogic):
         dataset: PathName,
         scans: PathName,
         output: PathName,
-        spacing_mm: Spacing | None = None,
+        spacing_mm: GivenSpacing = None,
     ) -> Job:
         """With the data set's latest model, in the scans that are not among its cases."""
         return Job(

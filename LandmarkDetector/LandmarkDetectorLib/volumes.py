@@ -17,6 +17,7 @@ from landmark_detector.core.landmark import Position
 from landmark_detector.core.scan import Frames, Scan
 from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.io.scans import case_name
+from landmark_detector.io.spacing import GivenSpacing
 from LandmarkDetectorLib import meshes, sequences
 from stratified_forest.arrays import Array
 
@@ -100,7 +101,7 @@ def set_from_parent(node: Any, matrix_lps: Array) -> None:
     )
 
 
-def load_volume(path: Path, name: str = "", series: str | None = None, spacing_mm: Spacing | None = None) -> Any:
+def load_volume(path: Path, name: str = "", series: str | None = None, spacing_mm: GivenSpacing = None) -> Any:
     """Through the library's reader, which refuses damaged files that Slicer's would accept."""
     return add_frames(read_frames(path, series=series, spacing_mm=spacing_mm), name or case_name(path))
 

@@ -4,6 +4,7 @@ import pictorial_structures
 import stratified_forest
 from landmark_detector.cohort.detecting import detect_cohort
 from landmark_detector.cohort.review import add_reviewed
+from landmark_detector.cohort.rounds import read_rounds
 from landmark_detector.core.errors import Cancelled, LandmarkError
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.core.measurements import measure
@@ -63,6 +64,7 @@ __all__ = [
     "read_frames",
     "read_landmarks",
     "read_pins",
+    "read_rounds",
     "read_scan",
     "refine",
     "register_points",

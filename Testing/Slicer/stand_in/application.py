@@ -48,9 +48,13 @@ class _Logic:
 
 
 class _Dialogs:
-    """Every file dialog returns `answer`."""
+    """Every file dialog returns `answer`, and every question `typed`."""
 
-    answer, asked = "", ()
+    answer, typed, asked = "", "", ()
+
+    def getText(self, *arguments):
+        self.asked = arguments
+        return self.typed
 
     def _ask(self, *arguments):
         self.asked = arguments
@@ -131,6 +135,7 @@ class Application:
             ("Colors", "Color"),
             ("Volumes", "Volumes"),
             ("Markups", "Markups"),
+            ("Models", "Models"),
             ("Transforms", "Transform"),
             ("Sequences", "Sequences"),
             ("Segmentations", "SegmentationsModule"),
@@ -146,7 +151,7 @@ class Application:
             sys.modules["qt"] = importlib.import_module("stand_in.qt_adapter")
             self._qt_application = sys.modules["qt"].QApplication([])
         self.qt = qt = sys.modules["qt"]
-        qt.QFileDialog = self.dialogs
+        qt.QFileDialog = qt.QInputDialog = self.dialogs
         settings, path = qt.QSettings, str(Path(self._folder.name, "settings.ini"))
         qt.QSettings = lambda: settings(path, settings.IniFormat)
 
