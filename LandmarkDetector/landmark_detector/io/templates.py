@@ -14,8 +14,9 @@ from landmark_detector.core.measurements import Measurement, parse_measurements
 from landmark_detector.core.resources import resource
 from landmark_detector.io.json_text import parse_json
 from landmark_detector.io.point_lists import read_text
-from landmark_detector.io.scans import MAX_LABEL
+from landmark_detector.io.scans import MAX_LABEL, typed_case_key
 from landmark_detector.io.semilandmarks import parse_curves, parse_semilandmarks
+from landmark_detector.io.spacing import Spacing, as_spacing
 
 _FIELDS = (
     "description",
@@ -27,6 +28,7 @@ _FIELDS = (
     "segments",
     "semilandmarks",
     "curves",
+    "spacing_mm",
 )
 
 
@@ -52,6 +54,13 @@ class Description:
     semilandmarks: tuple[str, ...] = ()
     curves: tuple[Curve, ...] = ()
     """These two as typed, with ranges. A `Dataset` has their labels."""
+    spacing_mm: Spacing | None = None
+    """Of the scans that carry none."""
+    case_spacings_mm: dict[str, Spacing | None] = field(default_factory=dict)
+    """By the case's key. These go before `spacing_mm`."""
+
+    def spacing_of(self, scan: Path) -> Spacing | None:
+        return self.case_spacings_mm.get(typed_case_key(scan.name)) or self.spacing_mm
 
 
 def template_names() -> list[str]:
@@ -92,6 +101,11 @@ def _parse(fields: dict[str, Any]) -> Description:
     definitions = _texts(fields, "definitions", '{"apex": "The tip."}')
     [labels] = known_labels(list(base.definitions), {"'definitions'": list(definitions)}).values()
     measurements = base.measurements + parse_measurements(fields.get("measurements", {}))
+    spacing = fields.get("spacing_mm")
+    by_case, for_all = (spacing, None) if isinstance(spacing, dict) else ({}, spacing)
+    with naming("'spacing_mm'"):
+        spacings = {typed_case_key(case): as_spacing(own) for case, own in by_case.items()}
+        spacing_mm = as_spacing(for_all)
     return Description(
         description,
         base.definitions | dict(zip(labels, definitions.values(), strict=True)),
@@ -101,6 +115,8 @@ def _parse(fields: dict[str, Any]) -> Description:
         _segments(_texts(fields, "segments", '{"1": "liver"}')) or base.segments,
         semilandmarks=parse_semilandmarks(fields.get("semilandmarks", [])),
         curves=parse_curves(fields.get("curves", {})),
+        spacing_mm=spacing_mm,
+        case_spacings_mm=spacings,
     )
 
 
