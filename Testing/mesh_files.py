@@ -52,7 +52,9 @@ def write_as(path, data, space=""):
         if "grid" in path.name:
             writer, data = vtkUnstructuredGridWriter(), filtered(vtkAppendFilter(), data)
         else:
-            writer = {".ply": vtkPLYWriter, ".stl": vtkSTLWriter, ".vtk": vtkPolyDataWriter}[suffix]()
+            writer = {".ply": vtkPLYWriter, ".stl": vtkSTLWriter, ".vtk": vtkPolyDataWriter}[
+                suffix
+            ]()
         if "old" in path.name:
             writer.SetFileVersion(42)
         (writer.AddComment if suffix == ".ply" else writer.SetHeader)(remark)

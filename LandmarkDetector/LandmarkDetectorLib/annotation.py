@@ -71,7 +71,9 @@ def add_semilandmarks(node: Any, volume: Any, source: Any) -> int:
     if source is None or source is node or curves.is_drawn(source):
         raise LandmarkError("Choose a curve that you drew, or a list of a patch's points.")
     name, is_curve = source.GetName().strip(), source.IsA("vtkMRMLMarkupsCurveNode")
-    places = [p.position_lps_mm for p in markups.read_landmarks(source, volume) if p.position_lps_mm]
+    places = [
+        p.position_lps_mm for p in markups.read_landmarks(source, volume) if p.position_lps_mm
+    ]
     if len(places) < 1 + is_curve:
         raise LandmarkError(f"{name} has too few points.")
     labels = tuple(f"{name}-{number}" for number in range(1, len(places) + 1))
@@ -130,7 +132,15 @@ def add_to_dataset(
             "All checked."
         )
     pair_labels({node.GetName(): [point.label for point in points]})
-    add_own_case(folder, as_file_name(name), scan, points, curves=curves.curves_of(node), semilandmarks=curves.semilandmarks_of(node), overwrite=overwrite)
+    add_own_case(
+        folder,
+        as_file_name(name),
+        scan,
+        points,
+        curves=curves.curves_of(node),
+        semilandmarks=curves.semilandmarks_of(node),
+        overwrite=overwrite,
+    )
     if (definitions := definitions_of(node)) and not (folder / "dataset.json").exists():
         with staged_files(folder) as stage:
             (stage / "dataset.json").write_text(json.dumps({"definitions": definitions}, indent=2))

@@ -20,8 +20,8 @@ from LandmarkDetectorLib import markups, measuring, segments, views, volumes
 from LandmarkDetectorLib.alignment import Alignment, Marked
 from LandmarkDetectorLib.cine_correction import correction_of, detect_in
 from LandmarkDetectorLib.correction import Correction, point_lists_of
-from LandmarkDetectorLib.results_logic import PathName
 from LandmarkDetectorLib.job import Job, JobFolder
+from LandmarkDetectorLib.results_logic import PathName
 from LandmarkDetectorLib.spaces import place_under
 
 

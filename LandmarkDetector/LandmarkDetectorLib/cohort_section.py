@@ -113,12 +113,13 @@ class CohortSection:
         job: Job = self.panel.logic.start_cohort(scans, model, output, spacing_mm)
         return job
 
-    def _ask_for_dataset(self) -> str:
-        title = _("The data set's folder")
-        return str(qt.QFileDialog.getExistingDirectory(self.panel.widget, title))
+    def _own_dataset(self) -> Path | None:
+        """The one that these results belong with, if any."""
+        return None
 
     def _add_reviewed(self) -> None:
-        if self.review and (dataset := self._ask_for_dataset()):
+        ask = partial(qt.QFileDialog.getExistingDirectory, self.panel.widget)
+        if self.review and (dataset := self._own_dataset() or ask(_("The data set's folder"))):
             self.take_edits()
             begin = partial(self.panel.logic.start_adding_reviewed, self.review.folder.folder)
             self.job.start(partial(begin, dataset), self._on_added)
@@ -132,8 +133,12 @@ class CohortSection:
         if name := qt.QFileDialog.getSaveFileName(self.panel.widget, title, proposed, kinds):
             self.take_edits()
             with slicer.util.WaitCursor():
-                messages = self.panel.logic.export_results(results, name)
-            self.panel.say(" ".join([_("Exported to {path}.").format(path=name), *messages]))
+                summary = self.panel.logic.export_results(results, name, self._own_dataset())
+            text = _(
+                "Exported {count} specimens to {path}. Points: {missing} missing, {doubtful} "
+                "doubtful, {unreviewed} unreviewed."
+            ).format(count=len(summary.specimens), path=name, **vars(summary))
+            self.panel.say(" ".join([text, *summary.messages]))
 
     def _has_succeeded(self, job: Job) -> bool:
         """If it has not, this shows what it has to say."""

@@ -17,7 +17,9 @@ from LandmarkDetectorLib.results_logic import PathName, ResultsLogic
 class LandmarkDetectorLogic(ResultsLogic):
     """`points` is a markups node that `detect` gave. A model is a built-in name or a file."""
 
-    def load(self, path: PathName, series: str | None = None, spacing_mm: GivenSpacing = None) -> Any:
+    def load(
+        self, path: PathName, series: str | None = None, spacing_mm: GivenSpacing = None
+    ) -> Any:
         """A volume node, or a model node for a mesh. A stack of slices needs its voxel size."""
         return volumes.load_volume(Path(path), series=series, spacing_mm=spacing_mm)
 
@@ -64,6 +66,8 @@ class LandmarkDetectorLogic(ResultsLogic):
         """As .mrk.json, .fcsv or .csv, in LPS world coordinates."""
         correction_of(points).export(Path(path))
 
-    def start_cohort(self, scans: PathName, model: PathName, output: PathName, spacing_mm: GivenSpacing = None) -> Job:
+    def start_cohort(
+        self, scans: PathName, model: PathName, output: PathName, spacing_mm: GivenSpacing = None
+    ) -> Job:
         """Detect in a folder of scans, into a results folder."""
         return Job(jobs.detect_all, model=model, scans=scans, output=output, spacing_mm=spacing_mm)

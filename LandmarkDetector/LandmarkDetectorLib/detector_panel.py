@@ -19,7 +19,14 @@ from LandmarkDetectorLib.cine_correction import CineCorrection, correction_of
 from LandmarkDetectorLib.cohort_section import CohortSection
 from LandmarkDetectorLib.correction import Correction, point_lists_of
 from LandmarkDetectorLib.detector_logic import LandmarkDetectorLogic
-from LandmarkDetectorLib.panel import STATUS_ORDER, Panel, chosen, fill_choices, least_sure_first, status_name
+from LandmarkDetectorLib.panel import (
+    STATUS_ORDER,
+    Panel,
+    chosen,
+    fill_choices,
+    least_sure_first,
+    status_name,
+)
 from LandmarkDetectorLib.patient import current
 from LandmarkDetectorLib.running import RunningJob
 
@@ -245,9 +252,7 @@ class DetectorPanel(Panel):
                 self._definitions.get(point.label, ""),
             )
 
-        self.fill_landmark_table(
-            least_sure_first(landmarks), cells
-        )
+        self.fill_landmark_table(least_sure_first(landmarks), cells)
         fill_choices(
             ui.mapBox,
             [(_("None"), ""), *((_map_title(kind), kind) for kind in kinds)],

@@ -53,8 +53,8 @@ class LoopSection(CohortSection):
         job: Job = self.panel.logic.start_detecting_rest(self.dataset(), scans, output, spacing_mm)
         return job
 
-    def _ask_for_dataset(self) -> str:
-        return str(self.dataset())
+    def _own_dataset(self) -> Path:
+        return self.dataset()
 
     def _on_added(self, job: Job) -> None:
         super()._on_added(job)

@@ -132,7 +132,9 @@ def points_in(node: Any, volume: Any) -> Iterator[Point]:
             node.GetNthControlPointLabel(index),
             node.GetNthControlPointDescription(index),
         )
-        yield described_point(label.strip(), position, description, node.GetNthControlPointID(index))
+        yield described_point(
+            label.strip(), position, description, node.GetNthControlPointID(index)
+        )
 
 
 def write_landmarks(node: Any, volume: Any, landmarks: Iterable[Landmark]) -> None:

@@ -143,7 +143,10 @@ def open_side(node: Any, position_lps_mm: Array) -> Array:
     cell, number = vtk.reference(0), vtk.reference(0.0)
     own.locator.FindClosestPoint(position_lps_mm, [0.0] * 3, cell, vtk.reference(0), number)
     a, b, c = surface.vertices_lps_mm[surface.triangles[int(cell)]]
-    normal, outward = _unit(np.cross(b - a, c - a)), _unit(position_lps_mm - surface.own_pose[:3, 3])
+    normal, outward = (
+        _unit(np.cross(b - a, c - a)),
+        _unit(position_lps_mm - surface.own_pose[:3, 3]),
+    )
     reach_mm = np.linalg.norm(np.ptp(own.scan.grid.corners_lps_mm, axis=0))
 
     def is_open(direction: Array) -> bool:

@@ -228,7 +228,9 @@ class Panel:
 
     def _ask_for_spacing(self, path: Path) -> Spacing | None:
         question = _("{name} carries no voxel size. Give it in mm, as 0.02 or as 0.02,0.02,0.05:")
-        text = qt.QInputDialog.getText(self.widget, _("Voxel size"), question.format(name=path.name))
+        text = qt.QInputDialog.getText(
+            self.widget, _("Voxel size"), question.format(name=path.name)
+        )
         if not text.strip():
             raise LandmarkError(_("Slices need a voxel size, so nothing was loaded."))
         return as_spacing(text)

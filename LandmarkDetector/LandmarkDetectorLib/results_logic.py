@@ -2,6 +2,7 @@
 
 from os import PathLike
 
+from landmark_detector.cohort.exporting import ExportSummary, export_cohort
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from landmark_detector.background import jobs
@@ -14,6 +15,8 @@ class ResultsLogic(ScriptedLoadableModuleLogic):
     def start_adding_reviewed(self, results: PathName, dataset: PathName) -> Job:
         return Job(jobs.add_to_dataset, output=results, dataset=dataset)
 
-    def export_results(self, results: PathName, path: PathName) -> list[str]:
-        """As .tps, MorphoJ .txt or a wide .csv. Returns what must be said of the file."""
-        return EXPORT
+    def export_results(
+        self, results: PathName, path: PathName, dataset: PathName | None = None
+    ) -> ExportSummary:
+        """As .tps, MorphoJ .txt or a wide .csv; also the data set's cases that the results lack."""
+        return export_cohort(results, path, dataset)

@@ -60,7 +60,9 @@ class TrainSection:
         if self._has_succeeded(job):
             text = _("{cases} cases, {labels} landmarks, {warnings} warnings.")
             cases, labels = job.result["cases"], len(job.result["labels"])
-            self.panel.say(text.format(cases=cases, labels=labels, warnings=len(job.state.warnings)))
+            self.panel.say(
+                text.format(cases=cases, labels=labels, warnings=len(job.state.warnings))
+            )
 
     def _on_trained(self, job: Job) -> None:
         has_succeeded = self._has_succeeded(job)

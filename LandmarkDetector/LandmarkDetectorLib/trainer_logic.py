@@ -7,8 +7,8 @@ from landmark_detector.background import jobs
 from landmark_detector.cohort.rounds import History, Round, read_rounds
 from landmark_detector.io.spacing import GivenSpacing
 from LandmarkDetectorLib import annotation, volumes
-from LandmarkDetectorLib.results_logic import PathName, ResultsLogic
 from LandmarkDetectorLib.job import Job
+from LandmarkDetectorLib.results_logic import PathName, ResultsLogic
 
 
 class LandmarkTrainerLogic(ResultsLogic):

@@ -9,13 +9,16 @@ import slicer
 from slicer.i18n import tr as _
 
 from landmark_detector import Landmark, LandmarkError, template_names
-from landmark_detector.background.worker import WorkerState
 from landmark_detector.io.scans import as_file_name
 from LandmarkDetectorLib import annotation, curves, markups, model_shelf, views
 from LandmarkDetectorLib.correction import Correction
-from LandmarkDetectorLib.job import Job
 from LandmarkDetectorLib.loop_section import LoopSection
-from LandmarkDetectorLib.panel import Panel, chosen, fill_choices, fill_table, least_sure_first, spacing_in
+from LandmarkDetectorLib.panel import (
+    Panel,
+    chosen,
+    fill_choices,
+    least_sure_first,
+)
 from LandmarkDetectorLib.patient import current
 from LandmarkDetectorLib.running import RunningJob
 from LandmarkDetectorLib.train_section import TrainSection
@@ -252,4 +255,3 @@ class TrainerPanel(Panel):
         )
         ui.replaceBox.checked = ui.checkedBox.checked = False
         self.say(_("Added {name} with {count} points.").format(name=name, count=count))
-

@@ -101,9 +101,13 @@ def set_from_parent(node: Any, matrix_lps: Array) -> None:
     )
 
 
-def load_volume(path: Path, name: str = "", series: str | None = None, spacing_mm: GivenSpacing = None) -> Any:
+def load_volume(
+    path: Path, name: str = "", series: str | None = None, spacing_mm: GivenSpacing = None
+) -> Any:
     """Through the library's reader, which refuses damaged files that Slicer's would accept."""
-    return add_frames(read_frames(path, series=series, spacing_mm=spacing_mm), name or case_name(path))
+    return add_frames(
+        read_frames(path, series=series, spacing_mm=spacing_mm), name or case_name(path)
+    )
 
 
 def add_frames(frames: Frames, name: str) -> Any:

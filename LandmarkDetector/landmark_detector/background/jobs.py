@@ -7,7 +7,6 @@ from typing import Any
 from landmark_detector.cohort.detecting import detect_cohort
 from landmark_detector.cohort.review import add_reviewed
 from landmark_detector.cohort.rounds import record_training
-from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.progress import Progress
 from landmark_detector.detection.model_file import check_model_path, load_model, save_model
 from landmark_detector.io.atomic import writing_in
@@ -32,7 +31,14 @@ def check(progress: Progress, dataset: str, spacing_mm: GivenSpacing = None) -> 
     return {"cases": len(cases.cases), "labels": list(cases.labels)}
 
 
-def train_model(progress: Progress, dataset: str, output: str, effort: float, spacing_mm: GivenSpacing = None, reviewed: str | None = None) -> dict[str, Any]:
+def train_model(
+    progress: Progress,
+    dataset: str,
+    output: str,
+    effort: float,
+    spacing_mm: GivenSpacing = None,
+    reviewed: str | None = None,
+) -> dict[str, Any]:
     if reviewed and (added := add_reviewed(reviewed, dataset, progress)):
         progress.note(f"Added {added} reviewed cases.")
     cases = load_dataset(dataset, spacing_mm=spacing_mm)
@@ -42,18 +48,32 @@ def train_model(progress: Progress, dataset: str, output: str, effort: float, sp
     with writing_in(Path(output).parent):
         check_model_path(Path(output))
         save_model(model, output)
-    try:
-        record_training(Path(dataset), Path(output), model)
-    except LandmarkError as error:  # A data set need not be writable.
-        progress.warn(f"this round was not recorded: {error}")
+    record_training(Path(dataset), Path(output), model, progress)
     figures, caveats = model.training["validation"] or {}, model.training["caveats"]
     return {**figures, "caveats": caveats, "output": output}
 
 
-def detect_all(progress: Progress, model: str, scans: str, output: str, spacing_mm: GivenSpacing = None, dataset: str | None = None) -> dict[str, Any]:
+def detect_all(
+    progress: Progress,
+    model: str,
+    scans: str,
+    output: str,
+    spacing_mm: GivenSpacing = None,
+    dataset: str | None = None,
+) -> dict[str, Any]:
     """But not in the data set's cases."""
     known = [case.name for case in load_dataset(dataset).cases] if dataset else []
-    return asdict(detect_cohort(model, [scans], output, spacing_mm=spacing_mm, except_cases=known, pictures=False, progress=progress))
+    return asdict(
+        detect_cohort(
+            model,
+            [scans],
+            output,
+            spacing_mm=spacing_mm,
+            except_cases=known,
+            pictures=False,
+            progress=progress,
+        )
+    )
 
 
 def add_to_dataset(progress: Progress, output: str, dataset: str) -> dict[str, Any]:

@@ -9,8 +9,10 @@ import click
 from threadpoolctl import threadpool_limits
 
 from landmark_detector.cli import options
-from landmark_detector.cli.terminal import Terminal, patch_table, summary_table
+from landmark_detector.cli.terminal import Terminal, patch_table, rounds_table, summary_table
 from landmark_detector.cohort.adding import add_own_case
+from landmark_detector.cohort.review import add_reviewed
+from landmark_detector.cohort.rounds import read_rounds, record_training
 from landmark_detector.core.errors import LandmarkError, some_of
 from landmark_detector.detection.model_file import check_model_path, load_model, save_model
 from landmark_detector.io.atomic import writing_in
@@ -39,8 +41,14 @@ def templates(terminal: Terminal) -> None:
 
 @click.command()
 @_dataset
-@click.argument("scan", type=options.PATH)
-@click.argument("markups", type=options.PATH)
+@click.argument("scan", type=options.PATH, required=False)
+@click.argument("markups", type=options.PATH, required=False)
+@click.option(
+    "--reviewed",
+    type=options.PATH,
+    metavar="RESULTS",
+    help="In place of a scan: this folder's cases that a person has accepted or changed.",
+)
 @click.option("--name", help="[default: the scan's]")
 @click.option("--overwrite", is_flag=True, help="Replace a case that was added under this name.")
 @options.allow_doubtful
@@ -49,14 +57,26 @@ def templates(terminal: Terminal) -> None:
 def add(
     terminal: Terminal,
     dataset: Path,
-    scan: Path,
-    markups: Path,
+    scan: Path | None,
+    markups: Path | None,
+    *,
+    reviewed: Path | None,
     name: str | None,
     overwrite: bool,
     allow_doubtful: bool,
     spacing_mm: Spacing | None,
 ) -> None:
     """Add a scan and its checked points to a data set."""
+    if reviewed and not (scan or name or overwrite or spacing_mm):
+        count = add_reviewed(
+            reviewed, dataset, terminal, corrected_too=True, allow_doubtful=allow_doubtful
+        )
+        terminal.say(f"Added or updated {count} cases in {dataset}.")
+        if rounds := read_rounds(dataset):
+            terminal.say(rounds_table(rounds))
+        return
+    if reviewed or not (scan and markups):
+        raise click.UsageError("Give SCAN and MARKUPS, or only --reviewed RESULTS.")
     volume, name = read_scan(scan, spacing_mm=spacing_mm), name or case_name(scan)
     listed = read_named_list(markups, (name, case_name(scan)), volume.grid)
     points = placed_landmarks(listed)
@@ -168,6 +188,9 @@ def train(
         "Each training scan, by the trees that never saw its subject (four folds).",
         within,
     )
+    # Otherwise training writes nothing into a data set.
+    if read_rounds(dataset):
+        record_training(dataset, output, model, terminal)
     terminal.say(f"Model: {output}")
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
+from landmark_detector.cohort.rounds import Round
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.core.progress import Progress
 
@@ -111,6 +112,14 @@ def summary_table(summary: dict[str, Any]) -> str:
     return (
         f"{aligned(rows)}\nMean error {summary['mean_mm']:.3g} mm over {summary['cases']} scans; "
         f"{statuses}; {summary['share_within_radius90']:.0%} within their radius."
+    )
+
+
+def rounds_table(rounds: Sequence[Round]) -> str:
+    head = ("model", "specimens", "reviewed", "error in review", "cross-validated")
+    return (
+        f"{aligned([head, *(own.cells() for own in rounds)])}\nThe error in review is the mean "
+        "distance from a model's points to where they were left; an unmoved point counts as 0."
     )
 
 

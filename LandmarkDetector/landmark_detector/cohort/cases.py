@@ -91,6 +91,7 @@ class CaseDetector:
             messages=messages,
             doubt=round(float(np.mean([_doubt(frame, model) for frame in cine.frames])), 5),
             files=sorted(files),
+            detected_lps_mm=[] if order.pins else [_places(frame) for frame in cine.frames],
             spacing_mm=order.spacing_mm,
         )
         return DetectedCase(record, files, [frame.landmarks for frame in cine.frames])
@@ -130,6 +131,10 @@ def _pins(path: Path, case: str, frames: Frames) -> dict[int, list[Landmark]]:
             f"{frame_file(len(files) - 1)}; rename or remove {some_of(strays)}"
         )
     return {number: read_pins(file) for number, file in files.items() if file.exists()}
+
+
+def _places(result: Result) -> list[list[float] | None]:
+    return [list(p.position_lps_mm) if p.position_lps_mm else None for p in result.landmarks]
 
 
 def _doubt(result: Result, model: Model) -> float:

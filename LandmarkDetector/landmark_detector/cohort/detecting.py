@@ -11,6 +11,7 @@ from landmark_detector.cohort.orders import Order
 from landmark_detector.cohort.records import Record
 from landmark_detector.cohort.runner import CohortSummary, Command, run_cohort
 from landmark_detector.core.progress import Progress
+from landmark_detector.io.scans import case_key
 from landmark_detector.io.spacing import GivenSpacing
 
 
@@ -22,6 +23,7 @@ def detect_cohort(
     series: str | None = None,
     spacing_mm: GivenSpacing = None,
     pins: str | PathLike[str] | None = None,
+    except_cases: Iterable[str] = (),
     maps: bool = False,
     pictures: bool = True,
     threads: int | None = None,
@@ -40,7 +42,7 @@ def detect_cohort(
             page_outputs(folder.folder).require_ours(PAGE)
         folder.claim(detector.identity)
         return run_cohort(
-            _Detect(detector, folder, progress, on_case),
+            _Detect(detector, folder, progress, on_case, set(map(case_key, except_cases))),
             scans,
             folder.folder,
             series=series,
@@ -61,6 +63,8 @@ class _Detect(Command[DetectedCase]):
     folder: OutputFolder
     progress: Progress
     on_case: Callable[[Record], None]
+    excepted: set[str]
+    """The keys of cases that have their points elsewhere."""
 
     def earlier_orders(self, stamps: Mapping[Path, list[int]]) -> dict[Path, Order]:
         known = self.folder.known(stamps)
@@ -79,6 +83,8 @@ class _Detect(Command[DetectedCase]):
         return self.folder.record(case) is not None
 
     def is_done(self, order: Order) -> bool:
+        if case_key(order.case) in self.excepted:
+            return True
         record, wanted = self.folder.record(order.case), self.detector
         if record is None or record.is_outdated or order.pins:
             return False

@@ -7,7 +7,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from os import PathLike
 from pathlib import Path, PureWindowsPath
 from typing import Any, Self, TypeAlias
@@ -73,6 +73,9 @@ class Record:
     """Whether its scan has changed since. The tables and the page then leave it out."""
     spacing_mm: Spacing | None = None
     """As it was given, for a scan that carries none."""
+    detected_lps_mm: list[list[list[float] | None]] = field(default_factory=list)
+    """By frame and label, the model's own answer, from which a review's error is measured. It is
+    empty if pins had a part in the answer."""
 
     @property
     def markups(self) -> list[str]:
@@ -131,7 +134,9 @@ def _case_1_to_2(case: Fields, model: Fields) -> Fields:
 
 _MIGRATIONS = (
     _Migration(_model_1_to_2, _case_1_to_2),
-    _Migration(lambda model: model, lambda case, _: case | {"spacing_mm": None}),
+    _Migration(
+        lambda model: model, lambda case, _: case | {"spacing_mm": None, "detected_lps_mm": []}
+    ),
 )
 FORMAT_VERSION = len(_MIGRATIONS) + 1
 _UNKNOWN_MODEL: Fields = {"name": "unknown", "sha256": "", "labels": [], "measurements": []}

@@ -10,6 +10,7 @@ from typing import Self
 
 from landmark_detector.cohort.records import ModelIdentity
 from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.progress import Progress
 from landmark_detector.core.resources import built_in_models
 from landmark_detector.detection.model import Model
 from landmark_detector.detection.model_file import model_from_bytes, read_model_file
@@ -143,6 +144,9 @@ def read_rounds(dataset: str | PathLike[str]) -> list[Round]:
     return History.read(dataset).rounds
 
 
-def record_training(dataset: Path, path: Path, model: Model) -> None:
-    with History.changing(dataset) as history:
-        history.begin_round(path, model)
+def record_training(dataset: Path, path: Path, model: Model, progress: Progress) -> None:
+    try:
+        with History.changing(dataset) as history:
+            history.begin_round(path, model)
+    except LandmarkError as error:  # A data set need not be writable.
+        progress.warn(f"this round was not recorded: {error}")
