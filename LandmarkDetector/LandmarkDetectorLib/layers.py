@@ -15,7 +15,7 @@ def composites() -> list[Any]:
 
 
 def shown_scans() -> list[Any]:
-    """Of the kinds that the panels offer, and not those that lie over another. Volumes are first."""
+    """Those that the panels offer, but none that lies over another. Volumes come first."""
     return _backgrounds() + [
         node
         for node in meshes.specimens()

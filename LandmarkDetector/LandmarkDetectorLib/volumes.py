@@ -58,7 +58,7 @@ def require_voxels(work: str, *scans: Any) -> None:
 
 
 def on_surface(scan: Any, point: Landmark) -> Landmark:
-    """A point that was put beside a mesh, as a slice view allows, goes to the nearest place on it."""
+    """A point put beside a mesh, as a slice view allows, goes to the nearest place on it."""
     if not meshes.is_mesh(scan) or point.position_lps_mm is None:
         return point
     x, y, z = meshes.scan_of(scan).surface.nearest(np.array([point.position_lps_mm]))[0].tolist()
