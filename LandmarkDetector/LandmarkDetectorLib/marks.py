@@ -13,7 +13,7 @@ import vtk
 from scipy.spatial.distance import pdist
 
 from landmark_detector import Landmark
-from LandmarkDetectorLib import markups, volumes
+from LandmarkDetectorLib import markups, meshes, volumes
 from LandmarkDetectorLib.following import is_dragged
 
 _LETTER_OVER_SPAN = 0.05  # a letter's width, when the 3D view frames the points
@@ -88,11 +88,15 @@ class Marks:
         is_crowded = _is_crowded(points)
         marked = named if len(points) > _MANY_POINTS else points
         sure = [point for point in marked if point.status != "doubtful"]
-        _draw_radii("sure radii", sure, markups.SURE_COLOUR)
-        _draw_radii("doubtful radii", doubtful, markups.DOUBTFUL_COLOUR)
+        # A mesh is corrected in 3D, and cutting many spheres would slow every step of a drag.
+        on_mesh = meshes.is_mesh(node.GetNodeReference(markups.VOLUME))
+        _draw_radii("sure radii", sure, markups.SURE_COLOUR, in_slices=not on_mesh)
+        _draw_radii("doubtful radii", doubtful, markups.DOUBTFUL_COLOUR, in_slices=not on_mesh)
         self._take_labels(is_crowded)
         _draw_labels("slice labels", marked * is_crowded, in_3d=False)
-        _draw_labels("3D labels", named * is_crowded, in_3d=True)
+        _draw_labels(
+            "3D labels", named * is_crowded, in_3d=True, hidden_opacity=0.35 if on_mesh else 1
+        )
 
 
 def _hide(role: str) -> None:
@@ -113,7 +117,9 @@ def _is_crowded(points: Sequence[Landmark]) -> bool:
     return bool(gaps.size and gaps.min() < _LETTER_OVER_SPAN * (letters + 1) * gaps.max())
 
 
-def _draw_labels(role: str, points: Sequence[Landmark], *, in_3d: bool) -> None:
+def _draw_labels(
+    role: str, points: Sequence[Landmark], *, in_3d: bool, hidden_opacity: float = 1
+) -> None:
     with markups.keeping_active_list():
         node = volumes.derived_node(_ROLES[role], role, f"Landmark {role}")
     with slicer.util.NodeModify(node):
@@ -129,13 +135,15 @@ def _draw_labels(role: str, points: Sequence[Landmark], *, in_3d: bool) -> None:
         display.SetGlyphScale(markups.GLYPH_SCALE)
         display.SetTextScale(markups.TEXT_SCALE)
         display.SetOccludedVisibility(True)
-        display.SetOccludedOpacity(1)
+        display.SetOccludedOpacity(hidden_opacity)
         display.SetVisibility2D(not in_3d)
         display.SetVisibility3D(in_3d)
         display.SetVisibility(True)
 
 
-def _draw_radii(role: str, points: Sequence[Landmark], colour: Sequence[float]) -> None:
+def _draw_radii(
+    role: str, points: Sequence[Landmark], colour: Sequence[float], *, in_slices: bool
+) -> None:
     """Spheres, which the slice views cut into circles."""
     if not (points := [point for point in points if point.radius90_mm]):
         _hide(role)
@@ -161,7 +169,7 @@ def _draw_radii(role: str, points: Sequence[Landmark], colour: Sequence[float]) 
         display.SetColor(colour)
         display.SetOpacity(0.2)
         display.SetBackfaceCulling(True)
-        display.SetVisibility2D(True)
+        display.SetVisibility2D(in_slices)
         display.SetSliceIntersectionOpacity(0.7)
         display.SetVisibility(True)
 
