@@ -8,9 +8,11 @@ The modules must be installed. Slicer exits with 1 if a step fails or the log is
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import ctk
+import numpy as np
 import SampleData
 import SimpleITK as sitk
 import slicer
@@ -18,9 +20,11 @@ import slicer
 sys.path += [str(Path(__file__).parents[1]), str(Path(__file__).parent)]
 
 from clicks import choose, click, point, rows, select, statuses
-from demo_scans import DEMO, TRUTH
+from demo_scans import DEMO, RAS, TRUTH
+from landmark_detector.io.meshes import write_mesh
 from LandmarkDetectorLib.scenarios import add_turned_cases
 from phantoms import write_heart_atlases
+from specimens import BUMPS, CREST, mesh_specimen
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
 
@@ -49,6 +53,19 @@ def save(name):
     wait()
     picture = ctk.ctkWidgetsUtils.grabWidget(slicer.util.mainWindow())
     picture.save(str(IMAGES / f"{name}.jpg"), "JPG", 80)
+
+
+@contextmanager
+def paths_shortened(ui, home):
+    """So that a picture shows no temporary folder."""
+    edits = {edit: edit.text for edit in (ui.folderEdit, ui.cohortEdit, ui.resultsEdit)}
+    for edit, text in edits.items():
+        edit.blockSignals(True)
+        edit.text = text.replace(str(home), "~")
+    yield
+    for edit, text in edits.items():
+        edit.text = text
+        edit.blockSignals(False)
 
 
 def detect_and_correct():
@@ -126,8 +143,100 @@ def train(hearts):
     click(ui.trainButton)
     wait(lambda: ui.trainButton.enabled)
     assert len(rows(ui.validationTable)) == 7
-    ui.folderEdit.text = "~/hearts"
-    save("train")
+    ui.cohortSection.collapsed, ui.caseSection.collapsed, ui.detailsSection.collapsed = (
+        True,
+        True,
+        False,
+    )
+    with paths_shortened(ui, hearts.parent):
+        save("train")
+    ui.cohortSection.collapsed, ui.caseSection.collapsed, ui.detailsSection.collapsed = (
+        False,
+        False,
+        True,
+    )
+
+
+def train_and_detect(ui):
+    for button in (ui.trainButton, ui.detectAllButton):
+        click(button)
+        wait(lambda: ui.trainButton.enabled)
+    assert ui.acceptCaseButton.enabled, ui.messageLabel.text
+
+
+def drag_in_3d(start, end):
+    view = slicer.app.layoutManager().threeDWidget(0).threeDView()
+    renderer, pixels = view.renderWindow().GetRenderers().GetFirstRenderer(), []
+    view.forceRender()
+    for place in (start, end):
+        renderer.SetWorldPoint(*place, 1)
+        renderer.WorldToDisplay()
+        pixels.append(tuple(round(x) for x in renderer.GetDisplayPoint()[:2]))
+    slicer.util.clickAndDrag(view, button=None, start=pixels[1], end=pixels[0], steps=2)
+    slicer.util.clickAndDrag(view, start=pixels[0], end=pixels[1], steps=3)
+
+
+def correct_and_accept(panel):
+    """Drag the landmarks that are plainly off to their true places."""
+    ui = panel.ui
+    node, seed = ui.pointsSelector.currentNode(), int(ui.scanSelector.currentNode().GetName()[-1])
+    for label, place in mesh_specimen(seed)[1].items():
+        index = node.GetControlPointIndexByLabel(label)
+        is_placed = statuses(panel)[label] != "not placed"
+        if (
+            is_placed
+            and np.linalg.norm(node.GetNthControlPointPosition(index) - place * RAS) > 0.25
+        ):
+            select(panel, label)
+            drag_in_3d(node.GetNthControlPointPosition(index), place * RAS)
+            assert statuses(panel)[label] == "placed"
+    click(ui.acceptCaseButton)
+
+
+def start_from_one_specimen(hearts):
+    slicer.mrmlScene.Clear()
+    slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutOneUp3DView)
+    (sample := hearts.parent / "specimens").mkdir()
+    for seed in range(8):
+        write_mesh(mesh_specimen(seed, vertices=20000)[0].surface, sample / f"specimen{seed}.ply")
+    panel, ui = enter("LandmarkTrainer")
+    ui.folderEdit.text, ui.quickBox.checked = str(hearts.parent / "horned"), True
+    panel.load(sample / "specimen0.ply")
+    choose(ui.startBox, "A new, empty list")
+    click(ui.startButton)
+    node, truth = ui.pointsSelector.currentNode(), mesh_specimen(0, semilandmarks=True)[1]
+    for number, label in enumerate(BUMPS):
+        ui.newLandmarkEdit.text = label
+        click(ui.newLandmarkButton)
+        node.SetNthControlPointPosition(number, *truth[label] * RAS)
+    crest = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLMarkupsCurveNode", "crest")
+    for label in CREST.labels:
+        crest.AddControlPoint(truth[label] * RAS)
+    ui.semiSelector.setCurrentNode(crest)
+    click(ui.semiButton)
+    click(ui.addCaseButton)
+    select(panel, "horn_left")
+    with paths_shortened(ui, hearts.parent):
+        save("first-specimen")
+
+    ui.cohortEdit.text = str(sample)
+    train_and_detect(ui)
+    for _ in range(2):
+        correct_and_accept(panel)
+    train_and_detect(ui)
+    for _ in range(2):
+        correct_and_accept(panel)
+    click(ui.addReviewedButton)
+    wait(lambda: ui.addReviewedButton.enabled)
+    assert [row[1:3] for row in rows(ui.roundsTable)] == [["1", "2"], ["3", "2"]]
+    select(panel, "horn_left")
+    with paths_shortened(ui, hearts.parent):
+        save("loop")
+    results, dataset = ui.resultsEdit.text, ui.folderEdit.text
+    exported = panel.logic.export_results(results, hearts.parent / "horned.tps", dataset)
+    assert len(exported.specimens) == 8
+    ui.folderEdit.text = ui.cohortEdit.text = ""
+    four_up()
 
 
 def main(hearts):
@@ -140,7 +249,7 @@ def main(hearts):
     log.connect("entryAdded(ctkErrorLogLevel::LogLevel)", levels.append)
     detect_and_correct()
     add_turned_cases(hearts, 5)
-    for step in (review, put_to_work, train):
+    for step in (review, put_to_work, train, start_from_one_specimen):
         step(hearts)
     wait()
     serious = [level for level in levels if level >= ctk.ctkErrorLogLevel.Warning]
