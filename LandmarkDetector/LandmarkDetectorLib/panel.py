@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Callable, Collection, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ _STATUS_COLOURS = {
 }
 
 
+@cache  # Translating is slow, and a table may have hundreds of rows.
 def status_name(status: str) -> str:
     names = {
         "found": _("found"),

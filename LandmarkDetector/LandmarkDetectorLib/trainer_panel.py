@@ -172,12 +172,13 @@ class TrainerPanel(Panel):
         node = self.ui.pointsSelector.currentNode()
         definitions = annotation.definitions_of(node) if node else {}
         states = {"absent": _("not placed"), "found": _("detected"), "doubtful": _("doubtful")}
+        placed = _("placed")
         landmarks, correction = self._landmarks(), self._correction
         self.ui.undoButton.enabled = bool(correction and correction.can_undo)
         self.loop.on_points_changed()
         self.fill_landmark_table(
             least_sure_first(landmarks) if correction else landmarks,
-            lambda p: (p.label, states.get(p.status, _("placed")), definitions.get(p.label, "")),
+            lambda p: (p.label, states.get(p.status, placed), definitions.get(p.label, "")),
         )
         self.mark(node, self.selected_label())
 

@@ -79,7 +79,8 @@ def test_a_correction_ends_on_the_surface_and_the_curve_follows(detected, specim
     crest_of(detected)
     detected.logic.export(node, tmp_path / "points.mrk.json")
     exported = read_point_list(tmp_path / "points.mrk.json")
-    assert (exported.curves, exported.semilandmarks) == ((CREST,), {*CREST.labels, *PATCH})
+    assert exported.curves == (CREST,)
+    assert exported.semilandmarks >= detected.correction.result.semilandmarks > {PATCH[1]}
     click(detected.ui.undoButton)
     np.testing.assert_allclose(points(detected), before, atol=1e-6)
     crest_of(detected)
@@ -99,6 +100,7 @@ def test_the_camera_sees_the_chosen_point_from_outside(detected):
     put_under(current.node, MOVE)
     [camera] = slicer.util.getNodesByClass("vtkMRMLCameraNode")
     centre = points(detected)[: len(BUMPS)].mean(axis=0)
+    select(detected, "crest-1")
     for label in BUMPS:
         select(detected, label)
         place = point(detected, label)

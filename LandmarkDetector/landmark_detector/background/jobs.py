@@ -49,7 +49,7 @@ def train_model(
         check_model_path(Path(output))
         save_model(model, output)
     record_training(Path(dataset), Path(output), model, progress)
-    figures, caveats = model.training["validation"] or {}, model.training["caveats"]
+    figures, caveats = model.training["validation"] or {}, model.training.get("caveats", [])
     return {**figures, "caveats": caveats, "output": output}
 
 
