@@ -3,6 +3,7 @@
 import pictorial_structures
 import stratified_forest
 from landmark_detector.cohort.detecting import detect_cohort
+from landmark_detector.cohort.exporting import export_cohort
 from landmark_detector.cohort.review import add_reviewed
 from landmark_detector.cohort.rounds import read_rounds
 from landmark_detector.core.errors import Cancelled, LandmarkError
@@ -55,6 +56,7 @@ __all__ = [
     "detect_cine",
     "detect_cohort",
     "evaluate",
+    "export_cohort",
     "heart_views",
     "in_mean_pose",
     "load_dataset",

@@ -78,7 +78,7 @@ def add(
     if reviewed or not (scan and markups):
         raise click.UsageError("Give SCAN and MARKUPS, or only --reviewed RESULTS.")
     volume, name = read_scan(scan, spacing_mm=spacing_mm), name or case_name(scan)
-    listed = read_named_list(markups, (name, case_name(scan)), volume.grid)
+    listed = read_named_list(markups, (name, case_name(scan)), volume)
     points = placed_landmarks(listed)
     add_own_case(
         dataset,
