@@ -14,10 +14,11 @@ from landmark_detector.cohort.exporting import export_cohort
 @click.option(
     "--output", required=True, type=options.PATH, metavar="FILE", help=".tps, MorphoJ .txt or .csv."
 )
+@click.option("--dataset", type=options.PATH, help="Also this data set's cases.")
 @click.pass_obj
-def export(terminal: Terminal, source: Path, output: Path) -> None:
+def export(terminal: Terminal, source: Path, output: Path, dataset: Path | None) -> None:
     """Write a cohort's points in one file, for geomorph, MorphoJ or R."""
-    summary = export_cohort(source, output)
+    summary = export_cohort(source, output, dataset)
     terminal.say(
         f"{len(summary.specimens)} specimens with {len(summary.labels)} landmarks: {output}\n"
         f"Points: {summary.missing} missing, {summary.doubtful} doubtful, "

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from landmark_detector.cohort.specimens import read_specimens
+from landmark_detector.cohort.specimens import read_specimens, with_dataset
 from landmark_detector.core.errors import LandmarkError, some_of
 from landmark_detector.core.landmark import positions_of
 from landmark_detector.io.ownership import Outputs
@@ -34,13 +34,22 @@ class ExportSummary:
     messages: tuple[str, ...]
 
 
-def export_cohort(source: str | PathLike[str], output: str | PathLike[str]) -> ExportSummary:
-    """A results folder's or a data set's points as TPS (.tps), for MorphoJ (.txt) or R (.csv)."""
+def export_cohort(
+    source: str | PathLike[str],
+    output: str | PathLike[str],
+    dataset: str | PathLike[str] | None = None,
+) -> ExportSummary:
+    """A results folder's or a data set's points as TPS (.tps), for MorphoJ (.txt) or R (.csv).
+
+    `dataset` adds the specimens that the results' model learnt from.
+    """
     source, output = Path(source), Path(output)
     if output.suffix.lower() not in _FORMATS:
         raise LandmarkError(f"{output}: the name must end in .tps, .txt for MorphoJ, or .csv")
     text_of, name_of = _FORMATS[output.suffix.lower()]
     cohort = read_specimens(source)
+    if dataset:
+        cohort = with_dataset(cohort, Path(dataset))
     if not cohort.landmarks or not cohort.labels:
         raise LandmarkError(". ".join([f"{source}: there are no points", *cohort.messages]))
     positions, names = {}, dict[str, str]()

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from landmark_detector.core.landmark import Landmark, positions_of
 from landmark_detector.heart.beat import key_frames
 from landmark_detector.io.dataset import load_dataset
 from landmark_detector.io.markups import read_landmarks
+from landmark_detector.io.scans import case_key
 from stratified_forest.arrays import Array
 
 
@@ -40,6 +41,16 @@ def read_specimens(source: Path) -> Specimens:
         labels = tuple(sorted(labels, key=lambda label: int(number_of(label))))
     cases = [(case.name, _in_order(case.landmarks, labels, case.name)[0]) for case in dataset.cases]
     return Specimens(labels, cases, dataset.unpaired)
+
+
+def with_dataset(cohort: Specimens, dataset: Path) -> Specimens:
+    """With the data set's cases in place of those that the cohort lacks or nobody has touched."""
+    by_key = {case_key(name): (name, own) for name, own in cohort.landmarks}
+    for case in load_dataset(dataset, allow_doubtful=True).cases:
+        _, there = by_key.get(key := case_key(case.name), ("", ()))
+        if not any(point.is_decided for point in there):
+            by_key[key] = case.name, _in_order(case.landmarks, cohort.labels, case.name)[0]
+    return replace(cohort, landmarks=[by_key[key] for key in sorted(by_key)])
 
 
 def key_shapes(folder: OutputFolder, records: Sequence[Record], labels: Sequence[str]) -> Array:
