@@ -24,7 +24,6 @@ STATUS = "LandmarkDetector.Status"
 SURE_COLOUR, DOUBTFUL_COLOUR = (0.2, 0.9, 0.45), (1.0, 0.7, 0.1)
 MOVING_COLOUR = (0.35, 0.6, 1.0)
 GLYPH_SCALE, TEXT_SCALE = 2.5, 3.0
-_GLYPH_SCALE_ON_MESH = 1.5
 _OWN_COLOUR = "LandmarkDetector.OwnColour"
 _placing_observers: list[tuple[Any, int]] = []
 
@@ -40,11 +39,10 @@ def new_point_list(volume: Any, name: str) -> Any:
     # Doubtful points are the unselected ones, which Slicer draws in a colour of their own.
     display.SetSelectedColor(SURE_COLOUR)
     display.SetColor(DOUBTFUL_COLOUR)
-    is_mesh = meshes.is_mesh(volume)
-    display.SetGlyphScale(_GLYPH_SCALE_ON_MESH if is_mesh else GLYPH_SCALE)
+    display.SetGlyphScale(GLYPH_SCALE)
     display.SetTextScale(TEXT_SCALE)
     # The slices in the 3D view hide many points. Through a mesh, they would seem to be in front.
-    display.SetOccludedVisibility(not is_mesh)
+    display.SetOccludedVisibility(not meshes.is_mesh(volume))
     display.SetOccludedOpacity(0.7)
     return node
 

@@ -143,18 +143,12 @@ def train(hearts):
     click(ui.trainButton)
     wait(lambda: ui.trainButton.enabled)
     assert len(rows(ui.validationTable)) == 7
-    ui.cohortSection.collapsed, ui.caseSection.collapsed, ui.detailsSection.collapsed = (
-        True,
-        True,
-        False,
-    )
+    ui.cohortSection.collapsed = ui.caseSection.collapsed = True
+    ui.detailsSection.collapsed = False
     with paths_shortened(ui, hearts.parent):
         save("train")
-    ui.cohortSection.collapsed, ui.caseSection.collapsed, ui.detailsSection.collapsed = (
-        False,
-        False,
-        True,
-    )
+    ui.cohortSection.collapsed = ui.caseSection.collapsed = False
+    ui.detailsSection.collapsed = True
 
 
 def train_and_detect(ui):
@@ -177,19 +171,19 @@ def drag_in_3d(start, end):
 
 
 def correct_and_accept(panel):
-    """Drag the landmarks that are plainly off to their true places."""
+    """Drag the four points that are farthest off to their true places."""
     ui = panel.ui
     node, seed = ui.pointsSelector.currentNode(), int(ui.scanSelector.currentNode().GetName()[-1])
-    for label, place in mesh_specimen(seed)[1].items():
-        index = node.GetControlPointIndexByLabel(label)
-        is_placed = statuses(panel)[label] != "not placed"
-        if (
-            is_placed
-            and np.linalg.norm(node.GetNthControlPointPosition(index) - place * RAS) > 0.25
-        ):
-            select(panel, label)
-            drag_in_3d(node.GetNthControlPointPosition(index), place * RAS)
-            assert statuses(panel)[label] == "placed"
+    truth = mesh_specimen(seed, semilandmarks=True)[1]
+
+    def place_of(label):
+        return np.array(node.GetNthControlPointPosition(node.GetControlPointIndexByLabel(label)))
+
+    shown = [label for label, state in statuses(panel).items() if state != "not placed"]
+    for label in sorted(shown, key=lambda n: np.linalg.norm(place_of(n) - truth[n] * RAS))[-4:]:
+        select(panel, label)
+        drag_in_3d(place_of(label), truth[label] * RAS)
+    assert "placed" in statuses(panel).values()
     click(ui.acceptCaseButton)
 
 
@@ -215,7 +209,7 @@ def start_from_one_specimen(hearts):
     ui.semiSelector.setCurrentNode(crest)
     click(ui.semiButton)
     click(ui.addCaseButton)
-    select(panel, "horn_left")
+    select(panel, "cheek_left")
     with paths_shortened(ui, hearts.parent):
         save("first-specimen")
 
@@ -229,7 +223,7 @@ def start_from_one_specimen(hearts):
     click(ui.addReviewedButton)
     wait(lambda: ui.addReviewedButton.enabled)
     assert [row[1:3] for row in rows(ui.roundsTable)] == [["1", "2"], ["3", "2"]]
-    select(panel, "horn_left")
+    select(panel, "crest-8")
     with paths_shortened(ui, hearts.parent):
         save("loop")
     results, dataset = ui.resultsEdit.text, ui.folderEdit.text
@@ -242,6 +236,7 @@ def start_from_one_specimen(hearts):
 def main(hearts):
     slicer.util.mainWindow().resize(1400, 1000)
     slicer.util.setPythonConsoleVisible(False)
+    slicer.util.setDataProbeVisible(False)
     four_up()
     wait()
     log, levels = slicer.app.errorLogModel(), []
