@@ -17,7 +17,7 @@ from landmark_detector.core.errors import naming
 from landmark_detector.core.geometry import unit_axes
 from landmark_detector.registration.points import Kind
 from landmark_detector.registration.sides import require_inside
-from LandmarkDetectorLib import layers, markups, volumes
+from LandmarkDetectorLib import layers, markups, scan_nodes
 from LandmarkDetectorLib.following import Follower
 from LandmarkDetectorLib.spaces import PatientSpace, parents_of, place_under
 
@@ -47,7 +47,7 @@ class Alignment:
         for side in (fixed, moving):
             with naming(side.points.GetName()):
                 own = markups.read_landmarks(side.points, side.volume)
-                require_inside(own, volumes.grid_of(side.volume))
+                require_inside(own, scan_nodes.grid_of(side.volume))
         self.fixed, self.moving, self.kind = fixed, moving, kind
         self.on_change: Callable[[], None] = lambda: None
         self.problem = ""
@@ -116,12 +116,12 @@ class Alignment:
     def _apply(self) -> None:
         markups.set_status(self.node, self.registration.status)
         if self.kind != "thin-plate":
-            volumes.set_from_parent(self.node, self.registration.matrix)
+            scan_nodes.set_from_parent(self.node, self.registration.matrix)
             return
         source, target = vtk.vtkPoints(), vtk.vtkPoints()
         for points, positions in zip((source, target), self.registration.knots, strict=True):
             for position in positions:
-                points.InsertNextPoint(volumes.other_frame(position))
+                points.InsertNextPoint(scan_nodes.other_frame(position))
         spline = vtk.vtkThinPlateSplineTransform()
         spline.SetBasisToR()
         spline.SetSourceLandmarks(source)

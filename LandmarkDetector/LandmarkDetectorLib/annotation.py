@@ -16,7 +16,7 @@ from landmark_detector.core.labels import pair_labels
 from landmark_detector.core.landmark import pin_at
 from landmark_detector.io.atomic import staged_files
 from landmark_detector.io.scans import as_file_name
-from LandmarkDetectorLib import curves, layers, markups, meshes, volumes
+from LandmarkDetectorLib import curves, layers, markups, meshes, scan_nodes
 from LandmarkDetectorLib.model_shelf import model_named
 from LandmarkDetectorLib.spaces import PatientSpace
 
@@ -29,7 +29,9 @@ def template_definitions(template: str) -> dict[str, str]:
 
 def start_list(volume: Any, definitions: dict[str, str]) -> Any:
     """A list with an unplaced point for each landmark."""
-    node = markups.new_point_list(volumes.required(volume), f"{volume.GetName()} training points")
+    node = markups.new_point_list(
+        scan_nodes.required(volume), f"{volume.GetName()} training points"
+    )
     node.SetAttribute(_DEFINITIONS, json.dumps(definitions))
     for label in definitions:
         markups.index_of(node, label)
@@ -46,7 +48,7 @@ def start_from_dataset(volume: Any, folder: Path) -> Any:
 
 def start_from_model(volume: Any, model_name: str) -> tuple[Any, tuple[str, ...]]:
     """A list that a model has filled in, for a person to check, and what the model has to say."""
-    model, space = model_named(model_name), PatientSpace(volumes.required(volume))
+    model, space = model_named(model_name), PatientSpace(scan_nodes.required(volume))
     result = model.detect(space.scan())
     node = start_list(volume, dict(zip(model.labels, model.definitions, strict=True)))
     markups.write_landmarks(node, volume, space.to_own(result.landmarks))
@@ -84,7 +86,7 @@ def add_semilandmarks(node: Any, volume: Any, source: Any) -> int:
     with slicer.util.NodeModify(node):
         for label in older.difference(labels):
             node.RemoveNthControlPoint(markups.index_of(node, label))
-        pins = (volumes.on_surface(volume, pin) for pin in map(pin_at, labels, places))
+        pins = (scan_nodes.on_surface(volume, pin) for pin in map(pin_at, labels, places))
         markups.write_landmarks(node, volume, pins)
     if not markups.has_had_owner(node):
         markups.set_owner(node, volume)
@@ -115,7 +117,7 @@ def add_to_dataset(
     is_checked: bool = False,
 ) -> int:
     """Returns how many points were placed. `is_checked` is a person's word that all are right."""
-    space = PatientSpace(volumes.required(volume))
+    space = PatientSpace(scan_nodes.required(volume))
     scan = space.scan()
     if node.GetNodeReferenceID(markups.VOLUME) not in (None, volume.GetID()):
         raise LandmarkError(f"{node.GetName()} was made for another scan.")
@@ -177,4 +179,4 @@ class ListFollower:
 
 def _own_place(scan: Any) -> object:
     """Changes when a transform is hardened."""
-    return meshes.stamp(scan) if meshes.is_mesh(scan) else volumes.index_to_lps(scan).tolist()
+    return meshes.stamp(scan) if meshes.is_mesh(scan) else scan_nodes.index_to_lps(scan).tolist()

@@ -16,7 +16,7 @@ from landmark_detector.registration.mean_pose import mean_pose_to_lps
 from landmark_detector.registration.points import Kind
 from landmark_detector.segmentation.fusion import FUSIONS, Fusion
 from landmark_detector.segmentation.label_maps import SUFFIX
-from LandmarkDetectorLib import markups, measuring, segments, views, volumes
+from LandmarkDetectorLib import markups, measuring, scan_nodes, segments, views
 from LandmarkDetectorLib.alignment import Alignment, Marked
 from LandmarkDetectorLib.cine_correction import correction_of, detect_in
 from LandmarkDetectorLib.correction import Correction, point_lists_of
@@ -81,7 +81,7 @@ class LandmarkAtlasLogic(ScriptedLoadableModuleLogic):
     def start_refining(self) -> Job:
         """Refine the last registration by intensity. That holds until the next correction."""
         alignment = self.current_alignment()
-        volumes.require_voxels("Refining", alignment.fixed.volume, alignment.moving.volume)
+        scan_nodes.require_voxels("Refining", alignment.fixed.volume, alignment.moving.volume)
         folder = JobFolder()
         registration, output = alignment.registration, folder.path / "refined.h5"
         sides = (alignment.fixed, alignment.moving)
@@ -97,7 +97,7 @@ class LandmarkAtlasLogic(ScriptedLoadableModuleLogic):
         return Job(jobs.refine_registration, finish, folder, **arguments)
 
     def show_cardiac_planes(self, volume: Any, model: PathName) -> None:
-        volumes.require_voxels("Showing cardiac planes", volume)
+        scan_nodes.require_voxels("Showing cardiac planes", volume)
         correction = self.points_in(volume, model)
         views.show_heart(volume, Heart.of(correction.space.from_own(correction.landmarks)))
 
@@ -107,7 +107,7 @@ class LandmarkAtlasLogic(ScriptedLoadableModuleLogic):
         node = slicer.mrmlScene.AddNewNodeByClass(
             "vtkMRMLLinearTransformNode", f"{volume.GetName()} to mean pose"
         )
-        volumes.set_from_parent(node, mean_pose_to_lps(correction.result))
+        scan_nodes.set_from_parent(node, mean_pose_to_lps(correction.result))
         markups.set_status(node, status_of(correction.landmarks))
         place_under(volume, node, *lists)
         return node
@@ -130,7 +130,7 @@ class LandmarkAtlasLogic(ScriptedLoadableModuleLogic):
     def start_segmenting(
         self, volume: Any, model: PathName, atlases: PathName, fusion: Fusion = FUSIONS[0]
     ) -> Job:
-        volumes.require_voxels("Segmenting", volume)
+        scan_nodes.require_voxels("Segmenting", volume)
         correction, folder = self.points_in(volume, model), JobFolder()
         scan, points = folder.add(volume, correction.space.from_own(correction.landmarks))
         output = folder.path / f"segmentation{SUFFIX}"
@@ -162,7 +162,7 @@ class LandmarkAtlasLogic(ScriptedLoadableModuleLogic):
         self, volume: Any, model: PathName, segmentation: Any, segment_id: str
     ) -> Any:
         """A new segmentation node with the AHA segments."""
-        volumes.require_voxels("Dividing the myocardium", volume)
+        scan_nodes.require_voxels("Dividing the myocardium", volume)
         correction = self.points_in(volume, model)
         landmarks = correction.space.from_own(correction.landmarks)
         return segments.add_aha_segments(segmentation, segment_id, volume, landmarks)

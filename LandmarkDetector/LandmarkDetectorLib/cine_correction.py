@@ -9,7 +9,7 @@ import slicer
 
 from landmark_detector import CineResult, LandmarkError, Result, detect_cine
 from landmark_detector.core.scan import Frames
-from LandmarkDetectorLib import curves, markups, sequences, volumes
+from LandmarkDetectorLib import curves, markups, scan_nodes, sequences
 from LandmarkDetectorLib.correction import (
     Basis,
     Correction,
@@ -117,7 +117,7 @@ def _detect(volume: Any, model_name: str) -> CineResult:
 
 def detect_in(volume: Any, model_name: str) -> Correction:
     """Into a new markups node; in every frame, if the volume shows a cine."""
-    if not sequences.browser_of(volumes.required(volume)):
+    if not sequences.browser_of(scan_nodes.required(volume)):
         return Correction.detect(volume, model_name)
     cine = _detect(volume, model_name)
     frames = [PatientSpace(volume).to_own(frame.landmarks) for frame in cine.frames]

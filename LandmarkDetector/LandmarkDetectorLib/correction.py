@@ -15,7 +15,7 @@ from landmark_detector.core.errors import some_of
 from landmark_detector.core.geometry import transform
 from landmark_detector.core.landmark import pin_at
 from landmark_detector.io.export import export_points
-from LandmarkDetectorLib import curves, layers, markups, meshes, volumes
+from LandmarkDetectorLib import curves, layers, markups, meshes, scan_nodes
 from LandmarkDetectorLib.model_shelf import model_named
 from LandmarkDetectorLib.spaces import PatientSpace
 from stratified_forest.arrays import Array
@@ -92,7 +92,7 @@ class Correction:
         self.listeners: dict[object, Callable[[], None]] = {}
         """By owner; each is called after a change."""
         self.on_error: Callable[[LandmarkError], None] = lambda error: None
-        self._to_lps = volumes.index_to_lps(self.volume)
+        self._to_lps = scan_nodes.index_to_lps(self.volume)
         self._parent = self.volume.GetTransformNodeID()
         self._labels = json.loads(node.GetAttribute(_LABELS))
         self._own = Steps([self._in(node)], self._stamp())
@@ -207,7 +207,7 @@ class Correction:
             # Earlier steps were found in other voxels.
             result = self._detected(shown)
             self._own = Steps([self._updated(shown, result)], self._stamp(), result, self._basis)
-            self._to_lps = volumes.index_to_lps(self.volume)
+            self._to_lps = scan_nodes.index_to_lps(self.volume)
         self._solve(shown, is_detection=True)
         curves.set_semilandmarks(self.node, self.result.curves, self.result.semilandmarks)
 
@@ -216,7 +216,7 @@ class Correction:
         for label, place in places_world_ras.items():
             pin_at(label, place)
         pins = {
-            label: pin_at(label, volumes.from_world_ras(self.volume, place))
+            label: pin_at(label, scan_nodes.from_world_ras(self.volume, place))
             for label, place in places_world_ras.items()
         }
         self._change(tuple(pins), lambda point: self._on_surface(pins[point.label]))
@@ -302,7 +302,7 @@ class Correction:
             )
 
     def _stamp(self) -> int:
-        return volumes.voxel_stamp(self.volume)
+        return scan_nodes.voxel_stamp(self.volume)
 
     def _require_fresh(self) -> None:
         if self.is_stale:
@@ -328,7 +328,7 @@ class Correction:
 
     def _on_surface(self, point: Landmark) -> Landmark:
         # In the midst of hardening, the mesh has moved and the points have not.
-        return point if self.is_stale else volumes.on_surface(self.volume, point)
+        return point if self.is_stale else scan_nodes.on_surface(self.volume, point)
 
     def _change(self, labels: tuple[str, ...], change: Callable[[Landmark], Landmark]) -> None:
         if unknown := [label for label in labels if label not in self._labels]:
@@ -415,7 +415,7 @@ class Correction:
         if not self.is_in_scene:
             return
         steps = self._steps
-        parent, to_lps = self.volume.GetTransformNodeID(), volumes.index_to_lps(self.volume)
+        parent, to_lps = self.volume.GetTransformNodeID(), scan_nodes.index_to_lps(self.volume)
         has_moved = not np.array_equal(to_lps, self._to_lps)
         was_alongside = self.node.GetTransformNodeID() == self._parent
         if self.is_stale and parent != self._parent:

@@ -10,7 +10,7 @@ from landmark_detector.core.geometry import transform
 from landmark_detector.core.landmark import positions_of
 from landmark_detector.core.scan import Frames
 from landmark_detector.registration.linear import Pairs
-from LandmarkDetectorLib import markups, volumes
+from LandmarkDetectorLib import markups, scan_nodes
 from LandmarkDetectorLib.alignment import Alignment, Marked
 
 _FIDUCIAL_TYPES = {"rigid": "Rigid", "similarity": "Similarity"}
@@ -27,7 +27,7 @@ def to_fiducial_registration(alignment: Alignment) -> str:
         side.space.hold(node)
         # Without their statuses: doubtful points would be unselected, and it skips those.
         for point in used:
-            node.AddControlPoint(volumes.other_frame(point.position_lps_mm), point.label)
+            node.AddControlPoint(scan_nodes.other_frame(point.position_lps_mm), point.label)
         lists.append(node)
     parameters = {
         "fixedLandmarks": lists[0],
@@ -47,7 +47,9 @@ def to_fiducial_registration(alignment: Alignment) -> str:
 
 
 def to_general_registration(alignment: Alignment) -> None:
-    volumes.require_voxels("General Registration", alignment.fixed.volume, alignment.moving.volume)
+    scan_nodes.require_voxels(
+        "General Registration", alignment.fixed.volume, alignment.moving.volume
+    )
     module = _module("BRAINSFit")
     parameters = {
         "fixedVolume": _true_shaped(alignment.fixed),
@@ -63,7 +65,7 @@ def to_general_registration(alignment: Alignment) -> None:
 
 
 def to_elastix(alignment: Alignment) -> None:
-    volumes.require_voxels("Elastix", alignment.fixed.volume, alignment.moving.volume)
+    scan_nodes.require_voxels("Elastix", alignment.fixed.volume, alignment.moving.volume)
     _module("Elastix")
     slicer.util.selectModule("Elastix")
     parameters = slicer.util.getModuleLogic("Elastix").getParameterNode()
@@ -93,7 +95,7 @@ def _true_shaped(side: Marked) -> Any:
     """Both modules ignore parent transforms, so a scan that needs its own goes as a copy."""
     if not (space := side.space).shaping:
         return side.volume
-    copy = volumes.add_frames(Frames((space.scan(),)), f"{side.volume.GetName()} hardened")
+    copy = scan_nodes.add_frames(Frames((space.scan(),)), f"{side.volume.GetName()} hardened")
     space.hold(copy)
     return copy
 
@@ -101,7 +103,7 @@ def _true_shaped(side: Marked) -> Any:
 def _linear_start(alignment: Alignment) -> Any:
     """Neither module reads a thin plate, so that goes over as its affine part."""
     node = _output(alignment, "vtkMRMLLinearTransformNode", "landmarks")
-    volumes.set_from_parent(node, alignment.registration.matrix)
+    scan_nodes.set_from_parent(node, alignment.registration.matrix)
     return node
 
 

@@ -11,7 +11,7 @@ from landmark_detector.background.worker import Worker, WorkerState
 from landmark_detector.core.scan import to_image
 from landmark_detector.io.image_writing import write_image
 from landmark_detector.io.markups import write_markups
-from LandmarkDetectorLib import volumes
+from LandmarkDetectorLib import scan_nodes
 from LandmarkDetectorLib.spaces import PatientSpace
 
 _POLL_SECONDS = 0.1
@@ -106,4 +106,4 @@ class Job:
 
 
 def _geometry_of(volume: Any) -> object:
-    return volumes.index_to_lps(volume).tolist(), PatientSpace(volume).stamp
+    return scan_nodes.index_to_lps(volume).tolist(), PatientSpace(volume).stamp

@@ -13,7 +13,7 @@ import vtk
 from scipy.spatial.distance import pdist
 
 from landmark_detector import Landmark
-from LandmarkDetectorLib import markups, meshes, volumes
+from LandmarkDetectorLib import markups, meshes, scan_nodes
 from LandmarkDetectorLib.following import is_dragged
 
 _LETTER_OVER_SPAN = 0.05  # a letter's width, when the 3D view frames the points
@@ -100,7 +100,7 @@ class Marks:
 
 
 def _hide(role: str) -> None:
-    if node := volumes.find_derived(_ROLES[role], role):
+    if node := scan_nodes.find_derived(_ROLES[role], role):
         node.SetDisplayVisibility(False)
 
 
@@ -121,12 +121,12 @@ def _draw_labels(
     role: str, points: Sequence[Landmark], *, in_3d: bool, hidden_opacity: float = 1
 ) -> None:
     with markups.keeping_active_list():
-        node = volumes.derived_node(_ROLES[role], role, f"Landmark {role}")
+        node = scan_nodes.derived_node(_ROLES[role], role, f"Landmark {role}")
     with slicer.util.NodeModify(node):
         node.SetLocked(True)
         node.RemoveAllControlPoints()
         for point in points:
-            index = node.AddControlPoint(volumes.other_frame(point.position_lps_mm), point.label)
+            index = node.AddControlPoint(scan_nodes.other_frame(point.position_lps_mm), point.label)
             node.SetNthControlPointSelected(index, point.status != "doubtful")
     with slicer.util.NodeModify(display := node.GetDisplayNode()):
         display.SetSelectedColor(markups.SURE_COLOUR)
@@ -151,7 +151,7 @@ def _draw_radii(
     centres, radii = vtk.vtkPolyData(), vtk.vtkDoubleArray()
     centres.SetPoints(vtk.vtkPoints())
     for point in points:
-        centres.GetPoints().InsertNextPoint(volumes.other_frame(point.position_lps_mm))
+        centres.GetPoints().InsertNextPoint(scan_nodes.other_frame(point.position_lps_mm))
         radii.InsertNextValue(point.radius90_mm)
     centres.GetPointData().SetScalars(radii)
     sphere, spheres = vtk.vtkSphereSource(), vtk.vtkGlyph3D()
@@ -162,7 +162,7 @@ def _draw_radii(
     spheres.SetInputData(centres)
     spheres.Update()
     spheres.GetOutput().GetPointData().SetScalars(None)
-    node = volumes.derived_node(
+    node = scan_nodes.derived_node(
         _ROLES[role], role, f"Landmark {role}", lambda n: n.SetAndObserveMesh(spheres.GetOutput())
     )
     with slicer.util.NodeModify(display := node.GetDisplayNode()):

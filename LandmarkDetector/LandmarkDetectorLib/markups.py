@@ -17,7 +17,7 @@ from landmark_detector import Landmark
 from landmark_detector.core.labels import known_labels
 from landmark_detector.io.descriptions import as_landmark, describe, described_point
 from landmark_detector.io.point_lists import Point
-from LandmarkDetectorLib import meshes, volumes
+from LandmarkDetectorLib import meshes, scan_nodes
 
 VOLUME = "LandmarkDetector.Volume"
 STATUS = "LandmarkDetector.Status"
@@ -122,10 +122,10 @@ def points_in(node: Any, volume: Any) -> Iterator[Point]:
     for index in range(node.GetNumberOfControlPoints()):
         position = None
         if node.GetNthControlPointPositionStatus(index) == node.PositionDefined:
-            position = np.array(volumes.other_frame(node.GetNthControlPointPosition(index)))
+            position = np.array(scan_nodes.other_frame(node.GetNthControlPointPosition(index)))
             if not is_alongside:
                 world = node.GetNthControlPointPositionWorld(index)
-                position = np.array(volumes.from_world_ras(volume, world))
+                position = np.array(scan_nodes.from_world_ras(volume, world))
         label, description = (
             node.GetNthControlPointLabel(index),
             node.GetNthControlPointDescription(index),
@@ -144,10 +144,10 @@ def write_landmarks(node: Any, volume: Any, landmarks: Iterable[Landmark]) -> No
                 node.SetNthControlPointPositionMissing(index)
             elif _is_alongside(node, volume):
                 node.SetNthControlPointPosition(
-                    index, *volumes.other_frame(landmark.position_lps_mm)
+                    index, *scan_nodes.other_frame(landmark.position_lps_mm)
                 )
             else:
-                world = volumes.to_world_ras(volume, landmark.position_lps_mm)
+                world = scan_nodes.to_world_ras(volume, landmark.position_lps_mm)
                 node.SetNthControlPointPositionWorld(index, *world)
             node.SetNthControlPointDescription(index, describe(landmark))
             node.SetNthControlPointSelected(index, landmark.status != "doubtful")
@@ -160,7 +160,9 @@ def bring_alongside(node: Any, volume: Any) -> None:
         node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
         for index, point in enumerate(landmarks):
             if point.position_lps_mm:
-                node.SetNthControlPointPosition(index, *volumes.other_frame(point.position_lps_mm))
+                node.SetNthControlPointPosition(
+                    index, *scan_nodes.other_frame(point.position_lps_mm)
+                )
 
 
 def _is_alongside(node: Any, volume: Any) -> bool:
@@ -239,13 +241,15 @@ def stop_placing() -> None:
 
 def world_points(volume: Any, landmarks: Sequence[Landmark]) -> list[Any]:
     """The RAS world positions of those that are not absent."""
-    return [volumes.to_world_ras(volume, p.position_lps_mm) for p in landmarks if p.position_lps_mm]
+    return [
+        scan_nodes.to_world_ras(volume, p.position_lps_mm) for p in landmarks if p.position_lps_mm
+    ]
 
 
 def in_world(volume: Any, landmarks: Iterable[Landmark]) -> list[Landmark]:
     """With the volume's transform applied; still in LPS."""
     return [
-        replace(p, position_lps_mm=volumes.other_frame(volumes.to_world_ras(volume, at)))
+        replace(p, position_lps_mm=scan_nodes.other_frame(scan_nodes.to_world_ras(volume, at)))
         if (at := p.position_lps_mm)
         else p
         for p in landmarks

@@ -15,7 +15,7 @@ from landmark_detector.core.measurements import Reading
 from landmark_detector.io.point_lists import read_text
 from landmark_detector.io.tables import MEASUREMENT_COLUMNS, from_text
 from landmark_detector.segmentation.label_maps import colour_of
-from LandmarkDetectorLib import layers, markups, volumes
+from LandmarkDetectorLib import layers, markups, scan_nodes
 from LandmarkDetectorLib.correction import Correction
 from LandmarkDetectorLib.spaces import PatientSpace
 
@@ -60,7 +60,7 @@ def _draw(volume: Any, readings: Sequence[Reading]) -> None:
             with slicer.util.NodeModify(node):
                 node.RemoveAllControlPoints()
                 for end in reading.ends_lps_mm:
-                    node.AddControlPoint(volumes.other_frame(end))
+                    node.AddControlPoint(scan_nodes.other_frame(end))
 
 
 def read_series(path: Path, name: str) -> list[tuple[str, Reading]]:

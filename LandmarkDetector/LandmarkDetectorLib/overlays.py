@@ -9,7 +9,7 @@ import slicer
 import vtk
 
 from landmark_detector import Landmark, Result
-from LandmarkDetectorLib import layers, volumes
+from LandmarkDetectorLib import layers, scan_nodes
 from LandmarkDetectorLib.spaces import PatientSpace
 
 # From violet through red to pale yellow, so that low values are no shade of grey.
@@ -17,20 +17,20 @@ _COLOUR_STOPS = np.array([(0.3, 0.1, 0.7), (0.8, 0.15, 0.5), (1.0, 0.45, 0.1), (
 
 
 def _map_node() -> Any:
-    return volumes.find_derived("vtkMRMLScalarVolumeNode", "map")
+    return scan_nodes.find_derived("vtkMRMLScalarVolumeNode", "map")
 
 
 def _graph_node() -> Any:
-    return volumes.find_derived("vtkMRMLModelNode", "graph")
+    return scan_nodes.find_derived("vtkMRMLModelNode", "graph")
 
 
 def show_map(volume: Any, result: Result, kind: str, label: str | None, title: str) -> None:
     values, grid = sitk.GetArrayFromImage(result.map(kind, label)), result.scan.stored_grid
-    node = volumes.derived_node(
+    node = scan_nodes.derived_node(
         "vtkMRMLScalarVolumeNode",
         "map",
         "Landmark map",
-        lambda node: volumes.fill_volume(node, values, grid.index_to_lps),
+        lambda node: scan_nodes.fill_volume(node, values, grid.index_to_lps),
     )
     display = node.GetDisplayNode()
     display.SetAndObserveColorNodeID(_colours().GetID())
@@ -84,13 +84,13 @@ def show_graph(
     numbers = {point.label: number for number, point in enumerate(placed)}
     points, lines, data = vtk.vtkPoints(), vtk.vtkCellArray(), vtk.vtkPolyData()
     for point in placed:
-        points.InsertNextPoint(volumes.other_frame(point.position_lps_mm))
+        points.InsertNextPoint(scan_nodes.other_frame(point.position_lps_mm))
     for edge in edges:
         if set(edge) <= numbers.keys():
             lines.InsertNextCell(2, [numbers[label] for label in edge])
     data.SetPoints(points)
     data.SetLines(lines)
-    node = volumes.derived_node(
+    node = scan_nodes.derived_node(
         "vtkMRMLModelNode", "graph", "Landmark graph", lambda node: node.SetAndObserveMesh(data)
     )
     node.GetDisplayNode().SetColor(1, 1, 1)
@@ -121,7 +121,7 @@ def follow(volume: Any) -> None:
 
 
 def _colours() -> Any:
-    table = volumes.derived_node("vtkMRMLColorTableNode", "colours", "Landmark map colours")
+    table = scan_nodes.derived_node("vtkMRMLColorTableNode", "colours", "Landmark map colours")
     table.SetTypeToUser()
     table.SetNumberOfColors(256)
     shares, stops = np.linspace(0, 1, 256), np.linspace(0, 1, len(_COLOUR_STOPS))

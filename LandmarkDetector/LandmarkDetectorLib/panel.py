@@ -15,7 +15,7 @@ from landmark_detector.core.landmark import Status
 from landmark_detector.io.scans import SCAN_SUFFIXES, needs_spacing
 from landmark_detector.io.slices.tiff_pages import TIFF_SUFFIXES
 from landmark_detector.io.spacing import Spacing, as_spacing
-from LandmarkDetectorLib import choices, meshes, model_shelf, views, volumes
+from LandmarkDetectorLib import choices, meshes, model_shelf, scan_nodes, views
 from LandmarkDetectorLib.hosting import panel_resource
 from LandmarkDetectorLib.marks import marks
 from LandmarkDetectorLib.patient import current
@@ -108,7 +108,7 @@ class Panel:
     def scan(self) -> Any:
         """The current scan, to act on. The views show it, whatever was put there meanwhile."""
         current.show()
-        return volumes.required(current.node)
+        return scan_nodes.required(current.node)
 
     def mark(self, points: Any, chosen_label: str = "") -> None:
         """Of the panels, the one on the screen decides whose radii and labels are drawn."""
@@ -241,12 +241,12 @@ class Panel:
         """As the current scan, or else into another selector."""
         spacing_mm = self._ask_for_spacing(path) if needs_spacing(path) else None
         with slicer.util.WaitCursor():
-            volume = volumes.load_volume(path, series=series, spacing_mm=spacing_mm)
+            volume = scan_nodes.load_volume(path, series=series, spacing_mm=spacing_mm)
         if selector:
             selector.setCurrentNode(volume)
         else:
             views.show_volume(volume)
-        self.say(" ".join(volumes.notes_of(volume)))
+        self.say(" ".join(scan_nodes.notes_of(volume)))
 
 
 def folder_in(edit: Any, complaint: str) -> Path:

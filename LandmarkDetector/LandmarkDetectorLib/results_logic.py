@@ -2,10 +2,10 @@
 
 from os import PathLike
 
-from landmark_detector.cohort.exporting import ExportSummary, export_cohort
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from landmark_detector.background import jobs
+from landmark_detector.cohort.exporting import ExportSummary, export_cohort
 from LandmarkDetectorLib.job import Job
 
 PathName = str | PathLike[str]

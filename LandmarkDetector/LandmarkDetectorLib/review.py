@@ -11,7 +11,7 @@ from landmark_detector.cohort.review import frames_of
 from landmark_detector.core.version import VERSION
 from landmark_detector.detection.model_file import read_model_file
 from landmark_detector.io.markups import read_point_list
-from LandmarkDetectorLib import cine_correction, curves, sequences, volumes
+from LandmarkDetectorLib import cine_correction, curves, scan_nodes, sequences
 from LandmarkDetectorLib.correction import Correction, Landmarks
 
 
@@ -43,7 +43,7 @@ class Review:
         frames, landmarks = frames_of(record), self.folder.landmarks(record)
         if len(frames.scans) != len(landmarks):
             raise LandmarkError(f"{record.source} has changed; detect again")
-        volume = volumes.add_frames(frames, record.case)
+        volume = scan_nodes.add_frames(frames, record.case)
         node = cine_correction.node_with(volume, model, landmarks, record.phases)
         listed = read_point_list(self.folder.folder / record.markups[0])
         curves.set_semilandmarks(node, listed.curves, listed.semilandmarks)

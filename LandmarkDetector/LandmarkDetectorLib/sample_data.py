@@ -45,6 +45,6 @@ def load_demo(model: str) -> Any:
         return SampleData.downloadSample(_DEMOS[model])
     from LandmarkDetectorLib import views, volumes
 
-    volume = volumes.load_volume(_demo_file(model), _DEMOS[model])
+    volume = scan_nodes.load_volume(_demo_file(model), _DEMOS[model])
     views.show_volume(volume)
     return volume

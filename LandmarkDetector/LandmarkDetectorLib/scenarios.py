@@ -11,7 +11,7 @@ import slicer
 from landmark_detector.core.geometry import affine, transform, turn_about_z
 from landmark_detector.core.resources import resource
 from landmark_detector.io.markups import read_markups
-from LandmarkDetectorLib import markups, volumes
+from LandmarkDetectorLib import markups, scan_nodes
 from LandmarkDetectorLib.atlas_logic import LandmarkAtlasLogic
 from LandmarkDetectorLib.detector_logic import LandmarkDetectorLogic
 from LandmarkDetectorLib.trainer_logic import LandmarkTrainerLogic
@@ -22,7 +22,7 @@ _NEAR_MM = 8
 
 def demo_volume(model: str) -> tuple[Any, dict[str, Array]]:
     """The volume node, and its true points in LPS."""
-    volume = volumes.load_volume(resource("Demo", f"{model}.nii.gz"))
+    volume = scan_nodes.load_volume(resource("Demo", f"{model}.nii.gz"))
     return volume, read_markups(resource("Demo", f"{model}.mrk.json"))
 
 
@@ -32,7 +32,9 @@ def detect_correct_and_export(case: TestCase, demo: str, model: str = "") -> Non
     parent = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
     slicer.util.updateTransformMatrixFromArray(parent, to_world_ras)
     volume.SetAndObserveTransformNodeID(parent.GetID())
-    expected = transform(to_world_ras, np.array([volumes.other_frame(p) for p in truth.values()]))
+    expected = transform(
+        to_world_ras, np.array([scan_nodes.other_frame(p) for p in truth.values()])
+    )
 
     logic = LandmarkDetectorLogic()
     node = logic.detect(volume, model or demo)
@@ -50,7 +52,9 @@ def detect_correct_and_export(case: TestCase, demo: str, model: str = "") -> Non
     with tempfile.TemporaryDirectory() as folder:
         for name in ("points.mrk.json", "points.fcsv", "points.csv"):
             logic.export(node, Path(folder, name))
-            exported = [volumes.other_frame(p) for p in read_markups(Path(folder, name)).values()]
+            exported = [
+                scan_nodes.other_frame(p) for p in read_markups(Path(folder, name)).values()
+            ]
             np.testing.assert_allclose(exported, corrected, atol=1e-3)
 
     logic.undo(node)
@@ -62,16 +66,16 @@ def detect_correct_and_export(case: TestCase, demo: str, model: str = "") -> Non
 def register_and_correct(case: TestCase) -> None:
     (fixed, truth), (moving, _) = demo_volume("cardiac-sax"), demo_volume("cardiac-sax")
     move = affine(turn_about_z(0.7), np.array([30.0, -20.0, 55.0]))
-    volumes.fill_volume(
-        moving, slicer.util.arrayFromVolume(moving).copy(), move @ volumes.index_to_lps(moving)
+    scan_nodes.fill_volume(
+        moving, slicer.util.arrayFromVolume(moving).copy(), move @ scan_nodes.index_to_lps(moving)
     )
     logic = LandmarkAtlasLogic()
     logic.register(fixed, moving, "cardiac-sax")
     alignment = logic.current_alignment()
     for point in truth.values():
-        landed = volumes.to_world_ras(moving, transform(move, point))
+        landed = scan_nodes.to_world_ras(moving, transform(move, point))
         case.assertLess(
-            np.linalg.norm(np.subtract(landed, volumes.other_frame(point))), _NEAR_MM / 2
+            np.linalg.norm(np.subtract(landed, scan_nodes.other_frame(point))), _NEAR_MM / 2
         )
 
     node, label = alignment.fixed.points, alignment.fixed.landmarks[0].label
@@ -86,14 +90,14 @@ def register_and_correct(case: TestCase) -> None:
 def add_turned_cases(folder: Path, count: int) -> None:
     """Copies of the cardiac demo scan, turned and scaled, with points placed from its template."""
     volume, truth = demo_volume("cardiac-sax")
-    voxels, to_lps = slicer.util.arrayFromVolume(volume).copy(), volumes.index_to_lps(volume)
+    voxels, to_lps = slicer.util.arrayFromVolume(volume).copy(), scan_nodes.index_to_lps(volume)
     logic = LandmarkTrainerLogic()
     for number, size in enumerate(np.linspace(0.9, 1.1, count)):
         change = affine(turn_about_z(number) * (size, size, 1))
-        volumes.fill_volume(volume, voxels, change @ to_lps)
+        scan_nodes.fill_volume(volume, voxels, change @ to_lps)
         node = logic.list_from_template(volume, "cardiac-sax")
         for label, point in truth.items():
-            place = volumes.other_frame(transform(change, point))
+            place = scan_nodes.other_frame(transform(change, point))
             node.SetNthControlPointPosition(markups.index_of(node, label), *place)
         logic.add_case(folder, volume, node, f"case {number}")
 

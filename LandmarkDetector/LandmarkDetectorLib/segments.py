@@ -12,7 +12,7 @@ import slicer
 from landmark_detector import Landmark, LandmarkError, aha_segments
 from landmark_detector.core.scan import Scan
 from landmark_detector.segmentation.label_maps import SUFFIX, read_status
-from LandmarkDetectorLib import layers, markups, volumes
+from LandmarkDetectorLib import layers, markups, scan_nodes
 from LandmarkDetectorLib.spaces import PatientSpace
 
 _VOLUMES = "LandmarkDetector.VolumesMl"
@@ -71,11 +71,11 @@ def add_aha_segments(node: Any, segment: str, volume: Any, landmarks: Sequence[L
     space = PatientSpace(volume)
     grid = space.grid
     blank = np.zeros(grid.size[::-1], np.uint8)
-    reference = volumes.derived_node(
+    reference = scan_nodes.derived_node(
         "vtkMRMLScalarVolumeNode",
         "reference",
         "Patient space",
-        lambda own: volumes.fill_volume(own, blank, grid.index_to_lps),
+        lambda own: scan_nodes.fill_volume(own, blank, grid.index_to_lps),
     )
     try:
         space.hold(reference)

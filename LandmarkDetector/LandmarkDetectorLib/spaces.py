@@ -21,7 +21,7 @@ from landmark_detector import Landmark
 from landmark_detector.core.geometry import Grid, affine, transform
 from landmark_detector.core.scan import Scan, check_shape
 from landmark_detector.core.surface import SurfaceScan
-from LandmarkDetectorLib import markups, meshes, volumes
+from LandmarkDetectorLib import markups, meshes, scan_nodes
 from stratified_forest.arrays import Array
 
 _RIGID_TOLERANCE = 1e-4
@@ -62,7 +62,7 @@ class PatientSpace:
         return self.from_own(markups.read_landmarks(node, self.volume))
 
     def to_world_ras(self, position_lps_mm: Any) -> Array:
-        position = volumes.other_frame(position_lps_mm)
+        position = scan_nodes.other_frame(position_lps_mm)
         for node in list(parents_of(self.volume))[len(self.shaping) :]:
             position = node.GetTransformToParent().TransformPoint(position)
         return np.array(position)
@@ -76,11 +76,11 @@ class PatientSpace:
         """The regular grid that lies nearest to the voxels, and holds them all."""
         if meshes.is_mesh(self.volume):
             return self.scan().grid
-        return self._fitted(volumes.grid_of(self.volume))[0]
+        return self._fitted(scan_nodes.grid_of(self.volume))[0]
 
     def scan(self, frame: Any = None) -> Scan:
         """The volume's voxels or those of a frame of its cine. Only a warp resamples them."""
-        own = volumes.scan_of(frame or self.volume)
+        own = scan_nodes.scan_of(frame or self.volume)
         if not self.shaping:
             return own
         if isinstance(own, SurfaceScan):
@@ -97,9 +97,9 @@ class PatientSpace:
             return own, True
         axes = [np.linspace(0, n - 1, min(n, _PROBES_PER_AXIS)) for n in own.size]
         indices = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 3)
-        to_ras = volumes.RAS_TO_LPS @ own.index_to_lps
+        to_ras = scan_nodes.RAS_TO_LPS @ own.index_to_lps
         places = transform(
-            volumes.RAS_TO_LPS,
+            scan_nodes.RAS_TO_LPS,
             np.array([self._from_own.TransformPoint(p) for p in transform(to_ras, indices)]),
         )
         fit = np.linalg.lstsq(np.column_stack([indices, np.ones(len(indices))]), places)[0].T
@@ -115,9 +115,9 @@ class PatientSpace:
         check_shape(grid.size)
         to_own = vtk.vtkGeneralTransform()
         to_own.PostMultiply()
-        to_own.Concatenate((volumes.RAS_TO_LPS @ grid.index_to_lps).ravel())
+        to_own.Concatenate((scan_nodes.RAS_TO_LPS @ grid.index_to_lps).ravel())
         to_own.Concatenate(self._from_own.GetInverse())
-        to_own.Concatenate((own.grid.lps_to_index @ volumes.RAS_TO_LPS).ravel())
+        to_own.Concatenate((own.grid.lps_to_index @ scan_nodes.RAS_TO_LPS).ravel())
         step_mm = (grid.spacing_mm * grid.size).max() / _WARP_STEPS
         steps = np.maximum(step_mm // grid.spacing_mm, 1)
         field = vtk.vtkTransformToGrid()
@@ -194,7 +194,7 @@ def _is_rigid(node: Any) -> bool:
 
 
 def _mapped(landmarks: Iterable[Landmark], mapping_ras: Any) -> tuple[Landmark, ...]:
-    flip = volumes.other_frame
+    flip = scan_nodes.other_frame
     return tuple(
         replace(point, position_lps_mm=flip(mapping_ras.TransformPoint(flip(at))))
         if (at := point.position_lps_mm)

@@ -6,7 +6,7 @@ from typing import Any
 from landmark_detector.background import jobs
 from landmark_detector.cohort.rounds import History, Round, read_rounds
 from landmark_detector.io.spacing import GivenSpacing
-from LandmarkDetectorLib import annotation, volumes
+from LandmarkDetectorLib import annotation, scan_nodes
 from LandmarkDetectorLib.job import Job
 from LandmarkDetectorLib.results_logic import PathName, ResultsLogic
 
@@ -26,7 +26,7 @@ class LandmarkTrainerLogic(ResultsLogic):
 
     def add_semilandmarks(self, volume: Any, points: Any, curve_or_patch: Any) -> int:
         """Copy a curve node's or a list's points into `points`, named after it, and count them."""
-        return annotation.add_semilandmarks(points, volumes.required(volume), curve_or_patch)
+        return annotation.add_semilandmarks(points, scan_nodes.required(volume), curve_or_patch)
 
     def add_case(
         self,
@@ -39,7 +39,7 @@ class LandmarkTrainerLogic(ResultsLogic):
         is_checked: bool = False,
     ) -> int:
         """How many points were added. `is_checked` is a person's word that all are right."""
-        name = volumes.required(volume).GetName() if name is None else name
+        name = scan_nodes.required(volume).GetName() if name is None else name
         return annotation.add_to_dataset(
             Path(dataset), name, volume, points, overwrite=overwrite, is_checked=is_checked
         )

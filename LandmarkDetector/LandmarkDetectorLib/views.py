@@ -8,7 +8,7 @@ import slicer
 
 from landmark_detector.core.geometry import affine, nearest_rotation, transform
 from landmark_detector.heart.planes import Heart
-from LandmarkDetectorLib import layers, meshes, volumes
+from LandmarkDetectorLib import layers, meshes, scan_nodes
 from LandmarkDetectorLib.patient import current
 from LandmarkDetectorLib.spaces import PatientSpace
 from stratified_forest.arrays import Array
@@ -32,7 +32,7 @@ def show_volume(volume: Any, around: Sequence[Any] = ()) -> None:
         return
     # Planes of the patient would cut an oblique stack of thick slices into stripes. Slicer's
     # RotateToVolumePlane would do, were it not for warped volumes.
-    steps = _steps_in_world(volume, np.divide(volumes.grid_of(volume).size, 2))
+    steps = _steps_in_world(volume, np.divide(scan_nodes.grid_of(volume).size, 2))
     finest_first = steps[np.argsort(np.linalg.norm(steps, axis=1), kind="stable")]
     axes = slicer.util.vtkMatrixFromArray(affine(np.linalg.qr(finest_first.T)[0]))
     for view in _slices():
@@ -102,10 +102,10 @@ def snap_to_slices(volume: Any) -> None:
     """Move each view that lies along the voxels onto the nearest slice, where clicks then land."""
     if meshes.is_mesh(volume):
         return
-    grid = volumes.grid_of(volume)
+    grid = scan_nodes.grid_of(volume)
     for view in _slices():
         normal, centre = slicer.util.arrayFromVTKMatrix(view.GetSliceToRAS())[:3, 2:].T
-        index = grid.to_index(np.array(volumes.from_world_ras(volume, centre)))
+        index = grid.to_index(np.array(scan_nodes.from_world_ras(volume, centre)))
         steps = np.abs(_steps_in_world(volume, index) @ normal)
         if np.sort(steps)[1] <= _ALONG_SLICES * steps.max():
             axis = steps.argmax()
@@ -114,7 +114,9 @@ def snap_to_slices(volume: Any) -> None:
 
 
 def _in_world(volume: Any, index: Array) -> Array:
-    return np.array(volumes.to_world_ras(volume, transform(volumes.index_to_lps(volume), index)))
+    return np.array(
+        scan_nodes.to_world_ras(volume, transform(scan_nodes.index_to_lps(volume), index))
+    )
 
 
 def _steps_in_world(volume: Any, index: Array) -> Array:
@@ -131,8 +133,8 @@ def jump_to(volume: Any, world_ras: Any) -> None:
 
 def _face(mesh: Any, world_ras: Array) -> None:
     """From the point's open side, at the distance that the person has chosen."""
-    own = np.array(volumes.from_world_ras(mesh, world_ras))
-    towards = np.array(volumes.to_world_ras(mesh, own + meshes.open_side(mesh, own))) - world_ras
+    own = np.array(scan_nodes.from_world_ras(mesh, world_ras))
+    towards = np.array(scan_nodes.to_world_ras(mesh, own + meshes.open_side(mesh, own))) - world_ras
     towards /= np.linalg.norm(towards)
     for node in slicer.util.getNodesByClass("vtkMRMLCameraNode"):
         camera = node.GetCamera()
@@ -154,7 +156,7 @@ def _centre_slices(volume: Any, world_ras: Any) -> None:
         return
     layers.fit_thickness()
     # The last slice would not show a point that lies beyond it.
-    grid = volumes.grid_of(volume)
-    index = grid.to_index(np.array(volumes.from_world_ras(volume, world_ras)))
+    grid = scan_nodes.grid_of(volume)
+    index = grid.to_index(np.array(scan_nodes.from_world_ras(volume, world_ras)))
     if np.all((index > -0.5) & (index < np.subtract(grid.size, 0.5))):
         snap_to_slices(volume)

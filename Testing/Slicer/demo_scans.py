@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from landmark_detector.core.geometry import affine, transform
 from landmark_detector.core.resources import resource
 from landmark_detector.io.markups import read_markups
-from LandmarkDetectorLib import volumes
+from LandmarkDetectorLib import scan_nodes
 from LandmarkDetectorLib.correction import point_lists_of
 
 DEMO = resource("Demo", "cardiac-sax.nii.gz")
@@ -18,10 +18,10 @@ RAS = np.array([-1, -1, 1])
 
 
 def add_demo(move=None):
-    volume = volumes.load_volume(DEMO)
+    volume = scan_nodes.load_volume(DEMO)
     if move is not None:
         voxels = slicer.util.arrayFromVolume(volume).copy()
-        volumes.fill_volume(volume, voxels, move @ volumes.index_to_lps(volume))
+        scan_nodes.fill_volume(volume, voxels, move @ scan_nodes.index_to_lps(volume))
     return volume
 
 
@@ -32,7 +32,7 @@ def points_of(volume):
 def gap_mm(fixed, moving):
     """How far apart the same places of both scans are shown."""
     shown = [
-        [volumes.to_world_ras(volume, place) for place in places]
+        [scan_nodes.to_world_ras(volume, place) for place in places]
         for volume, places in ((fixed, PLACES), (moving, transform(MOVE, PLACES)))
     ]
     return np.linalg.norm(np.subtract(*shown), axis=1).max()

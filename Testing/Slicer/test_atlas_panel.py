@@ -29,7 +29,7 @@ from landmark_detector import (
 from landmark_detector.core.geometry import transform
 from landmark_detector.core.scan import Scan
 from landmark_detector.registration.points import KINDS
-from LandmarkDetectorLib import markups, model_shelf, volumes
+from LandmarkDetectorLib import markups, model_shelf, scan_nodes
 from phantoms import beating, dice, write_cine, write_heart_atlases
 
 
@@ -226,7 +226,7 @@ def test_the_chosen_measurement_stays_so_for_the_next_scan(app, atlas, pair):
 def test_measurements_follow_the_points_and_the_frames(app, atlas, tmp_path):
     frames, _ = beating(sitk.ReadImage(DEMO), TRUTH, 8)
     write_cine(tmp_path / "cine.nrrd", frames, read_scan(DEMO).stored_grid)
-    volume = volumes.load_volume(tmp_path / "cine.nrrd")
+    volume = scan_nodes.load_volume(tmp_path / "cine.nrrd")
     click(atlas.ui.measureButton)
     [line], [angle] = (
         slicer.util.getNodesByClass(f"vtkMRMLMarkups{k}Node") for k in ("Line", "Angle")

@@ -9,7 +9,7 @@ from clicks import choose, click, drag, point, points, rows, select, statuses
 from landmark_detector.core.geometry import affine, transform
 from landmark_detector.core.resources import resource
 from landmark_detector.io.markups import read_markups
-from LandmarkDetectorLib import model_shelf, volumes
+from LandmarkDetectorLib import model_shelf, scan_nodes
 from LandmarkDetectorLib.scenarios import demo_volume
 
 FLIP = (-1, -1, 1)
@@ -73,7 +73,7 @@ def test_doubtful_points_come_first(detector):
     volume, truth = demo_volume("cardiac-sax")
     voxels = slicer.util.arrayFromVolume(volume)
     i, j, _ = np.round(
-        transform(np.linalg.inv(volumes.index_to_lps(volume)), truth["mitral_centre"])
+        transform(np.linalg.inv(scan_nodes.index_to_lps(volume)), truth["mitral_centre"])
     ).astype(int)
     voxels[-3:, j - 25 : j + 25, i - 25 : i + 25] = np.random.default_rng(0).uniform(
         0, 250, (3, 50, 50)
@@ -168,10 +168,10 @@ def test_maps_and_graph_are_made_on_demand_in_nodes_that_are_reused(
 
     choose(ui.mapBox, titles[0])
     ui.graphBox.checked = True
-    nodes, overlay = node_ids(app), volumes.find_derived("vtkMRMLScalarVolumeNode", "map")
+    nodes, overlay = node_ids(app), scan_nodes.find_derived("vtkMRMLScalarVolumeNode", "map")
     values = slicer.util.arrayFromVolume(overlay).copy()
     peak = transform(
-        volumes.index_to_lps(overlay),
+        scan_nodes.index_to_lps(overlay),
         np.array(np.unravel_index(values.argmax(), values.shape)[::-1]),
     )
     assert np.linalg.norm(peak * FLIP - point(detector, label)) < 12
@@ -184,7 +184,7 @@ def test_maps_and_graph_are_made_on_demand_in_nodes_that_are_reused(
     assert slicer.util.arrayFromVolume(overlay).sum() > values.sum()
     choose(ui.mapBox, titles[1])
     assert node_ids(app) == nodes
-    lines = volumes.find_derived("vtkMRMLModelNode", "graph").GetPolyData()
+    lines = scan_nodes.find_derived("vtkMRMLModelNode", "graph").GetPolyData()
     assert lines.GetNumberOfLines() == len(points(detector)) - 1
     choose(ui.mapBox, "None")
     np.testing.assert_array_equal(views[0].pixels(), plain)
@@ -277,7 +277,7 @@ def test_deleting_in_mid_work_does_no_harm(what, app, detected, views):
     views[0].grab_and_move(start, start + 3)
     correction, overlay = (
         detected.correction,
-        volumes.find_derived("vtkMRMLScalarVolumeNode", "map"),
+        scan_nodes.find_derived("vtkMRMLScalarVolumeNode", "map"),
     )
     if what == "scene":
         app.scene.Clear()

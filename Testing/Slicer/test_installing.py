@@ -20,7 +20,7 @@ import LandmarkDetector
 import pictorial_structures
 import stratified_forest
 from landmark_detector.core.resources import resource
-from LandmarkDetectorLib import VERSION, installing, volumes
+from LandmarkDetectorLib import VERSION, installing, scan_nodes
 from stand_in import sample_data
 
 NAMES = ["LandmarkAtlas", "LandmarkDetector", "LandmarkTrainer"]
@@ -39,7 +39,7 @@ def samples(app):
 
 
 def assert_is_demo(volume, name):
-    scan = volumes.scan_of(volume)
+    scan = scan_nodes.scan_of(volume)
     expected = landmark_detector.read_scan(resource("Demo", f"{DEMOS[name]}.nii.gz"))
     np.testing.assert_array_equal(scan.voxels, expected.voxels)
     np.testing.assert_allclose(scan.grid.index_to_lps, expected.grid.index_to_lps, atol=1e-4)

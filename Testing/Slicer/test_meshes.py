@@ -9,7 +9,7 @@ from landmark_detector import LandmarkError
 from landmark_detector.core.geometry import affine, transform
 from landmark_detector.io.markups import read_point_list
 from landmark_detector.io.meshes import write_mesh
-from LandmarkDetectorLib import curves, layers, markups, meshes, model_shelf, volumes
+from LandmarkDetectorLib import curves, layers, markups, meshes, model_shelf, scan_nodes
 from LandmarkDetectorLib.patient import current
 from specimens import BUMPS, CREST, PATCH, mesh_specimen
 
@@ -157,7 +157,7 @@ def test_a_moving_mesh_is_translucent_over_the_fixed_one(atlas, specimen, mesh_m
     own_colour = display.GetColor()
     click(ui.registerButton)
     for label, place in moving_truth.items():
-        assert np.linalg.norm(volumes.to_world_ras(moving, place * RAS) - fixed_truth[label]) < 3
+        assert np.linalg.norm(scan_nodes.to_world_ras(moving, place * RAS) - fixed_truth[label]) < 3
     assert (current.node, len(visible_meshes())) == (fixed, 2)
     assert (display.GetColor(), display.GetOpacity()) == (markups.MOVING_COLOUR, 0.5)
     assert not any(b.enabled for b in (ui.refineButton, ui.segmentButton, ui.planesButton))

@@ -12,7 +12,7 @@ from clicks import choose, click, rows
 from demo_scans import DEMO, MOVE, PLACES, RAS, TRUTH, add_demo, points_of, put_under
 from landmark_detector import load_dataset, read_scan
 from landmark_detector.core.geometry import affine, transform, untransform
-from LandmarkDetectorLib import markups, volumes
+from LandmarkDetectorLib import markups, scan_nodes
 from LandmarkDetectorLib.spaces import PatientSpace
 from phantoms import write_heart_atlases
 
@@ -27,7 +27,7 @@ def add_distorted(kind):
         put_under(volume, FLIP @ SHEAR @ FLIP)
         return volume
     volume = add_demo()
-    voxels, true = slicer.util.arrayFromVolume(volume).copy(), volumes.grid_of(volume)
+    voxels, true = slicer.util.arrayFromVolume(volume).copy(), scan_nodes.grid_of(volume)
     count = len(voxels)
     # Each slice has its own shift, in voxels: even for a tilt, and otherwise not.
     shifts = 3 * (np.arange(count) - count // 2)
@@ -35,10 +35,10 @@ def add_distorted(kind):
         shifts = np.abs(shifts) - 6
     if kind == "tilted":
         slant = affine(np.array([[1, 0, 0], [0, 1, -3], [0, 0, 1]]), np.array([0, -shifts[0], 0]))
-        volumes.fill_volume(volume, voxels, true.index_to_lps @ slant)
+        scan_nodes.fill_volume(volume, voxels, true.index_to_lps @ slant)
     else:
         rolled = [np.roll(plane, -shift, 0) for plane, shift in zip(voxels, shifts, strict=True)]
-        volumes.fill_volume(volume, np.array(rolled), true.index_to_lps)
+        scan_nodes.fill_volume(volume, np.array(rolled), true.index_to_lps)
     # A grid transform with a plane of displacements for each slice.
     field, heights = vtk.vtkImageData(), transform(true.index_to_lps, np.eye(3)[[2]] * [[0], [1]])
     field.SetDimensions(1, 1, count)
@@ -117,7 +117,7 @@ def test_registering_keeps_what_gives_each_scan_its_shape(kind, transform_name, 
     np.testing.assert_allclose(*(in_world(points_of(own)) for own in (fixed, moving)), atol=3)
 
     click(atlas.ui.generalButton)
-    handed = volumes.scan_of(app.handed.parameters["fixedVolume"])
+    handed = scan_nodes.scan_of(app.handed.parameters["fixedVolume"])
     np.testing.assert_allclose(
         handed.grid.index_to_lps, read_scan(DEMO).grid.index_to_lps, atol=1e-3
     )

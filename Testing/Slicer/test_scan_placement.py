@@ -14,7 +14,7 @@ from dicom_files import geometry, save, write_series
 from landmark_detector import read_scan
 from landmark_detector.core.geometry import Grid, affine, transform
 from landmark_detector.core.scan import to_image
-from LandmarkDetectorLib.volumes import scan_of
+from LandmarkDetectorLib.scan_nodes import scan_of
 from scan_files import analyze, nifti, nrrd_in
 
 pytestmark = pytest.mark.slicer_complains

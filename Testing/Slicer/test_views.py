@@ -7,17 +7,19 @@ import slicer
 from clicks import choose, click, point, points, select
 from demo_scans import MOVE, add_demo
 from landmark_detector import Landmark
-from LandmarkDetectorLib import markups, volumes
+from LandmarkDetectorLib import markups, scan_nodes
 
 
 def labelled(role):
-    node = volumes.find_derived("vtkMRMLMarkupsFiducialNode", role)
+    node = scan_nodes.find_derived("vtkMRMLMarkupsFiducialNode", role)
     count = node.GetNumberOfControlPoints() * node.GetDisplayVisibility()
     return {node.GetNthControlPointLabel(n) for n in range(count)}
 
 
 def slice_of(volume, world_ras):
-    return volumes.grid_of(volume).to_index(np.array(volumes.from_world_ras(volume, world_ras)))[2]
+    return scan_nodes.grid_of(volume).to_index(
+        np.array(scan_nodes.from_world_ras(volume, world_ras))
+    )[2]
 
 
 def test_scrolling_through_thick_slices_shows_every_point(detector, views):
@@ -90,7 +92,7 @@ def test_each_detected_point_has_a_sphere_of_its_radius(detector):
     click(detector.ui.detectButton)
     select(detector, "apex")
     click(detector.ui.acceptButton)
-    spheres = volumes.find_derived("vtkMRMLModelNode", "sure radii")
+    spheres = scan_nodes.find_derived("vtkMRMLModelNode", "sure radii")
     vertices = slicer.util.arrayFromModelPoints(spheres).reshape(5, -1, 3)
     free = [own for own in detector.correction.landmarks if not own.pinned]
     for own, surface in zip(free, vertices, strict=True):
