@@ -29,6 +29,8 @@ class CurrentScan:
         return self._node if self._node and self._node.GetScene() else None
 
     def choose(self, node: Any) -> None:
+        if node and not node.GetScene():  # Selectors hear of a deletion one after another.
+            node = None
         # While a scene loads or closes, selectors pass through nodes that nobody chose.
         if node is not self._node and not self._is_loading:
             self._node = node

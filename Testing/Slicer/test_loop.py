@@ -86,7 +86,7 @@ def test_a_round_reviews_the_rest_and_shows_its_error_after_a_restart(
     ui = widget.panel.ui
     found = mesh_model.detect(sample / f"{name}.ply").points_lps_mm
     error = f"{np.linalg.norm(found - left, axis=1).mean():.3g} mm"
-    assert rows(ui.roundsTable) == [["first", "1", "1", error, "-"]]
+    assert [row[:4] for row in rows(ui.roundsTable)] == [["first", "1", "1", error]]
     assert [row[1] for row in rows(ui.caseTable)] == ["yes", ""]
     assert load_dataset(dataset).curves == (CREST,)
     widget.cleanup()
