@@ -43,7 +43,7 @@ def load_demo(model: str) -> Any:
         import SampleData
 
         return SampleData.downloadSample(_DEMOS[model])
-    from LandmarkDetectorLib import views, volumes
+    from LandmarkDetectorLib import scan_nodes, views
 
     volume = scan_nodes.load_volume(_demo_file(model), _DEMOS[model])
     views.show_volume(volume)

@@ -52,8 +52,9 @@ def test_the_trainer_shows_a_real_slice_and_clicks_land_on_it(start, move, train
     assert at == pytest.approx(round(at), abs=1e-3)
 
     view = views[across]
-    view.node.SetSliceOffset(view.node.GetSliceOffset() + 3)
+    offset = view.node.GetSliceOffset()
     select(trainer, "apex")
+    view.node.SetSliceOffset(offset + 3)
     click(trainer.ui.placeButton)
     view.click(centres[across])
     node = trainer.ui.pointsSelector.currentNode()
