@@ -74,7 +74,7 @@ class TrainSection:
         model_shelf.add_model(output)
         sentences = [_("{name} is ready, also in Landmark Detector.").format(name=output.stem)]
         if "mean_mm" in summary:
-            text = _("Its cross-validated mean error is {mean_mm:.3g} mm on {cases} scans.")
+            text = _("Its mean error in validation is {mean_mm:.3g} mm on {cases} scans.")
             sentences.append(text.format(**summary))
             self._show_validation(summary)
         self.ui.logText.visible = bool(job.state.warnings)

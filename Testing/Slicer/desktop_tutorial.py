@@ -195,6 +195,7 @@ def start_from_one_specimen(hearts):
         write_mesh(mesh_specimen(seed, vertices=20000)[0].surface, sample / f"specimen{seed}.ply")
     panel, ui = enter("LandmarkTrainer")
     ui.folderEdit.text, ui.quickBox.checked = str(hearts.parent / "horned"), True
+    ui.cohortEdit.text = str(sample)
     panel.load(sample / "specimen0.ply")
     choose(ui.startBox, "A new, empty list")
     click(ui.startButton)
@@ -209,11 +210,10 @@ def start_from_one_specimen(hearts):
     ui.semiSelector.setCurrentNode(crest)
     click(ui.semiButton)
     click(ui.addCaseButton)
-    select(panel, "cheek_left")
+    select(panel, "horn_left")
     with paths_shortened(ui, hearts.parent):
         save("first-specimen")
 
-    ui.cohortEdit.text = str(sample)
     train_and_detect(ui)
     for _ in range(2):
         correct_and_accept(panel)
@@ -229,7 +229,7 @@ def start_from_one_specimen(hearts):
     results, dataset = ui.resultsEdit.text, ui.folderEdit.text
     exported = panel.logic.export_results(results, hearts.parent / "horned.tps", dataset)
     assert len(exported.specimens) == 8
-    ui.folderEdit.text = ui.cohortEdit.text = ""
+    ui.cohortEdit.text = ui.folderEdit.text = ""
     four_up()
 
 

@@ -118,7 +118,7 @@ def summary_table(summary: dict[str, Any]) -> str:
 
 
 def rounds_table(rounds: Sequence[Round]) -> str:
-    head = ("model", "specimens", "reviewed", "error in review", "cross-validated")
+    head = ("model", "specimens", "reviewed", "error in review", "error in validation")
     return (
         f"{aligned([head, *(own.cells() for own in rounds)])}\nThe error in review is the mean "
         "distance from a model's points to where they were left; an unmoved point counts as 0."

@@ -38,7 +38,7 @@ class Round:
     sha256: str
     specimens: int | None = None
     validated_mm: float | None = None
-    """The mean error in cross-validation, if that could be measured."""
+    """The mean error in validation, if training could measure one."""
     reviews: dict[str, ReviewError] = field(default_factory=dict)
     """By case; only of cases that were not yet in the data set, so the model never saw them."""
 
@@ -57,7 +57,7 @@ class Round:
         return sum(own.disputed for own in self.reviews.values())
 
     def cells(self) -> tuple[str, ...]:
-        """Model, specimens, cases reviewed, error in review, cross-validated error."""
+        """Model, specimens, cases reviewed, error in review, error in validation."""
         review, validated = (
             "-" if mm is None else f"{mm:.3g} mm" for mm in (self.review_mm, self.validated_mm)
         )
