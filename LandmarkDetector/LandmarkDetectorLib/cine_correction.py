@@ -9,7 +9,7 @@ import slicer
 
 from landmark_detector import CineResult, LandmarkError, Result, detect_cine
 from landmark_detector.core.scan import Frames
-from LandmarkDetectorLib import markups, sequences, volumes
+from LandmarkDetectorLib import curves, markups, scan_nodes, sequences
 from LandmarkDetectorLib.correction import (
     Basis,
     Correction,
@@ -102,7 +102,7 @@ class CineCorrection(Correction):
     def _on_browsed(self, *_event: object) -> None:
         if self.is_in_scene and self.frame != self._frame_told:
             self._frame_told = self.frame
-            self.on_change()
+            self._tell()
 
     def _follow_volume(self, *_event: object) -> None:
         if self.is_in_scene:
@@ -117,11 +117,12 @@ def _detect(volume: Any, model_name: str) -> CineResult:
 
 def detect_in(volume: Any, model_name: str) -> Correction:
     """Into a new markups node; in every frame, if the volume shows a cine."""
-    if not sequences.browser_of(volumes.required(volume)):
+    if not sequences.browser_of(scan_nodes.required(volume)):
         return Correction.detect(volume, model_name)
     cine = _detect(volume, model_name)
     frames = [PatientSpace(volume).to_own(frame.landmarks) for frame in cine.frames]
     node = node_with(volume, model_name, frames, cine.phases)
+    curves.set_semilandmarks(node, cine.frames[0].curves, cine.frames[0].semilandmarks)
     return CineCorrection(node, cine.frames)
 
 

@@ -12,18 +12,24 @@ from slicer.i18n import tr as _
 
 from landmark_detector import Landmark, LandmarkError
 from landmark_detector.core.errors import SeveralSeriesError
-from landmark_detector.core.landmark import Status
 from landmark_detector.heart.beat import END_DIASTOLE, END_SYSTOLE
 from landmark_detector.io.scans import as_file_name
-from LandmarkDetectorLib import markups, model_shelf, overlays, views
+from LandmarkDetectorLib import markups, meshes, model_shelf, overlays, views
 from LandmarkDetectorLib.cine_correction import CineCorrection, correction_of
 from LandmarkDetectorLib.cohort_section import CohortSection
 from LandmarkDetectorLib.correction import Correction, point_lists_of
 from LandmarkDetectorLib.detector_logic import LandmarkDetectorLogic
-from LandmarkDetectorLib.panel import Panel, chosen, fill_choices, status_name
+from LandmarkDetectorLib.panel import (
+    STATUS_ORDER,
+    Panel,
+    chosen,
+    fill_choices,
+    least_sure_first,
+    status_name,
+)
 from LandmarkDetectorLib.patient import current
+from LandmarkDetectorLib.running import RunningJob
 
-_ORDER: tuple[Status, ...] = ("doubtful", "absent", "found", "corrected", "accepted")
 _ENDINGS = (".mrk.json", ".fcsv", ".csv")
 
 
@@ -41,7 +47,7 @@ class DetectorPanel(Panel):
         )
         self._dicom_folder = Path()
         ui.seriesBox.visible = False
-        self.cohort = CohortSection(self, self._show_case)
+        self.cohort = CohortSection(self, RunningJob(self), self._show_case)
         self.on(ui.loadDicomButton, "clicked()", self._load_dicom)
         self.on(ui.seriesBox, "currentIndexChanged(int)", self._load_series)
         self.on(ui.frameSlider, "valueChanged(int)", self._browse)
@@ -76,6 +82,7 @@ class DetectorPanel(Panel):
             graphBox="checked",
             formatBox="item",
             cohortEdit="text",
+            cohortSpacingEdit="text",
             resultsEdit="text",
         )
 
@@ -161,7 +168,7 @@ class DetectorPanel(Panel):
     def _work_on(self, correction: Correction | None) -> None:
         self.correction = correction
         if correction:
-            correction.on_change = partial(self.attempt, self._refresh)
+            correction.listeners[self] = partial(self.attempt, self._refresh)
             correction.on_error = lambda error: self.say(str(error), is_error=True)
         self._refresh()
 
@@ -223,14 +230,14 @@ class DetectorPanel(Panel):
         kinds: tuple[str, ...] = ()
         counts = Counter(point.status for point in landmarks)
         tally = ", ".join(
-            f"{counts[status]} {status_name(status)}" for status in _ORDER if counts[status]
+            f"{counts[status]} {status_name(status)}" for status in STATUS_ORDER if counts[status]
         )
         self.say(" ".join([f"{tally}.", *correction.messages]) if correction else "")
         try:
             if correction:
                 model = correction.model
                 self._definitions = dict(zip(model.labels, model.definitions, strict=True))
-                kinds = model.map_kinds
+                kinds = () if meshes.is_mesh(correction.volume) else model.map_kinds
         except LandmarkError as error:
             self.say(str(error), is_error=True)
 
@@ -245,14 +252,13 @@ class DetectorPanel(Panel):
                 self._definitions.get(point.label, ""),
             )
 
-        self.fill_landmark_table(
-            sorted(landmarks, key=lambda point: _ORDER.index(point.status)), cells
-        )
+        self.fill_landmark_table(least_sure_first(landmarks), cells)
         fill_choices(
             ui.mapBox,
             [(_("None"), ""), *((_map_title(kind), kind) for kind in kinds)],
             chosen(ui.mapBox),
         )
+        ui.mapBox.enabled = bool(kinds)
         ui.resultsFrame.visible = correction is not None
         ui.undoButton.enabled = bool(correction and correction.can_undo)
         ui.redoButton.enabled = bool(correction and correction.can_redo)

@@ -13,10 +13,13 @@ import vtk
 from scipy.spatial.distance import pdist
 
 from landmark_detector import Landmark
-from LandmarkDetectorLib import markups, volumes
+from LandmarkDetectorLib import markups, meshes, scan_nodes
+from LandmarkDetectorLib.following import is_dragged
 
 _LETTER_OVER_SPAN = 0.05  # a letter's width, when the 3D view frames the points
 _MOST_DOUBTFUL_LABELS = 5
+_MANY_POINTS = 100  # Beyond this, marking them all would hide the anatomy, and slow a drag.
+_EVENTS = ("PointModified", "PointRemoved", "TransformModified", "DisplayModified")
 _ROLES = {
     "slice labels": "vtkMRMLMarkupsFiducialNode",
     "3D labels": "vtkMRMLMarkupsFiducialNode",
@@ -40,12 +43,15 @@ class Marks:
             self._take_labels(False)
             for tag in self._tags:
                 self._node.RemoveObserver(tag)
-            names = ("PointModified", "PointRemoved", "TransformModified", "DisplayModified")
             self._node, self._drawn = node, ()
             self._tags = [
                 node.AddObserver(getattr(node, f"{name}Event"), lambda *_: self._draw())
-                for name in (names if node else ())
+                for name in (_EVENTS if node else ())
             ]
+            if node:
+                self._tags.append(
+                    node.AddObserver(node.PointEndInteractionEvent, lambda *_: self._draw_now(), -1)
+                )
         self._chosen = chosen
         self._draw()
 
@@ -61,6 +67,11 @@ class Marks:
 
     def _draw(self) -> None:
         node = self._node
+        if not (node and is_dragged(node) and node.GetNumberOfControlPoints() > _MANY_POINTS):
+            self._draw_now()
+
+    def _draw_now(self) -> None:
+        node = self._node
         is_shown = node and node.GetScene() and node.GetDisplayVisibility()
         points = _in_world(node) if is_shown and not markups.is_moving(node) else []
         if (points, self._chosen) == self._drawn:
@@ -72,18 +83,24 @@ class Marks:
                 _hide(role)
             return
         doubtful = [point for point in points if point.status == "doubtful"]
-        _draw_radii("sure radii", [p for p in points if p not in doubtful], markups.SURE_COLOUR)
-        _draw_radii("doubtful radii", doubtful, markups.DOUBTFUL_COLOUR)
-        is_crowded = _is_crowded(points)
-        self._take_labels(is_crowded)
         widest = sorted(doubtful, key=lambda p: -(p.radius90_mm or 0))[:_MOST_DOUBTFUL_LABELS]
         named = [point for point in points if point.label == self._chosen or point in widest]
-        _draw_labels("slice labels", points * is_crowded, in_3d=False)
-        _draw_labels("3D labels", named * is_crowded, in_3d=True)
+        is_crowded = _is_crowded(points)
+        marked = named if len(points) > _MANY_POINTS else points
+        sure = [point for point in marked if point.status != "doubtful"]
+        # A mesh is corrected in 3D, and cutting many spheres would slow every step of a drag.
+        on_mesh = meshes.is_mesh(node.GetNodeReference(markups.VOLUME))
+        _draw_radii("sure radii", sure, markups.SURE_COLOUR, in_slices=not on_mesh)
+        _draw_radii("doubtful radii", doubtful, markups.DOUBTFUL_COLOUR, in_slices=not on_mesh)
+        self._take_labels(is_crowded)
+        _draw_labels("slice labels", marked * is_crowded, in_3d=False)
+        _draw_labels(
+            "3D labels", named * is_crowded, in_3d=True, hidden_opacity=0.35 if on_mesh else 1
+        )
 
 
 def _hide(role: str) -> None:
-    if node := volumes.find_derived(_ROLES[role], role):
+    if node := scan_nodes.find_derived(_ROLES[role], role):
         node.SetDisplayVisibility(False)
 
 
@@ -100,18 +117,16 @@ def _is_crowded(points: Sequence[Landmark]) -> bool:
     return bool(gaps.size and gaps.min() < _LETTER_OVER_SPAN * (letters + 1) * gaps.max())
 
 
-def _draw_labels(role: str, points: Sequence[Landmark], *, in_3d: bool) -> None:
-    selection = slicer.mrmlScene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
-    active = selection.GetActivePlaceNodeClassName(), selection.GetActivePlaceNodeID()
-    node = volumes.derived_node(_ROLES[role], role, f"Landmark {role}")
-    # Slicer makes a new list the one that clicks add to.
-    selection.SetReferenceActivePlaceNodeClassName(active[0])
-    selection.SetReferenceActivePlaceNodeID(active[1])
+def _draw_labels(
+    role: str, points: Sequence[Landmark], *, in_3d: bool, hidden_opacity: float = 1
+) -> None:
+    with markups.keeping_active_list():
+        node = scan_nodes.derived_node(_ROLES[role], role, f"Landmark {role}")
     with slicer.util.NodeModify(node):
         node.SetLocked(True)
         node.RemoveAllControlPoints()
         for point in points:
-            index = node.AddControlPoint(volumes.other_frame(point.position_lps_mm), point.label)
+            index = node.AddControlPoint(scan_nodes.other_frame(point.position_lps_mm), point.label)
             node.SetNthControlPointSelected(index, point.status != "doubtful")
     with slicer.util.NodeModify(display := node.GetDisplayNode()):
         display.SetSelectedColor(markups.SURE_COLOUR)
@@ -120,13 +135,15 @@ def _draw_labels(role: str, points: Sequence[Landmark], *, in_3d: bool) -> None:
         display.SetGlyphScale(markups.GLYPH_SCALE)
         display.SetTextScale(markups.TEXT_SCALE)
         display.SetOccludedVisibility(True)
-        display.SetOccludedOpacity(1)
+        display.SetOccludedOpacity(hidden_opacity)
         display.SetVisibility2D(not in_3d)
         display.SetVisibility3D(in_3d)
         display.SetVisibility(True)
 
 
-def _draw_radii(role: str, points: Sequence[Landmark], colour: Sequence[float]) -> None:
+def _draw_radii(
+    role: str, points: Sequence[Landmark], colour: Sequence[float], *, in_slices: bool
+) -> None:
     """Spheres, which the slice views cut into circles."""
     if not (points := [point for point in points if point.radius90_mm]):
         _hide(role)
@@ -134,7 +151,7 @@ def _draw_radii(role: str, points: Sequence[Landmark], colour: Sequence[float]) 
     centres, radii = vtk.vtkPolyData(), vtk.vtkDoubleArray()
     centres.SetPoints(vtk.vtkPoints())
     for point in points:
-        centres.GetPoints().InsertNextPoint(volumes.other_frame(point.position_lps_mm))
+        centres.GetPoints().InsertNextPoint(scan_nodes.other_frame(point.position_lps_mm))
         radii.InsertNextValue(point.radius90_mm)
     centres.GetPointData().SetScalars(radii)
     sphere, spheres = vtk.vtkSphereSource(), vtk.vtkGlyph3D()
@@ -145,14 +162,14 @@ def _draw_radii(role: str, points: Sequence[Landmark], colour: Sequence[float]) 
     spheres.SetInputData(centres)
     spheres.Update()
     spheres.GetOutput().GetPointData().SetScalars(None)
-    node = volumes.derived_node(
+    node = scan_nodes.derived_node(
         _ROLES[role], role, f"Landmark {role}", lambda n: n.SetAndObserveMesh(spheres.GetOutput())
     )
     with slicer.util.NodeModify(display := node.GetDisplayNode()):
         display.SetColor(colour)
         display.SetOpacity(0.2)
         display.SetBackfaceCulling(True)
-        display.SetVisibility2D(True)
+        display.SetVisibility2D(in_slices)
         display.SetSliceIntersectionOpacity(0.7)
         display.SetVisibility(True)
 

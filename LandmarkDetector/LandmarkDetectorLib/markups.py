@@ -5,7 +5,8 @@ saved scene needs nothing else.
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -14,9 +15,9 @@ import slicer
 
 from landmark_detector import Landmark
 from landmark_detector.core.labels import known_labels
-from landmark_detector.io.descriptions import as_landmark, describe
+from landmark_detector.io.descriptions import as_landmark, describe, described_point
 from landmark_detector.io.point_lists import Point
-from LandmarkDetectorLib import volumes
+from LandmarkDetectorLib import meshes, scan_nodes
 
 VOLUME = "LandmarkDetector.Volume"
 STATUS = "LandmarkDetector.Status"
@@ -40,7 +41,8 @@ def new_point_list(volume: Any, name: str) -> Any:
     display.SetColor(DOUBTFUL_COLOUR)
     display.SetGlyphScale(GLYPH_SCALE)
     display.SetTextScale(TEXT_SCALE)
-    display.SetOccludedVisibility(True)  # The slices in the 3D view hide many points.
+    # The slices in the 3D view hide many points. Through a mesh, they would seem to be in front.
+    display.SetOccludedVisibility(not meshes.is_mesh(volume))
     display.SetOccludedOpacity(0.7)
     return node
 
@@ -100,8 +102,9 @@ def restore_spelling(node: Any, labels: Sequence[str]) -> None:
     """A point that was renamed only in letter case or the like is still that landmark."""
     indices = range(node.GetNumberOfControlPoints())
     typed = [node.GetNthControlPointLabel(index) for index in indices]
+    known = set(labels)
     for index, label in enumerate(typed):
-        if label in labels:
+        if label in known:
             continue
         [[paired]] = known_labels(labels, {node.GetName(): [label]}).values()
         # Slicer numbers new points as "list-7", which is no renaming of the landmark "7".
@@ -111,20 +114,25 @@ def restore_spelling(node: Any, labels: Sequence[str]) -> None:
 
 def read_landmarks(node: Any, volume: Any) -> tuple[Landmark, ...]:
     """In the volume's frame. A point that is no longer where we put it counts as corrected."""
-    landmarks = []
+    return tuple(map(as_landmark, points_in(node, volume)))
+
+
+def points_in(node: Any, volume: Any) -> Iterator[Point]:
+    is_alongside = _is_alongside(node, volume)
     for index in range(node.GetNumberOfControlPoints()):
         position = None
         if node.GetNthControlPointPositionStatus(index) == node.PositionDefined:
-            position = np.array(volumes.other_frame(node.GetNthControlPointPosition(index)))
-            if not _is_alongside(node, volume):
+            position = np.array(scan_nodes.other_frame(node.GetNthControlPointPosition(index)))
+            if not is_alongside:
                 world = node.GetNthControlPointPositionWorld(index)
-                position = np.array(volumes.from_world_ras(volume, world))
+                position = np.array(scan_nodes.from_world_ras(volume, world))
         label, description = (
             node.GetNthControlPointLabel(index),
             node.GetNthControlPointDescription(index),
         )
-        landmarks.append(as_landmark(Point(label.strip(), position, description)))
-    return tuple(landmarks)
+        yield described_point(
+            label.strip(), position, description, node.GetNthControlPointID(index)
+        )
 
 
 def write_landmarks(node: Any, volume: Any, landmarks: Iterable[Landmark]) -> None:
@@ -136,10 +144,10 @@ def write_landmarks(node: Any, volume: Any, landmarks: Iterable[Landmark]) -> No
                 node.SetNthControlPointPositionMissing(index)
             elif _is_alongside(node, volume):
                 node.SetNthControlPointPosition(
-                    index, *volumes.other_frame(landmark.position_lps_mm)
+                    index, *scan_nodes.other_frame(landmark.position_lps_mm)
                 )
             else:
-                world = volumes.to_world_ras(volume, landmark.position_lps_mm)
+                world = scan_nodes.to_world_ras(volume, landmark.position_lps_mm)
                 node.SetNthControlPointPositionWorld(index, *world)
             node.SetNthControlPointDescription(index, describe(landmark))
             node.SetNthControlPointSelected(index, landmark.status != "doubtful")
@@ -152,7 +160,9 @@ def bring_alongside(node: Any, volume: Any) -> None:
         node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
         for index, point in enumerate(landmarks):
             if point.position_lps_mm:
-                node.SetNthControlPointPosition(index, *volumes.other_frame(point.position_lps_mm))
+                node.SetNthControlPointPosition(
+                    index, *scan_nodes.other_frame(point.position_lps_mm)
+                )
 
 
 def _is_alongside(node: Any, volume: Any) -> bool:
@@ -209,6 +219,16 @@ def start_placing(node: Any, label: str) -> None:
     _placing_observers.append((interaction, tag))
 
 
+@contextmanager
+def keeping_active_list() -> Iterator[None]:
+    """Slicer makes a new markups node the one that clicks add to."""
+    selection = slicer.mrmlScene.GetNodeByID("vtkMRMLSelectionNodeSingleton")
+    active = selection.GetActivePlaceNodeClassName(), selection.GetActivePlaceNodeID()
+    yield
+    selection.SetReferenceActivePlaceNodeClassName(active[0])
+    selection.SetReferenceActivePlaceNodeID(active[1])
+
+
 def is_placing() -> bool:
     interaction = slicer.mrmlScene.GetNodeByID("vtkMRMLInteractionNodeSingleton")
     return bool(interaction.GetCurrentInteractionMode() == interaction.Place)
@@ -221,13 +241,15 @@ def stop_placing() -> None:
 
 def world_points(volume: Any, landmarks: Sequence[Landmark]) -> list[Any]:
     """The RAS world positions of those that are not absent."""
-    return [volumes.to_world_ras(volume, p.position_lps_mm) for p in landmarks if p.position_lps_mm]
+    return [
+        scan_nodes.to_world_ras(volume, p.position_lps_mm) for p in landmarks if p.position_lps_mm
+    ]
 
 
 def in_world(volume: Any, landmarks: Iterable[Landmark]) -> list[Landmark]:
     """With the volume's transform applied; still in LPS."""
     return [
-        replace(p, position_lps_mm=volumes.other_frame(volumes.to_world_ras(volume, at)))
+        replace(p, position_lps_mm=scan_nodes.other_frame(scan_nodes.to_world_ras(volume, at)))
         if (at := p.position_lps_mm)
         else p
         for p in landmarks

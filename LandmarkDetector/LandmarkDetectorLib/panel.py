@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Callable, Collection, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,16 @@ import slicer
 from slicer.i18n import tr as _
 
 from landmark_detector import Landmark, LandmarkError, Model
-from landmark_detector.io.scans import SCAN_SUFFIXES
-from LandmarkDetectorLib import choices, model_shelf, views, volumes
+from landmark_detector.core.landmark import Status
+from landmark_detector.io.scans import SCAN_SUFFIXES, needs_spacing
+from landmark_detector.io.slices.tiff_pages import TIFF_SUFFIXES
+from landmark_detector.io.spacing import Spacing, as_spacing
+from LandmarkDetectorLib import choices, meshes, model_shelf, scan_nodes, views
 from LandmarkDetectorLib.hosting import panel_resource
 from LandmarkDetectorLib.marks import marks
 from LandmarkDetectorLib.patient import current
 
+STATUS_ORDER: tuple[Status, ...] = ("doubtful", "absent", "found", "corrected", "accepted")
 _STATUS_COLOURS = {
     "doubtful": "#b36b00",
     "absent": "#808080",
@@ -24,6 +29,7 @@ _STATUS_COLOURS = {
 }
 
 
+@cache  # Translating is slow, and a table may have hundreds of rows.
 def status_name(status: str) -> str:
     names = {
         "found": _("found"),
@@ -33,6 +39,10 @@ def status_name(status: str) -> str:
         "accepted": _("accepted"),
     }
     return names[status]
+
+
+def least_sure_first(landmarks: Sequence[Landmark]) -> list[Landmark]:
+    return sorted(landmarks, key=lambda point: STATUS_ORDER.index(point.status))
 
 
 def plain_tooltip(text: str) -> str:
@@ -55,8 +65,15 @@ class Panel:
         self._taken_up: Any = None
         self.ui.scanSelector.setMRMLScene(slicer.mrmlScene)
         self.on(self.ui.loadScanButton, "clicked()", self.ask_for_scan)
+        self.on(self.ui.loadStackButton, "clicked()", self._ask_for_stack)
         model_shelf.listeners.append(self.on_model_added)
         self.say("")
+
+    def include(self, ui_file: str, holder: Any) -> None:
+        """Widgets that several panels have. They join `ui`."""
+        widget = slicer.util.loadUI(panel_resource("UI", ui_file))
+        holder.layout().addWidget(widget)
+        vars(self.ui).update(vars(slicer.util.childWidgetVariables(widget)))
 
     def begin(self, **kept: choices.Kind) -> None:
         """Once the panel is whole. These widgets' values are saved with the scene."""
@@ -91,7 +108,7 @@ class Panel:
     def scan(self) -> Any:
         """The current scan, to act on. The views show it, whatever was put there meanwhile."""
         current.show()
-        return volumes.required(current.node)
+        return scan_nodes.required(current.node)
 
     def mark(self, points: Any, chosen_label: str = "") -> None:
         """Of the panels, the one on the screen decides whose radii and labels are drawn."""
@@ -121,7 +138,11 @@ class Panel:
         return self.logic.getParameterNode()
 
     def _choose_scan(self) -> None:
-        current.choose(self.ui.scanSelector.currentNode())
+        node, before = self.ui.scanSelector.currentNode(), current.node
+        current.choose(node)
+        # Specimens lie anywhere, so the next would often be out of sight.
+        if node is current.node is not before and meshes.is_mesh(node) and meshes.stamp(node):
+            views.show_volume(node)
 
     def _expect_choices(self) -> None:
         self._awaits_choices = True
@@ -185,11 +206,10 @@ class Panel:
         self._rows = [point.label for point in landmarks]
         was_blocked = table.blockSignals(True)
         fill_table(table, [cells(point) for point in landmarks])
+        brushes = {status: qt.QBrush(qt.QColor(own)) for status, own in _STATUS_COLOURS.items()}
         for row, point in enumerate(landmarks):
-            if point.status in _STATUS_COLOURS:
-                table.item(row, 1).setForeground(
-                    qt.QBrush(qt.QColor(_STATUS_COLOURS[point.status]))
-                )
+            if point.status in brushes:
+                table.item(row, 1).setForeground(brushes[point.status])
         table.clearSelection()
         table.setCurrentCell(self._rows.index(selected) if selected in self._rows else -1, 0)
         table.blockSignals(was_blocked)
@@ -199,19 +219,34 @@ class Panel:
         return self._rows[row] if 0 <= row < len(self._rows) else ""
 
     def ask_for_scan(self, selector: Any = None) -> None:
-        kinds = _("Scans") + f" ({' '.join('*' + suffix for suffix in SCAN_SUFFIXES)})"
+        patterns = " ".join(f"*{suffix}" for suffix in (*SCAN_SUFFIXES, *TIFF_SUFFIXES))
+        kinds = _("Scans and meshes") + f" ({patterns})"
         if name := qt.QFileDialog.getOpenFileName(self.widget, _("Load a scan"), "", kinds):
             self.load(Path(name), selector=selector)
 
+    def _ask_for_stack(self) -> None:
+        if name := qt.QFileDialog.getExistingDirectory(self.widget, _("A folder of slices")):
+            self.load(Path(name))
+
+    def _ask_for_spacing(self, path: Path) -> Spacing | None:
+        question = _("{name} carries no voxel size. Give it in mm, as 0.02 or as 0.02,0.02,0.05:")
+        text = qt.QInputDialog.getText(
+            self.widget, _("Voxel size"), question.format(name=path.name)
+        )
+        if not text.strip():
+            raise LandmarkError(_("Slices need a voxel size, so nothing was loaded."))
+        return as_spacing(text)
+
     def load(self, path: Path, series: str | None = None, selector: Any = None) -> None:
         """As the current scan, or else into another selector."""
+        spacing_mm = self._ask_for_spacing(path) if needs_spacing(path) else None
         with slicer.util.WaitCursor():
-            volume = volumes.load_volume(path, series=series)
+            volume = scan_nodes.load_volume(path, series=series, spacing_mm=spacing_mm)
         if selector:
             selector.setCurrentNode(volume)
         else:
             views.show_volume(volume)
-        self.say(" ".join(volumes.notes_of(volume)))
+        self.say(" ".join(scan_nodes.notes_of(volume)))
 
 
 def folder_in(edit: Any, complaint: str) -> Path:
@@ -219,6 +254,10 @@ def folder_in(edit: Any, complaint: str) -> Path:
     if not folder.is_absolute():
         raise LandmarkError(complaint)
     return folder
+
+
+def spacing_in(edit: Any) -> Spacing | None:
+    return as_spacing(edit.text.strip() or None)
 
 
 def fill_table(table: Any, rows: Sequence[Sequence[str]]) -> None:
