@@ -8,9 +8,9 @@ from landmark_detector import LandmarkError, add_case, check_dataset, load_datas
 from landmark_detector.core.curves import Curve
 from landmark_detector.core.landmark import as_landmarks
 from landmark_detector.core.surface import Surface, SurfaceScan
-from landmark_detector.detection.semilandmarks import kriging
+from landmark_detector.detection.followers import kriging
 from landmark_detector.io.dataset import Case, Dataset
-from landmark_detector.training.semilandmarks import tracked_labels
+from landmark_detector.training.followers import tracked_labels
 from phantoms import errors_mm
 from specimens import BUMPS, CREST, PATCH, mesh_specimen, write_mesh_dataset
 
@@ -40,6 +40,7 @@ def test_points_end_on_the_surface_near_the_truth_and_within_their_radii(mesh_mo
 def test_semi_landmarks_have_no_forests_and_keep_their_curve(mesh_model):
     result = mesh_model.detect(mesh_specimen(1)[0])
     assert result.curves == mesh_model.curves == (CREST,)
+    assert result.semilandmarks == {*CREST.labels, *PATCH}
     assert mesh_model.tracked_labels == tuple(BUMPS)
     steps = np.diff([result[label].position_lps_mm for label in CREST.labels], axis=0)
     assert np.all(np.sum(steps[1:] * steps[:-1], axis=1) > 0)

@@ -134,7 +134,7 @@ def test_an_added_mesh_keeps_no_header_and_only_it_can_be_overwritten(tmp_path):
     with pytest.raises(ld.LandmarkError, match="not added by this program"):
         add_own_case(folder, "b", scan, landmarks_on(scan.surface), overwrite=True)
     dataset = ld.load_dataset(folder)
-    assert dataset.unlabelled == (theirs,)
+    assert dataset.unpaired == (f"Scans without points: {theirs.name}",)
     np.testing.assert_array_equal(
         corners_of(dataset.cases[0].read_scan().surface), corners_of(pebble())
     )

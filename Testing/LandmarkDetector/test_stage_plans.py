@@ -53,8 +53,11 @@ def test_the_method_follows_from_the_data(summary, first):
 
 def test_a_stage_that_is_left_out_is_named_with_the_reason():
     fine, coarse = (plan_stages(Settings(), data(AnyPose(), MR, finest_mm=mm)) for mm in (1, 2))
-    assert fine.left_out == ("Stack ends, since the anatomy does not run along a stack",)
-    assert len(fine.stages) == len(Settings().forest_stages) - 1 == len(coarse.stages) + 2
+    assert fine.left_out == (
+        "Local forests, since two finer rounds follow",
+        "Stack ends, since the anatomy does not run along a stack",
+    )
+    assert len(fine.stages) == len(Settings().forest_stages) - 2 == len(coarse.stages) + 1
     assert "Local forests, since the scans show no finer detail" in coarse.left_out
 
 

@@ -108,6 +108,8 @@ def detect_in_file(
 ) -> CineResult:
     frames = read_frames(source, series=series, spacing_mm=spacing_mm)
     pinned = _pins(Path(pins), case, frames) if pins else {}
+    with naming(source):  # It refuses a mesh for a model of volumes, and the reverse.
+        model.anatomy.intensity.seen(frames.scans[0])
     cine = detect_cine(model, frames, pins=pinned, threads=threads)
     if frames.scans[0].notes and not series:  # A reader that chose among series has said so.
         cine = replace(cine, notes=(*cine.notes, *series_of(Path(source))))

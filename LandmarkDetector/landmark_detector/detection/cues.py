@@ -17,7 +17,7 @@ _CONTRAST_OFFSETS = 1.5 * lattice(np.full(3, -2), np.full(3, 2), np.ones(3, int)
 _LEAST_CONTRAST = 0.05  # of the median over the landmarks
 _EDGE_REACH = 0.2  # of the anatomy's scale; about how far the shape alone misplaces a point
 _CUBE = lattice(np.full(3, -3), np.full(3, 3), np.ones(3, int)) / 3
-_BALL = 0.12 * _CUBE[np.linalg.norm(_CUBE, axis=1) <= 1]  # of the anatomy's scale
+_BALL = _CUBE[np.linalg.norm(_CUBE, axis=1) <= 1]
 _OPEN_END = 0.15  # of the largest cross-section; a body that ends by itself tapers to less
 
 
@@ -52,9 +52,9 @@ class Surroundings:
         spreads = self.scan.values_at(around).std(axis=1, dtype=float)
         return -np.log(np.clip(spreads / (np.median(spreads) + 1e-30), _LEAST_CONTRAST, 0.3) / 0.3)
 
-    def missing_surface(self) -> Array:
-        """For a mesh: how little of it lies where the point belongs, beside the other points."""
-        around = self.expected[:, None] + _BALL * self.anatomy.scale_mm
+    def missing_surface(self, places_lps_mm: Array, reach: float) -> Array:
+        """For a mesh: how little of it lies within this share of the scale, beside the others."""
+        around = places_lps_mm[:, None] + _BALL * reach * self.anatomy.scale_mm
         areas = self.scan.values_at(around).mean(axis=1, dtype=float)
         return -np.log(np.clip(areas / (2 * np.median(areas) + 1e-30), 0.01, 1))
 
@@ -121,7 +121,9 @@ CUES: dict[str, Callable[[Surroundings], Array]] = {
     "edge": lambda at: at.past_an_edge(at.points),
     "edge at its expected place": lambda at: at.past_an_edge(at.expected),
     "past the stack": Surroundings.past_the_stack,
-    "missing surface": Surroundings.missing_surface,
+    "missing surface": lambda at: at.missing_surface(at.expected, 0.12),
+    "missing surface, farther": lambda at: at.missing_surface(at.expected, 0.2),
+    "missing surface at the point": lambda at: at.missing_surface(at.points, 0.06),
     # Models from format 1 judge absence by these three.
     "blank at the point": lambda at: at.blanks[:, 2:-2, 2:-2, 2:-2].mean(axis=(1, 2, 3)),
     "blank around it": lambda at: at.blanks.mean(axis=(1, 2, 3)),

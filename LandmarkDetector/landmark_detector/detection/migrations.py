@@ -131,7 +131,12 @@ def _retagged(record: Any) -> Any:
 
 def _from_2(model: Record, read_array: ReadArray) -> Record:
     uncertainty = model["uncertainty"] | {"departure_weight": 0.0}
-    return model | {"uncertainty": uncertainty, "semilandmarks": None, "curves": []}
+    return model | {
+        "uncertainty": uncertainty,
+        "followers": None,
+        "semilandmarks": [],
+        "curves": [],
+    }
 
 
 MIGRATIONS: dict[int, Callable[[Record, ReadArray], Record]] = {1: _from_1, 2: _from_2}

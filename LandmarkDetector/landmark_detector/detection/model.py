@@ -23,9 +23,9 @@ from landmark_detector.detection.candidate import Context
 from landmark_detector.detection.corrections import follow_pins, pins_by_label
 from landmark_detector.detection.cues import Surroundings
 from landmark_detector.detection.experience import Experience
+from landmark_detector.detection.followers import Followers
 from landmark_detector.detection.messages import messages_of
 from landmark_detector.detection.result import Result, Solution
-from landmark_detector.detection.semilandmarks import SemiLandmarks
 from landmark_detector.detection.stage import Stage, run_stages
 from landmark_detector.detection.standardising import standardised
 from landmark_detector.detection.uncertainty import Uncertainty, Verdict
@@ -59,20 +59,22 @@ class Model:
     record of their experience."""
     measurements: tuple[Measurement, ...]
     segments: tuple[Segment, ...]
-    semilandmarks: SemiLandmarks | None
+    followers: Followers | None
+    semilandmarks: tuple[str, ...]
+    """As the data set named them. Mostly they are the followers, but a few may be tracked."""
     curves: tuple[Curve, ...]
     training: dict[str, Any]
     """A record of the settings, the amount of data and the validation figures."""
 
     def __post_init__(self) -> None:
-        following = len(self.semilandmarks.numbers) if self.semilandmarks else 0
+        following = len(self.followers.numbers) if self.followers else 0
         tracked = {len(self.anatomy.mean_shape_mm), len(self.uncertainty.radii_mm)}
         counts = {len(self.labels), len(set(self.labels)), len(self.definitions)}
         counts |= {count + following for count in (*tracked, len(self.tracked_labels))}
         require(len(counts) == 1, "landmark counts differ")
         require(
-            all(set(own.labels) <= set(self.labels) for own in self.curves),
-            "a curve names no landmark",
+            set(self.semilandmarks).union(*(c.labels for c in self.curves)) <= set(self.labels),
+            "a semi-landmark is none of the points",
         )
         require(
             all(own.labels <= set(self.labels) for own in self.measurements),
@@ -89,7 +91,7 @@ class Model:
     @cached_property
     def is_tracked(self) -> Array:
         """(labels,) Whether the stages find the point. The anatomy has only those."""
-        following = self.semilandmarks.numbers if self.semilandmarks else np.zeros(0)
+        following = self.followers.numbers if self.followers else np.zeros(0)
         return ~np.isin(range(len(self.labels)), following)
 
     @property
@@ -139,14 +141,14 @@ class Model:
         is_pinned = np.isin(labels, list(pinned))
         pose = self.anatomy.fit_pose(points, best.pose) if is_pinned.any() else best.pose
         found = {own.label: own for own in _landmarks(labels, points, verdict, scan)} | pinned
-        if self.semilandmarks:
+        if self.followers:
             radii_mm = verdict.radii_mm if verdict.recognised else None
             own = [
                 pinned.get(n, Landmark(n, "absent"))
                 for n in compress(self.labels, ~self.is_tracked)
             ]
             guides = [found[label] for label in labels]
-            own = self.semilandmarks.follow(own, guides, radii_mm, scan, self.anatomy, pose)
+            own = self.followers.follow(own, guides, radii_mm, scan, self.anatomy, pose)
             found |= {point.label: point for point in own}
         landmarks = tuple(found[label] for label in self.labels)
         messages = messages_of(solution, scan, self.anatomy, self.experience, labels, is_pinned)
@@ -160,7 +162,8 @@ class Model:
             unpinned,
             is_foreign=verdict.is_foreign and not fixes_pose(places),
             curves=self.curves,
-            semilandmarks=frozenset(self.labels) - frozenset(labels),
+            semilandmarks=frozenset(self.semilandmarks),
+            tracked_labels=labels,
         )
 
     def solve(self, context: Context) -> Solution:

@@ -50,7 +50,8 @@ class Result:
     curves: tuple[Curve, ...] = ()
     """Through its semi-landmarks."""
     semilandmarks: frozenset[str] = frozenset()
-    """The labels of the points that only follow the others, and so have no maps of their own."""
+    tracked_labels: tuple[str, ...] = ()
+    """Of the points that have maps of their own. The others only follow those."""
 
     def __getitem__(self, label: str) -> Landmark:
         return {point.label: point for point in self.landmarks}[label]
@@ -86,7 +87,7 @@ class Result:
             raise LandmarkError("there are no maps, since the scan could not be searched")
         if kind not in self.map_kinds:
             raise LandmarkError(f"this model's maps are {' and '.join(self.map_kinds)}, not {kind}")
-        tracked = [own.label for own in self.landmarks if own.label not in self.semilandmarks]
+        tracked = self.tracked_labels
         is_one = label is not None and self[label].label in tracked
         numbers = [n for n, own in enumerate(tracked) if own == label or not is_one]
         volume = reduce(np.maximum, (evidence.volume(kind, number) for number in numbers))

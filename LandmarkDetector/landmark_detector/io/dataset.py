@@ -104,17 +104,12 @@ class Dataset:
     curves: tuple[Curve, ...] = ()
     semilandmarks: frozenset[str] = frozenset()
     """The labels of all points of curves and patches."""
-    unlabelled: tuple[Path, ...] = ()
-    """The scans that have no points."""
 
     @property
     def labels(self) -> tuple[str, ...]:
         """Every label in use, in the order of the most complete case."""
         fullest_first = sorted(self.cases, key=lambda case: -len(case.points_lps_mm))
         return tuple(dict.fromkeys(label for case in fullest_first for label in case.points_lps_mm))
-
-    def read_unlabelled(self, path: Path) -> Scan:
-        return read_scan(path, spacing_mm=self.about.spacing_of(path))
 
     def relabelled(self, known: Sequence[str]) -> "Dataset":
         """With each label that pairs with a known one spelt as that is."""
@@ -217,7 +212,6 @@ def load_dataset(
         allow_doubtful,
         shared.curves,
         shared.semilandmarks,
-        tuple(path for key, path in scans.items() if key not in lists),
     )
 
 

@@ -84,7 +84,9 @@ def draw_cine(case: str, cine: CineResult) -> Image.Image:
     frames = cine.frames
     if len(frames) == 1:
         [one], headings = frames, [case, *cine.messages]
-        return draw_points(one.scan, one.landmarks, headings, one.evidence, one.curves)
+        # The evidence knows nothing of points that only follow the others.
+        evidence = one.evidence if len(one.tracked_labels) == len(one.landmarks) else None
+        return draw_points(one.scan, one.landmarks, headings, evidence, one.curves)
     phase_of = {number: f", {phase}" for phase, number in cine.phases.items()}
     spread = np.linspace(0, len(frames), _CINE_FRAMES, endpoint=False).astype(int).tolist()
     # Each named phase takes the place of the frame that is nearest to it.

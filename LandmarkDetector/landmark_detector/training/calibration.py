@@ -11,6 +11,7 @@ from landmark_detector.core.measurements import Measurement, measure
 from landmark_detector.detection.anatomy import Anatomy
 from landmark_detector.detection.corrections import follow_pins
 from landmark_detector.detection.uncertainty import Uncertainty
+from landmark_detector.training.absence import with_absence
 from landmark_detector.training.evaluation import Evaluation
 from landmark_detector.training.few_specimens import Population
 from landmark_detector.training.predictions import (
@@ -23,31 +24,14 @@ from landmark_detector.training.recognition import with_recognition
 from stratified_forest.arrays import Array
 
 _COVERAGE = 0.9  # what "radius90" promises
-# Of the points of whole scans, the shares that may be doubted for a wide radius and for possible
-# absence, and be called absent. Together about one in fifteen, which a reviewer will put up with.
-_WIDE_SHARE, _SUSPECT_SHARE, _FALSELY_ABSENT_SHARE = 0.025, 0.04, 0.005
-# Fewer are doubted if that leaves only this share of the hidden and misplaced points unnoticed.
-_UNNOTICED_SHARE, _MISPLACED = 0.04, 0.1  # the second is of the anatomy's scale
-_LEAST_SUSPECT_LOG_ODDS = -3.5  # a chance of 3% is no reason for doubt
-_FEW_SUSPECT_LOG_ODDS = -2.0
+# Of the points of whole scans, the share that may be doubted for a wide radius. With those that may
+# be absent that is about one in fifteen, which a reviewer will put up with.
+_WIDE_SHARE = 0.025
 # Chosen on training skulls and meshes that the models had not seen. The radius is of the scale.
 _DEPARTURE_WEIGHTS = {"specimens": 1.2, "mirror image": 0.9, "none": 1.4}
 _UNMEASURED_RADIUS = 0.03
 _PIN_TRIALS = 400
 _LEAST_MEASURED = 15
-# With few examples the fit of absence stays near these weights, by cue and for the constant.
-_ABSENCE_PRIORS = {
-    "weakness": 0.5,
-    "misfit": 0.5,
-    "lost contrast": 2,
-    "lost contrast at its first place": 2,
-    "hole": 5,
-    "edge": 1.5,
-    "edge at its expected place": 1.5,
-    "past the stack": 1.5,
-    "missing surface": 3.5,
-}
-_ABSENCE_CONSTANT = -5
 
 
 def calibrate(predictions: Predictions, anatomy: Anatomy, population: Population) -> Uncertainty:
@@ -63,7 +47,7 @@ def calibrate(predictions: Predictions, anatomy: Anatomy, population: Population
         radii_mm=np.ones(landmarks),
         radius_weights=np.zeros(2 * len(cue_names)),
         incomplete_weight=0.0,
-        absence_weights=_fit_absence(altered, cue_names, typical_cues).round(3) + 0,
+        absence_weights=np.zeros(len(cue_names) + 1),
         absent_log_odds=0.0,
         doubtful_log_odds=0.0,
         score_weights=(0, 0, 0),
@@ -72,7 +56,7 @@ def calibrate(predictions: Predictions, anatomy: Anatomy, population: Population
         departure_weight=0.0,
         correlation=np.eye(3 * landmarks),
     )
-    uncertainty = _with_absence_levels(uncertainty, predictions, anatomy)
+    uncertainty = with_absence(uncertainty, predictions, anatomy, population)
     uncertainty = with_recognition(uncertainty, predictions, anatomy)
     uncertainty = _with_radii(uncertainty, [*originals, *altered], anatomy)
 
@@ -111,7 +95,6 @@ def _allowing_for_few(
         uncertainty,
         departure_weight=_DEPARTURE_WEIGHTS[population.witness] / subjects,
         most_widening=max(uncertainty.most_widening, round(1 + subjects**-0.5, 3)),
-        doubtful_log_odds=max(uncertainty.doubtful_log_odds, _FEW_SUSPECT_LOG_ODDS),
     )
 
 
@@ -121,34 +104,6 @@ def _quantile_in_radii(uncertainty: Uncertainty, some: Sequence[Prediction], sha
     recognised = [(own, verdict) for own, verdict in verdicts if verdict.recognised] or verdicts
     ratios = [(own.distances_mm / verdict.radii_mm)[own.shown] for own, verdict in recognised]
     return float(np.quantile(np.concatenate(ratios), share))
-
-
-def _with_absence_levels(
-    uncertainty: Uncertainty, predictions: Predictions, anatomy: Anatomy
-) -> Uncertainty:
-    def quantile(some: Sequence[Prediction], share: float) -> float:
-        own = [uncertainty.absence(p.cues)[p.shown] for p in some if p.is_right(anatomy)]
-        return round(float(np.quantile(np.concatenate(own), 1 - share)), 3) if own else 0.0
-
-    far_mm = _MISPLACED * anatomy.scale_mm
-    misplaced = np.concatenate(
-        [
-            uncertainty.absence(own.cues)[
-                own.hidden & (np.linalg.norm(own.errors_mm, axis=1) > far_mm)
-            ]
-            for own in predictions.altered
-        ]
-    )
-    needed = (
-        round(float(np.quantile(misplaced, _UNNOTICED_SHARE)), 3) if len(misplaced) else -np.inf
-    )
-    affordable = quantile(predictions.originals, _SUSPECT_SHARE)
-    whole = [*predictions.originals, *(own for own in predictions.altered if not own.hidden.any())]
-    return replace(
-        uncertainty,
-        absent_log_odds=max(quantile(whole, _FALSELY_ABSENT_SHARE), 0.0),
-        doubtful_log_odds=float(np.clip(max(affordable, needed), _LEAST_SUSPECT_LOG_ODDS, 0)),
-    )
 
 
 def _coverage_for(subjects: int) -> float:
@@ -205,29 +160,6 @@ def _with_radii(
         radius_weights=weights[:-1],
         incomplete_weight=float(weights[-1]),
     )
-
-
-def _fit_absence(
-    predictions: Sequence[Prediction], cue_names: Sequence[str], typical_cues: Array
-) -> Array:
-    """Logistic regression for whether a point is hidden."""
-    excess = np.concatenate([own.cues - typical_cues for own in predictions])
-    shown, hidden = (
-        np.concatenate([getattr(own, name) for own in predictions]) for name in ("shown", "hidden")
-    )
-    # A point that a case lacks was either not in the scan or just not placed. A hole tells which.
-    hidden |= ~shown & (excess[:, cue_names.index("hole")] > 0.25)
-    x, y = np.c_[excess, np.ones(len(excess))][shown | hidden], hidden[shown | hidden]
-    prior = np.array(
-        [*(_ABSENCE_PRIORS.get(name, 0) for name in cue_names), _ABSENCE_CONSTANT], float
-    )
-    weights = prior.copy()
-    for _ in range(25):
-        chances = 0.5 + 0.5 * np.tanh(x @ weights / 2)
-        curvature = (x.T * chances * (1 - chances)) @ x + np.eye(len(weights))
-        step = np.linalg.solve(curvature, x.T @ (y - chances) - (weights - prior))
-        weights += step / max(np.abs(step).max(), 1)
-    return weights
 
 
 def _fit_correlation(

@@ -79,7 +79,11 @@ class Predictions:
 
 
 def cue_names_for(anatomy: Anatomy) -> tuple[str, ...]:
-    return _CUE_NAMES + ("missing surface",) * isinstance(anatomy.intensity, SurfaceDensity)
+    return _CUE_NAMES + (
+        "missing surface",
+        "missing surface, farther",
+        "missing surface at the point",
+    ) * isinstance(anatomy.intensity, SurfaceDensity)
 
 
 def predict_held_out(cascade: Cascade) -> Predictions:

@@ -11,6 +11,7 @@ from landmark_detector.core.measurements import Measurement, spelt_as
 from landmark_detector.core.progress import Progress, map_with_progress
 from landmark_detector.detection.anatomy import Anatomy, fixes_pose
 from landmark_detector.detection.experience import Experience
+from landmark_detector.detection.followers import Followers
 from landmark_detector.detection.intensity import (
     HounsfieldWindow,
     IntensityModel,
@@ -24,14 +25,13 @@ from landmark_detector.detection.pose_models import (
     PoseModel,
     Upright,
 )
-from landmark_detector.detection.semilandmarks import SemiLandmarks
 from landmark_detector.io.dataset import Case, Dataset
 from landmark_detector.io.label_checks import check_label_maps
 from landmark_detector.training.data_summary import DataSummary
 from landmark_detector.training.examples import Example, Survey, load_example, survey_case
 from landmark_detector.training.few_specimens import ENOUGH_SUBJECTS, Population, populate
+from landmark_detector.training.followers import learn_followers, tracked_labels
 from landmark_detector.training.mean_shape import along_own_axes, learn_mean_shape
-from landmark_detector.training.semilandmarks import learn_semilandmarks, tracked_labels
 from landmark_detector.training.settings import Settings
 from landmark_detector.training.shape_checks import find_mistakes
 
@@ -53,7 +53,7 @@ class Prepared:
     labels: tuple[str, ...]
     tracked: tuple[str, ...]
     """The labels of the examples' points. The others are semi-landmarks."""
-    semilandmarks: SemiLandmarks | None
+    followers: Followers | None
     cases: list[Case]
     """One for each real example."""
     population: Population
@@ -119,8 +119,8 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
     )
     experience = Experience(pixel_mm, slice_mm, size_range)
     population = populate(examples, anatomy, settings.seed, threads, progress)
-    semis = learn_semilandmarks(labels, tracked, cases, examples, data)
-    return Prepared(labels, tracked, semis, cases, population, data, experience, measurements)
+    followers = learn_followers(labels, tracked, cases, examples, data)
+    return Prepared(labels, tracked, followers, cases, population, data, experience, measurements)
 
 
 def _survey(cases: tuple[Case, ...], threads: int, progress: Progress) -> list[Survey]:

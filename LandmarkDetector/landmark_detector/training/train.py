@@ -11,9 +11,9 @@ from landmark_detector.training.budget import Budget
 from landmark_detector.training.calibration import calibrate, calibrate_measurements
 from landmark_detector.training.cascade import Cascade
 from landmark_detector.training.evaluation import Evaluation
+from landmark_detector.training.followers import with_calibrated_radii
 from landmark_detector.training.predictions import predict_held_out
 from landmark_detector.training.preparation import Prepared, prepare
-from landmark_detector.training.semilandmarks import with_calibrated_radii
 from landmark_detector.training.settings import Settings, StagePlan, Stages, plan_stages
 from landmark_detector.training.validation import validate
 
@@ -72,14 +72,15 @@ def train_and_validate(
         standardises=True,
         measurements=(),
         segments=dataset.about.segments,
-        semilandmarks=prepared.semilandmarks,
+        followers=prepared.followers,
+        semilandmarks=tuple(own for own in prepared.labels if own in dataset.semilandmarks),
         curves=dataset.curves,
         training={},
     )
     validation = validate(model, prepared, cascade, predictions.originals)
-    semis = model.semilandmarks
-    if semis and population.witness == "specimens":
-        model = replace(model, semilandmarks=with_calibrated_radii(semis, validation))
+    followers = model.followers
+    if followers and population.witness == "specimens":
+        model = replace(model, followers=with_calibrated_radii(followers, validation))
     record = {
         "method": plan.method,
         **{key: value for own in cascade.trained for key, value in own.record.items()},
@@ -124,10 +125,10 @@ def _record_of(settings: Settings, plan: StagePlan) -> dict[str, Any]:
 def _choices(prepared: Prepared, plan: StagePlan) -> list[str]:
     anatomy = prepared.data.anatomy
     following = len(prepared.labels) - len(prepared.tracked)
-    semis = f" and {following} semi-landmarks that follow them" * bool(following)
+    followers = f" and {following} semi-landmarks that follow them" * bool(following)
     method = "stratified Hough forests" if plan.method == "forest" else "a pictorial structure"
     return [
-        f"Data: {len(prepared.cases)} cases, {len(prepared.tracked)} landmarks{semis}; "
+        f"Data: {len(prepared.cases)} cases, {len(prepared.tracked)} landmarks{followers}; "
         f"the anatomy's scale is {anatomy.scale_mm:.3g} mm.",
         f"Frame: {anatomy.pose_model.description}.",
         f"Intensities: {anatomy.intensity.description}.",

@@ -11,10 +11,10 @@ from landmark_detector.detection.stage import run_stages
 from landmark_detector.training.cascade import Cascade
 from landmark_detector.training.evaluation import CaseScore, Evaluation, missed_mm_for, score_result
 from landmark_detector.training.few_specimens import Witness
+from landmark_detector.training.followers import learn_followers
 from landmark_detector.training.predictions import Prediction
 from landmark_detector.training.preparation import Prepared
 from landmark_detector.training.proximity import leaf_signature
-from landmark_detector.training.semilandmarks import learn_semilandmarks
 from stratified_forest import FOLDS
 
 METHODS: dict[Witness, str] = {
@@ -75,18 +75,18 @@ def validate(
 
 def _without(fold: int, model: Model, prepared: Prepared, cascade: Cascade) -> Model:
     """With semi-landmarks that were learnt from the other folds."""
-    if not model.semilandmarks or prepared.population.witness != "specimens":
+    if not model.followers or prepared.population.witness != "specimens":
         return model
     pairs = zip(prepared.cases, prepared.population.real, strict=True)
     cases, examples = zip(*(own for own in pairs if cascade.fold_of(own[1]) != fold), strict=True)
-    semis = learn_semilandmarks(prepared.labels, prepared.tracked, cases, examples, prepared.data)
-    return replace(model, semilandmarks=semis)
+    followers = learn_followers(prepared.labels, prepared.tracked, cases, examples, prepared.data)
+    return replace(model, followers=followers)
 
 
 def _caveats(prepared: Prepared) -> tuple[str, ...]:
     population = prepared.population
     caveats = [_CAVEATS[population.witness]] * population.has_variants
-    if prepared.semilandmarks and population.witness != "specimens":
+    if prepared.followers and population.witness != "specimens":
         caveats.append("Not measured: the errors of the semi-landmarks.")
     statuses = [point.status for case in prepared.cases for point in case.landmarks]
     detected = 1 - statuses.count("corrected") / len(statuses)

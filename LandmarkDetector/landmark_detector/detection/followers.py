@@ -1,4 +1,4 @@
-"""Points on curves and patches, which follow the landmarks and the surface and have no forest."""
+"""Points without a forest, such as semi-landmarks, which follow the others and the surface."""
 
 from dataclasses import dataclass
 
@@ -41,9 +41,9 @@ def cubes_about(scan: Scan, points_lps_mm: Array, steps_lps_mm: Array, side: int
     return source.values_at(points_lps_mm[:, None] + offsets).reshape(-1, side, side, side)
 
 
-@stored("semi-landmarks")
+@stored("followers")
 @dataclass(frozen=True, eq=False)
-class SemiLandmarks:
+class Followers:
     numbers: Array
     """(points,) Their places among the model's labels, rising."""
     mean_mm: Array

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from landmark_detector.core.geometry import untransform
-from landmark_detector.detection.semilandmarks import (
+from landmark_detector.detection.followers import (
     PATCH_SIDE,
-    SemiLandmarks,
+    Followers,
     cubes_about,
     kriging,
 )
@@ -42,13 +42,13 @@ def tracked_labels(dataset: Dataset) -> tuple[str, ...]:
     return tuple(label for label, is_chosen in zip(labels, chosen, strict=True) if is_chosen)
 
 
-def learn_semilandmarks(
+def learn_followers(
     labels: Sequence[str],
     tracked: Sequence[str],
     cases: Sequence[Case],
     examples: Sequence[Example],
     data: DataSummary,
-) -> SemiLandmarks | None:
+) -> Followers | None:
     numbers = [n for n, label in enumerate(labels) if label not in tracked]
     if not numbers:
         return None
@@ -69,17 +69,20 @@ def learn_semilandmarks(
     # A point that only cases which were left out have lies at the centre, and is never found.
     mean_mm = np.ma.masked_invalid(shapes).mean(axis=0).filled(0)
     stored = np.round(np.clip(20 * _standardised(patches), -127, 127)).astype(np.int8)
-    return SemiLandmarks(
+    return Followers(
         np.array(numbers, np.int32), mean_mm.round(5), step_mm, stored, _USUAL_WIDENING
     )
 
 
-def with_calibrated_radii(semis: SemiLandmarks, validation: Evaluation) -> SemiLandmarks:
+def with_calibrated_radii(followers: Followers, validation: Evaluation) -> Followers:
     """Widened if they cover under nine tenths of the errors on specimens that were left out."""
-    errors, radii = validation.errors_mm[:, semis.numbers], validation.radii_mm[:, semis.numbers]
+    errors, radii = (
+        validation.errors_mm[:, followers.numbers],
+        validation.radii_mm[:, followers.numbers],
+    )
     known = (radii > 0) & ~np.isnan(errors)
     factor = np.quantile(errors[known] / radii[known], 0.9) if known.any() else 1
-    return replace(semis, widening=round(semis.widening * max(float(factor), 1), 3))
+    return replace(followers, widening=round(followers.widening * max(float(factor), 1), 3))
 
 
 def _standardised(cubes: Array) -> Array:
