@@ -21,8 +21,8 @@ class LandmarkTrainer(ScriptedLoadableModule):
         parent.categories = [translate("qSlicerAbstractCoreModule", "Quantification")]
         parent.helpText = _(
             "Trains a model on your own scans. Choose a folder for the data set, place the points "
-            "in each scan and add it. From three subjects on, click Train. The new model then "
-            "appears in Landmark Detector."
+            "in one specimen, add it and click Train. Then detect the rest, review and train "
+            "again. Each model also appears in Landmark Detector."
         )
         hosting.describe_module(parent, "LandmarkTrainer")
 

@@ -48,11 +48,12 @@ def _sphere(count):
 def mesh_specimen(seed, *, vertices=6000, semilandmarks=False):
     """A scan of a mesh in a random pose, and its points by label."""
     rng = np.random.default_rng(seed)
-    tips = _unit(
-        np.array([own[0] for own in BUMPS.values()]) + rng.normal(0, 0.03, (len(BUMPS), 3))
-    )
+    tips = np.array([own[0] for own in BUMPS.values()], float)
     heights, widths = np.array([own[1:] for own in BUMPS.values()]).T
-    heights = heights * rng.uniform(0.85, 1.15, len(heights))
+    # The two sides vary together, and the three bumps of the midline stay on it.
+    shifts, gains = rng.normal(0, 0.03, tips.shape), rng.uniform(0.85, 1.15, len(tips))
+    shifts[:3, 0], shifts[4::2], gains[4::2] = 0, shifts[3::2] * (-1, 1, 1), gains[3::2]
+    tips, heights = _unit(tips + shifts + rng.normal(0, 0.006, tips.shape)), heights * gains
     axes, ridge = _AXES_MM * rng.uniform(0.92, 1.08, 3), rng.uniform(0.1, 0.2)
     turn, centre = Rotation.random(random_state=rng).as_matrix(), rng.uniform(-40, 40, 3)
 

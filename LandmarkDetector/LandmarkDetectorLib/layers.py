@@ -15,8 +15,11 @@ def composites() -> list[Any]:
 
 
 def shown_scans() -> list[Any]:
-    """Those that the panels offer, but none that lies over another. Volumes come first."""
-    return _backgrounds() + [
+    """Those that the panels offer, but none that lies over another.
+
+    Beside a volume, a mesh is taken for its companion: an exported segment, say, or an implant.
+    """
+    return _backgrounds() or [
         node
         for node in meshes.specimens()
         if node.GetDisplayVisibility() and meshes.stamp(node) and not is_overlaid(node)
@@ -91,7 +94,8 @@ def show_only_what_belongs_to(volume: Any) -> None:
         if volume and node.GetNodeReference(_OVERLAID_ON) is volume and is_overlaid(node):
             overlaid.append(node)
             continue
-        if volume and node is not volume:
+        is_rival = meshes.is_mesh(volume) or markups.point_lists_in(node)
+        if volume and node is not volume and is_rival:
             node.SetDisplayVisibility(False)
         if is_overlaid(node):
             node.RemoveAttribute(_OVERLAID_ON)

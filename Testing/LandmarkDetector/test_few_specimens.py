@@ -1,11 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from landmark_detector import Progress, Settings, load_dataset, load_model
-from landmark_detector.core.geometry import transform
+from landmark_detector.core.scan import Scan
+from landmark_detector.training import variants
 from landmark_detector.training.preparation import prepare
 from landmark_detector.training.train import start_cascade
-from phantoms import BALLS, errors_mm, phantom, write_dataset, write_points
+from phantoms import errors_mm, phantom, write_dataset, write_points
 from specimens import write_mesh_dataset
 
 
@@ -14,35 +17,32 @@ def cascade_of(folder):
     return start_cascade(prepared, Settings(), 1, Progress())
 
 
+@pytest.fixture
+def only_bent(monkeypatch):
+    monkeypatch.setattr(variants, "_THICKENING_VOXELS", 0)
+
+
 @pytest.mark.parametrize("stack", [True, False])
-def test_a_variants_points_stay_on_their_anatomy_and_its_shape_differs(stack, tmp_path):
-    real, *variants = cascade_of(write_dataset(tmp_path, [0], stack=stack)).examples
-    assert len(variants) == 11
-    gaps = []
-    for variant in variants:
-        places = np.indices(variant.tissues.shape)[::-1]
-        centres = [places[:, variant.tissues == n].mean(axis=1) for n in range(1, len(BALLS) + 1)]
-        gaps.append(
-            transform(variant.scan.grid.index_to_lps, np.array(centres)) - variant.points_lps_mm
-        )
-    moves = np.array([own.points_lps_mm - real.points_lps_mm for own in variants])
-    # The labels' centres are only as exact as their voxels.
-    assert np.array(gaps)[..., :2].std() < moves[..., :2].std() / 2
-    assert 0.5 < moves[..., :2].std() < 2
-    assert moves[..., 2].any() != stack
+def test_a_variants_points_move_with_its_voxels(stack, only_bent, tmp_path):
+    cascade = cascade_of(write_dataset(tmp_path, [0], stack=stack))
+    real, moves = cascade.examples[0], []
+    for axis, ramp in enumerate(np.indices(real.scan.voxels.shape)[::-1]):
+        marked = replace(real, scan=Scan(ramp, real.scan.grid.index_to_lps))
+        bent = variants.variant_of(marked, cascade.anatomy, np.random.default_rng(axis))
+        origins = bent.scan.values_at(bent.points_lps_mm[None])[0]
+        expected = real.scan.grid.to_index(real.points_lps_mm)[:, axis]
+        np.testing.assert_allclose(origins, expected, atol=0.03)
+        moves.append(bent.points_lps_mm - real.points_lps_mm)
+    assert np.array(moves)[..., :2].std() > 0.5
+    assert np.array(moves)[..., 2].any() != stack
 
 
-def test_a_mesh_variants_points_stay_on_its_surface(tmp_path):
-    real, *others = cascade_of(write_mesh_dataset(tmp_path, [0])).examples
-
-    def areas(scan, points):
-        return scan.values_at(points[None]).mean()
-
-    for own in others:
-        assert areas(own.scan, own.points_lps_mm) > 0.8 * areas(real.scan, real.points_lps_mm)
-    assert np.mean([areas(own.scan, real.points_lps_mm) for own in others[1:]]) < 0.8 * areas(
-        real.scan, real.points_lps_mm
-    )
+def test_a_mesh_variants_points_stay_on_its_surface(only_bent, tmp_path):
+    examples = cascade_of(write_mesh_dataset(tmp_path, [0])).examples
+    own = [one.scan.values_at(one.points_lps_mm[None]).mean() for one in examples]
+    unmoved = [one.scan.values_at(examples[0].points_lps_mm[None]).mean() for one in examples]
+    np.testing.assert_allclose(own, own[0], rtol=0.15)
+    assert np.abs(np.divide(unmoved, own[0]) - 1).max() > 0.3
 
 
 @pytest.mark.parametrize("count", [2, 5])
@@ -59,7 +59,14 @@ def test_two_specimens_train_though_one_lacks_a_landmark(tmp_path):
     write_dataset(tmp_path, range(2))
     points = {label: at for label, at in phantom(1)[2].items() if label != "dark"}
     write_points(tmp_path / "landmarks" / "subject1.mrk.json", points)
-    assert cascade_of(tmp_path).population.witness == "none"
+    warnings = []
+    progress = type("Listener", (Progress,), {"warn": lambda _, text: warnings.append(text)})()
+    assert prepare(load_dataset(tmp_path), Settings(), 1, progress).population.witness == "none"
+    assert warnings == ["the label 'dark' is placed only in subject0; check its spelling"]
+
+
+def test_one_ct_does_not_fix_the_pose_of_the_others(tmp_path):
+    assert not cascade_of(write_dataset(tmp_path, [0], stack=False)).anatomy.pose_model.is_upright
 
 
 def test_a_symmetric_specimen_is_validated_on_its_mirror_image(mesh_model):

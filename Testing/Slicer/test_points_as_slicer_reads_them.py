@@ -97,7 +97,7 @@ def placed_in_slicer(app, path):
 @pytest.mark.parametrize(
     ("write", "suffix", "count"),
     [
-        (fcsv, ".fcsv", 60),
+        pytest.param(fcsv, ".fcsv", 60, marks=pytest.mark.slicer_complains),  # of old versions
         (markups, ".mrk.json", 20),
         (table, ".csv", 10),
         (table, ".tsv", 10),

@@ -62,7 +62,11 @@ def detect_all(
     dataset: str | None = None,
 ) -> dict[str, Any]:
     """But not in the data set's cases."""
-    known = [case.name for case in load_dataset(dataset).cases] if dataset else []
+    known = (
+        [case.name for case in load_dataset(dataset, spacing_mm=spacing_mm).cases]
+        if dataset
+        else []
+    )
     return asdict(
         detect_cohort(
             model,

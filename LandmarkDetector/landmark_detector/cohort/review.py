@@ -1,15 +1,14 @@
 """What follows a person's review of a cohort."""
 
 import math
-import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
 from landmark_detector.cohort.adding import add_own_case
 from landmark_detector.cohort.folder import OutputFolder
 from landmark_detector.cohort.records import Record
-from landmark_detector.cohort.rounds import History, ReviewError
+from landmark_detector.cohort.rounds import History, ReviewError, checksum_of
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.core.progress import Progress
@@ -77,8 +76,9 @@ def _add(
     for suffix, number in key_frames(record.phases).items():
         name, listed = record.case + suffix, read_point_list(folder.folder / record.markups[number])
         key, landmarks = case_key(name), folder.landmarks(record)[number]
-        ours, last = [record.digest, _checksum(landmarks)], History.read(dataset).added.get(key)
-        if key in there and (there[key] == ours[1] or last == ours):
+        ours, last = [record.digest, checksum_of(landmarks)], History.read(dataset).added.get(key)
+        # A case that was added as it is now, and is no longer there, has been taken out.
+        if last == ours or there.get(key) == ours[1]:
             continue
         if key in there and last != [record.digest, there[key]]:
             raise LandmarkError(
@@ -122,10 +122,4 @@ def _checksums_in(dataset: Path) -> dict[str, int]:
         cases = load_dataset(dataset, allow_doubtful=True).cases
     except LandmarkError:
         return {}  # It is new, or at fault. Either way `add_case` will replace nothing.
-    return {case_key(case.name): _checksum(case.landmarks) for case in cases}
-
-
-def _checksum(landmarks: Iterable[Landmark]) -> int:
-    """Without labels, which a data set may spell in its own way."""
-    placed = [(p.position_lps_mm, p.status) for p in landmarks if p.position_lps_mm]
-    return zlib.crc32(repr(sorted(placed)).encode())
+    return {case_key(case.name): checksum_of(case.landmarks) for case in cases}

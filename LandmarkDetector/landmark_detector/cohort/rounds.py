@@ -1,7 +1,8 @@
 """What a data set keeps of the rounds in which it grew: train, detect, review, add."""
 
 import json
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from os import PathLike
@@ -10,6 +11,8 @@ from typing import Self
 
 from landmark_detector.cohort.records import ModelIdentity
 from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.labels import folded, number_of
+from landmark_detector.core.landmark import Landmark
 from landmark_detector.core.progress import Progress
 from landmark_detector.core.resources import built_in_models
 from landmark_detector.detection.model import Model
@@ -150,3 +153,13 @@ def record_training(dataset: Path, path: Path, model: Model, progress: Progress)
             history.begin_round(path, model)
     except LandmarkError as error:  # A data set need not be writable.
         progress.warn(f"this round was not recorded: {error}")
+
+
+def checksum_of(landmarks: Iterable[Landmark]) -> int:
+    """Of the placed points, however their labels are spelt."""
+    placed = [
+        (point.position_lps_mm, point.status, number_of(point.label) or folded(point.label))
+        for point in landmarks
+        if point.position_lps_mm
+    ]
+    return zlib.crc32(repr(sorted(placed)).encode())

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from landmark_detector.cohort.folder import OutputFolder
 from landmark_detector.cohort.records import Record
+from landmark_detector.cohort.rounds import History, checksum_of
 from landmark_detector.core.errors import LandmarkError, some_of
 from landmark_detector.core.labels import known_labels, number_of
 from landmark_detector.core.landmark import Landmark, positions_of
@@ -44,13 +45,24 @@ def read_specimens(source: Path) -> Specimens:
 
 
 def with_dataset(cohort: Specimens, dataset: Path) -> Specimens:
-    """With the data set's cases in place of those that the cohort lacks or nobody has touched."""
+    """With the data set's cases, except those whose result was corrected after it was added."""
     by_key = {case_key(name): (name, own) for name, own in cohort.landmarks}
+    added, strays, overruled = History.read(dataset).added, [], []
     for case in load_dataset(dataset, allow_doubtful=True).cases:
         _, there = by_key.get(key := case_key(case.name), ("", ()))
-        if not any(point.is_decided for point in there):
-            by_key[key] = case.name, _in_order(case.landmarks, cohort.labels, case.name)[0]
-    return replace(cohort, landmarks=[by_key[key] for key in sorted(by_key)])
+        is_touched, own = any(point.is_decided for point in there), checksum_of(case.landmarks)
+        if not (is_touched and added.get(key, [])[1:] == [own]):
+            ordered, others = _in_order(case.landmarks, cohort.labels, case.name)
+            by_key[key] = case.name, ordered
+            strays += [f"{label} in {case.name}" for label in others]
+            overruled += [case.name] * (is_touched and checksum_of(there) != own)
+    notes = {
+        "Points that the model lacks are left out": strays,
+        "Where the results and the data set differ, the data set's points stand": overruled,
+    }
+    messages = (f"{kind}: {some_of(own)}" for kind, own in notes.items() if own)
+    landmarks = [by_key[key] for key in sorted(by_key)]
+    return Specimens(cohort.labels, landmarks, (*cohort.messages, *messages))
 
 
 def key_shapes(folder: OutputFolder, records: Sequence[Record], labels: Sequence[str]) -> Array:

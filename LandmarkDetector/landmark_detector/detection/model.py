@@ -45,7 +45,7 @@ _RESCUE_TOLERANCE = 1.0  # of the score, which varies this much between right an
 @stored("model")
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Holds no case names and no subject's scan, so it can be passed on."""
+    """Holds no case names and no scan: only averages, which of one specimen are its own."""
 
     labels: tuple[str, ...]
     definitions: tuple[str, ...]
@@ -188,10 +188,9 @@ class Model:
         """In the usual poses and, if those fail, in the others."""
         best = self._assessed(context)
         is_hopeless = best.obstacle or context.start or self.anatomy.intensity.refuses(context.scan)
-        rounds = 1 if is_hopeless else max(stage.search_rounds for stage in self.stages)
-        for search_round in range(1, rounds):
-            if best.verdict.recognised:
-                break
+        is_over = is_hopeless or best.verdict.recognised
+        # All rounds then run, since a mirror image may just pass for an odd pose.
+        for search_round in range(1, 1 if is_over else max(s.search_rounds for s in self.stages)):
             later = self._assessed(replace(context, search_round=search_round))
             if not later.verdict.is_foreign and later.verdict.score > best.verdict.score:
                 best = later

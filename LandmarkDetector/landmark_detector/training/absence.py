@@ -30,16 +30,16 @@ _ABSENCE_PRIORS = {
     "past the stack": 1.5,
 }
 _ABSENCE_CONSTANT = -5
-# Blanked boxes teach little about how meshes break. These are from a logistic regression on
-# training meshes with ends and holes cut off, which the models had not seen.
+# Blanked boxes teach little about how meshes break. These were chosen on training meshes with ends
+# and holes cut off. Weak votes count much, since a short horn lacks surface as a broken one does.
 _MESH_ABSENCE = {
-    "weakness": 1.3,
-    "misfit": 1.2,
-    "missing surface": 1.1,
-    "missing surface, farther": 3.2,
+    "weakness": 5.0,
+    "misfit": 0.8,
+    "missing surface": 0.6,
+    "missing surface, farther": 1.8,
     "missing surface at the point": 1.3,
 }
-_MESH_ABSENCE_CONSTANT = -7.3
+_MESH_ABSENCE_CONSTANT, _MESH_SUSPECT_LOG_ODDS = -7.5, -4.0
 
 
 def with_absence(
@@ -50,7 +50,7 @@ def with_absence(
         return replace(
             uncertainty,
             absence_weights=np.array([*known, _MESH_ABSENCE_CONSTANT]),
-            doubtful_log_odds=_LEAST_SUSPECT_LOG_ODDS,
+            doubtful_log_odds=_MESH_SUSPECT_LOG_ODDS,
         )
     weights = _fit_absence(predictions.altered, uncertainty.cue_names, uncertainty.typical_cues)
     uncertainty = replace(uncertainty, absence_weights=weights.round(3) + 0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from landmark_detector.core.landmark import as_landmarks
 from landmark_detector.core.measurements import Measurement, measure
-from landmark_detector.detection.anatomy import Anatomy
+from landmark_detector.detection.anatomy import Anatomy, fixes_pose
 from landmark_detector.detection.corrections import follow_pins
 from landmark_detector.detection.uncertainty import Uncertainty
 from landmark_detector.training.absence import with_absence
@@ -86,11 +86,16 @@ def _allowing_for_few(
     subjects = population.subjects
     if population.witness == "none":
         # Errors on a specimen's own variants tell neither how large real ones are, nor where.
+        voxel_mm = float(np.linalg.norm(population.real[0].scan.grid.spacing_mm))
+        radius_mm = max(_UNMEASURED_RADIUS * anatomy.scale_mm, voxel_mm / 2)
         uncertainty = replace(
             uncertainty,
-            radii_mm=np.full_like(uncertainty.radii_mm, _UNMEASURED_RADIUS * anatomy.scale_mm),
+            radii_mm=np.full_like(uncertainty.radii_mm, radius_mm),
             radius_weights=uncertainty.radius_weights / 2,
         )
+        if not fixes_pose(anatomy.mean_shape_mm):
+            # One or two points have no shape to depart from, so nothing vouches for any.
+            return replace(uncertainty, most_widening=0.0)
     return replace(
         uncertainty,
         departure_weight=_DEPARTURE_WEIGHTS[population.witness] / subjects,

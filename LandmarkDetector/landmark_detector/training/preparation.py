@@ -105,7 +105,7 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
     if not is_stack:
         axes = np.array([unit_axes(anatomy.true_pose(e.points_lps_mm, e.scan)) for e in examples])
         lie_alike = np.percentile(degrees_between(axes, np.eye(3)), 90) < _ALIKE_DEGREES
-        lie_alike &= not pose_model.has_own_axes and (is_ct or len(subjects) >= _LEAST_TO_LIE_ALIKE)
+        lie_alike &= not pose_model.has_own_axes and len(subjects) >= _LEAST_TO_LIE_ALIKE
         anatomy = replace(anatomy, pose_model=Upright()) if lie_alike else along_own_axes(anatomy)
     spacings_mm = [survey.grid.spacing_mm for survey in surveys]
     if isinstance(intensity, SurfaceDensity):
@@ -158,12 +158,18 @@ def _usable_cases(dataset: Dataset, labels: Sequence[str], progress: Progress) -
     # A label that few cases have is likely misspelt, and leaves too little to learn from.
     least = 3 if subjects >= ENOUGH_SUBJECTS else 2 if subjects > 2 else 1
     for label in labels:
-        if len({case.subject for case in cases if label in case.points_lps_mm}) < least:
-            names = [case.name for case in dataset.cases if label in case.points_lps_mm]
+        having = [case for case in cases if label in case.points_lps_mm]
+        names = [case.name for case in dataset.cases if label in case.points_lps_mm]
+        rarity, count = (
+            f"the label {label!r} is placed only in {some_of(names)}",
+            len({case.subject for case in having}),
+        )
+        if count < least:
             raise LandmarkError(
-                f"the label {label!r} is placed only in {some_of(names)}; each landmark needs at "
-                f"least {least} subjects, so check its spelling"
+                f"{rarity}; each landmark needs at least {least} subjects, so check its spelling"
             )
+        if count == 1 < subjects:
+            progress.warn(f"{rarity}; check its spelling")
     return cases
 
 
