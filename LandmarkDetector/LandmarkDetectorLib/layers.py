@@ -19,7 +19,11 @@ def shown_scans() -> list[Any]:
 
     Beside a volume, a mesh is taken for its companion: an exported segment, say, or an implant.
     """
-    return _backgrounds() or [
+    return _backgrounds() or visible_meshes()
+
+
+def visible_meshes() -> list[Any]:
+    return [
         node
         for node in meshes.specimens()
         if node.GetDisplayVisibility() and meshes.stamp(node) and not is_overlaid(node)
@@ -94,9 +98,10 @@ def show_only_what_belongs_to(volume: Any) -> None:
         if volume and node.GetNodeReference(_OVERLAID_ON) is volume and is_overlaid(node):
             overlaid.append(node)
             continue
-        is_rival = meshes.is_mesh(volume) or markups.point_lists_in(node)
-        if volume and node is not volume and is_rival:
+        if volume and node is not volume and markups.point_lists_in(node):
             node.SetDisplayVisibility(False)
+        elif volume:
+            _put_away(node, meshes.is_mesh(volume) and node is not volume)
         if is_overlaid(node):
             node.RemoveAttribute(_OVERLAID_ON)
             meshes.restore_look(node)

@@ -1,8 +1,6 @@
 """Model nodes as surfaces in their own frame."""
 
 import json
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,9 +12,9 @@ from landmark_detector import LandmarkError
 from landmark_detector.core.errors import naming
 from landmark_detector.core.surface import Surface, SurfaceScan
 from landmark_detector.io.meshes import surface_of
+from landmark_detector.io.point_lists import TO_LPS
 from stratified_forest.arrays import Array
 
-_OTHER_FRAME = np.array([-1.0, -1.0, 1.0])
 _BONE_COLOUR = (0.87, 0.83, 0.74)
 _OWN_LOOK = "LandmarkDetector.OwnLook"
 _KEPT_SURFACES = 2  # a registration's two
@@ -26,19 +24,7 @@ _CLEARANCE_RADII = 0.01  # so that a line of sight does not meet the triangle th
 _SQUARE_WEIGHT, _OUTSIDE_WEIGHT = 0.15, 0.05
 
 
-@dataclass(eq=False)
-class _Converted:
-    scan: SurfaceScan
-
-    @cached_property
-    def locator(self) -> Any:
-        locator = vtk.vtkStaticCellLocator()
-        locator.SetDataSet(self.scan.surface.to_vtk())
-        locator.BuildLocator()
-        return locator
-
-
-_by_stamp: dict[int, _Converted] = {}
+_by_stamp: dict[int, SurfaceScan] = {}
 
 
 def is_mesh(node: Any) -> bool:
@@ -61,13 +47,9 @@ def stamp(node: Any) -> int:
 
 
 def scan_of(node: Any) -> SurfaceScan:
-    return _converted(node).scan
-
-
-def _converted(node: Any) -> _Converted:
     key = stamp(node)
     with naming(node.GetName()):
-        _by_stamp[key] = own = _by_stamp.pop(key, None) or _Converted(SurfaceScan(_surface(node)))
+        _by_stamp[key] = own = _by_stamp.pop(key, None) or SurfaceScan(_surface(node))
     for old in list(_by_stamp)[:-_KEPT_SURFACES]:
         del _by_stamp[old]
     return own
@@ -83,12 +65,12 @@ def mapped(surface: Surface, mapping_ras: Any) -> Surface:
     moved = vtk.vtkPoints()
     moved.SetDataTypeToDouble()
     mapping_ras.TransformPoints(_points_ras(surface), moved)
-    return Surface.cleaned(vtk_to_numpy(moved.GetData()) * _OTHER_FRAME, surface.triangles)
+    return Surface.cleaned(vtk_to_numpy(moved.GetData()) * TO_LPS["RAS"], surface.triangles)
 
 
 def _points_ras(surface: Surface) -> Any:
     points = vtk.vtkPoints()
-    points.SetData(numpy_to_vtk(surface.vertices_lps_mm * _OTHER_FRAME, deep=True))
+    points.SetData(numpy_to_vtk(surface.vertices_lps_mm * TO_LPS["RAS"], deep=True))
     return points
 
 
@@ -138,10 +120,10 @@ def open_side(node: Any, position_lps_mm: Array) -> Array:
 
     Normals cannot tell, since they may point inwards, or at another part of the specimen.
     """
-    own = _converted(node)
-    surface, directions = own.scan.surface, _even_directions(_SIGHT_LINES)
+    surface = scan_of(node).surface
+    directions = _even_directions(_SIGHT_LINES)
     cell, number = vtk.reference(0), vtk.reference(0.0)
-    own.locator.FindClosestPoint(position_lps_mm, [0.0] * 3, cell, vtk.reference(0), number)
+    surface.locator.FindClosestPoint(position_lps_mm, [0.0] * 3, cell, vtk.reference(0), number)
     a, b, c = surface.vertices_lps_mm[surface.triangles[int(cell)]]
     normal, outward = (
         _unit(np.cross(b - a, c - a)),
@@ -152,7 +134,7 @@ def open_side(node: Any, position_lps_mm: Array) -> Array:
     def is_open(direction: Array) -> bool:
         start = position_lps_mm + _CLEARANCE_RADII * surface.radius_mm * direction
         end, unused = start + reach_mm * direction, [0.0] * 3
-        return not own.locator.IntersectWithLine(
+        return not surface.locator.IntersectWithLine(
             start, end, 0.0, number, unused, unused, vtk.reference(0)
         )
 

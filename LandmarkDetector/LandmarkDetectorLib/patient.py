@@ -16,6 +16,7 @@ class CurrentScan:
         """Each is called when another scan is current, and after a scene has loaded or closed."""
         self._node: Any = None
         self._shown: list[Any] = []
+        self._visible: list[Any] = []
         self._watched: dict[Any, list[int]] = {}
         self._is_choosing = self._is_loading = False
         scene.AddObserver(scene.StartBatchProcessEvent, self._wait_for_scene)
@@ -46,7 +47,7 @@ class CurrentScan:
             layers.show_only_what_belongs_to(self.node)
         finally:
             self._is_choosing = False
-        self._shown = layers.shown_scans()
+        self._shown, self._visible = layers.shown_scans(), layers.visible_meshes()
 
     def _tell(self) -> None:
         for listener in list(self.listeners):
@@ -66,10 +67,14 @@ class CurrentScan:
                 node.RemoveObserver(tag)
 
     def _follow_views(self, *_event: object) -> None:
-        if self._is_choosing or self._is_loading or (shown := layers.shown_scans()) == self._shown:
+        if self._is_choosing or self._is_loading:
             return
-        new = [node for node in shown if node not in (*self._shown, self.node)]
-        self._shown = shown
+        before, shown, were_visible = self._shown, layers.shown_scans(), self._visible
+        self._shown, self._visible = shown, layers.visible_meshes()
+        # A volume's companions do not take its place when it goes.
+        new = [node for node in shown if node not in (*before, *were_visible, self.node)]
+        if shown == before or (shown and meshes.is_mesh(shown[0]) and not new):
+            return
         # Slice views may show several volumes side by side, but a mesh is shown alone.
         if new and any(map(meshes.is_mesh, (new[-1], self.node))):
             self.choose(new[-1])

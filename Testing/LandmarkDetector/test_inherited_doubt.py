@@ -12,7 +12,7 @@ from landmark_detector.cli.terminal import Terminal
 from landmark_detector.cohort.segmenting import segment_scans
 from landmark_detector.core.resources import resource
 from landmark_detector.io.export import export_points
-from landmark_detector.io.markups import read_markups, read_placed_points
+from landmark_detector.io.markups import placed_landmarks, read_markups, read_named_list
 from landmark_detector.registration.transforms import field_grid
 from landmark_detector.segmentation.label_maps import read_segmentation
 from phantoms import Recorder, write_heart_atlases
@@ -38,7 +38,7 @@ def rows_of(path):
 def test_statuses_survive_files_data_sets_and_measuring(suffix, sure, tmp_path):
     path, folder = tmp_path / f"a{suffix}", tmp_path / "set"
     export_points(path, "a", [with_apex(sure, status="doubtful").landmarks])
-    points = read_placed_points(path, ["a"], sure.scan.grid)
+    points = placed_landmarks(read_named_list(path, ["a"], sure.scan))
     with pytest.raises(ld.LandmarkError, match=r"doubtful \(apex\)"):
         ld.add_case(folder, "a", sure.scan, points)
     ld.add_case(folder, "a", sure.scan, points, allow_doubtful=True)

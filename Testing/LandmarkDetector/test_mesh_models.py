@@ -6,9 +6,9 @@ import SimpleITK as sitk
 
 from landmark_detector import LandmarkError, add_case, check_dataset, load_dataset
 from landmark_detector.core.curves import Curve
+from landmark_detector.core.kriging import kriging
 from landmark_detector.core.landmark import as_landmarks
 from landmark_detector.core.surface import Surface, SurfaceScan
-from landmark_detector.detection.followers import kriging
 from landmark_detector.io.dataset import Case, Dataset
 from landmark_detector.training.followers import tracked_labels
 from phantoms import errors_mm

@@ -6,6 +6,7 @@ import pytest
 
 import landmark_detector as ld
 from landmark_detector.cohort.rounds import History, record_training
+from landmark_detector.cohort.specimens import read_specimens, with_dataset
 from landmark_detector.core.landmark import pin_at
 from landmark_detector.core.resources import resource
 from landmark_detector.io.markups import write_markups
@@ -64,6 +65,31 @@ def test_a_later_correction_reaches_the_data_set_but_replaces_none_made_there(re
     assert ld.add_reviewed(results, dataset, progress) == 0
     assert "other points" in progress.heard[0]
     assert theirs.read_bytes() == kept
+
+
+def test_swapped_labels_reach_the_data_set_and_a_removed_case_stays_out(results, tmp_path):
+    dataset, ours = tmp_path / "set", results / "a.mrk.json"
+    move(ours, 0, 3)
+    ld.add_reviewed(results, dataset, corrected_too=True)
+    first, second, *others = ld.read_landmarks(ours)
+    swapped = [replace(first, label=second.label), replace(second, label=first.label), *others]
+    write_markups(ours, swapped)
+    assert ld.add_reviewed(results, dataset) == 1
+    [case] = ld.load_dataset(dataset).cases
+    assert tuple(case.points_lps_mm[second.label]) == first.position_lps_mm
+    for path in dataset.glob("*/a.*"):
+        path.unlink()
+    assert ld.add_reviewed(results, dataset) == 0
+
+
+@pytest.mark.parametrize("place", ["results", "set/landmarks"])
+def test_an_export_has_the_later_correction_wherever_it_was_made(place, results, tmp_path):
+    move(results / "a.mrk.json", 0, 3)
+    ld.add_reviewed(results, tmp_path / "set", corrected_too=True)
+    move(later := tmp_path / place / "a.mrk.json", 1, 7)
+    cohort = with_dataset(read_specimens(results), tmp_path / "set")
+    assert dict(cohort.landmarks)["a"] == ld.read_landmarks(later)
+    assert bool(cohort.messages) == (place != "results")
 
 
 def test_a_doubtful_point_keeps_a_corrected_case_out(results, tmp_path):

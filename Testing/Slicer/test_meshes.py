@@ -57,7 +57,8 @@ def test_only_the_current_scan_shows_whether_it_is_a_mesh_or_a_volume(app, detec
     assert visible_meshes() == ["specimen2"]
     first.SetDisplayVisibility(True)
     assert (current.node, visible_meshes()) == (first, ["specimen1"])
-    markups.new_point_list(first, "its points")
+    for mesh in (first, second):
+        markups.new_point_list(mesh, "its points")
     layers.put_in_views(volume)
     assert (current.node, visible_meshes()) == (volume, [])
     detector.ui.scanSelector.setCurrentNode(second)
@@ -70,6 +71,12 @@ def test_a_model_beside_a_volume_neither_takes_its_place_nor_is_hidden(app, dete
     assert (current.node, layers.shown_scans()) == (volume, [volume])
     detector.ui.scanSelector.setCurrentNode(other)
     assert visible_meshes() == ["specimen2"]
+    detector.load(specimen(1)[0])
+    assert visible_meshes() == ["specimen1"]
+    detector.ui.scanSelector.setCurrentNode(other)
+    app.scene.RemoveNode(other)
+    assert current.node is volume
+    assert "specimen2" in visible_meshes()
 
 
 def test_a_correction_ends_on_the_surface_and_the_curve_follows(detected, specimen, tmp_path):

@@ -100,7 +100,7 @@ class Surface:
 
         places = np.empty((len(points_lps_mm), 3))
         for point, place in zip(np.asarray(points_lps_mm, float), places, strict=True):
-            self._locator.FindClosestPoint(point, place, reference(0), reference(0), reference(0.0))
+            self.locator.FindClosestPoint(point, place, reference(0), reference(0), reference(0.0))
         return places
 
     def to_vtk(self) -> Any:
@@ -122,7 +122,8 @@ class Surface:
         return data
 
     @cached_property
-    def _locator(self) -> Any:
+    def locator(self) -> Any:
+        """A vtkStaticCellLocator, in LPS."""
         from vtkmodules.vtkCommonDataModel import vtkStaticCellLocator
 
         locator = vtkStaticCellLocator()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from landmark_detector.core.geometry import transform, untransform
+from landmark_detector.core.kriging import kriging
 from landmark_detector.core.landmark import Landmark, positions_of
 from landmark_detector.core.scan import Scan
 from landmark_detector.core.surface import SurfaceScan
@@ -20,18 +21,6 @@ _PRIOR_STEPS = (2.5, 1.2)  # of the first search, and of the one from the neighb
 _NEIGHBOURHOOD = 0.12  # of the anatomy's scale
 _DOUBLING_DISTANCE = 0.25  # of the scale: this far from the landmarks, an error's variance doubles
 _LEAST_MATCH, _LEAST_CONTRAST = 0.25, 0.1  # the second is of the median over the points
-
-
-def kriging(sources_mm: Array, targets_mm: Array) -> tuple[Array, Array]:
-    """Weights, (targets, sources), that interpolate as a thin plate does in 3D; and each target's
-    variance, in units of distance. There is no affine part, so the sources may lie in a plane."""
-    count, nugget = len(sources_mm), 1e-6 * (np.ptp(sources_mm) + 1e-9)
-    system, wanted = np.ones((count + 1, count + 1)), np.ones((count + 1, len(targets_mm)))
-    system[:-1, :-1] = np.linalg.norm(sources_mm[:, None] - sources_mm, axis=2)
-    system[np.diag_indices(count + 1)] = [*[-nugget] * count, 0]
-    wanted[:-1] = np.linalg.norm(sources_mm[:, None] - targets_mm, axis=2)
-    weights = np.linalg.solve(system, wanted)
-    return weights[:-1].T, np.maximum(np.sum(weights * wanted, axis=0), 0)
 
 
 def cubes_about(scan: Scan, points_lps_mm: Array, steps_lps_mm: Array, side: int) -> Array:

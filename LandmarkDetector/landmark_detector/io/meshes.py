@@ -14,9 +14,9 @@ from landmark_detector.core.landmark import Status
 from landmark_detector.core.surface import Surface, check_triangle_count
 from landmark_detector.io.mesh_checks import DAMAGED, EMPTY, NO_FACES, fit_for_vtk
 from landmark_detector.io.native_logs import failing_if_vtk_complains
+from landmark_detector.io.point_lists import TO_LPS
 from landmark_detector.io.statuses import status_line
 
-_RAS_TO_LPS = np.array([-1.0, -1.0, 1.0])
 _WRITER = "LandmarkDetector"
 
 
@@ -61,7 +61,7 @@ def surface_of(data: Any, *, is_ras: bool) -> Surface:
         with failing_if_vtk_complains(DAMAGED):
             data = _filtered(vtkTriangleFilter(), bare)
     with np.errstate(invalid="ignore"):
-        vertices = vtk_to_numpy(data.GetPoints().GetData()) * (_RAS_TO_LPS if is_ras else 1)
+        vertices = vtk_to_numpy(data.GetPoints().GetData()) * (TO_LPS["RAS"] if is_ras else 1)
     triangles = vtk_to_numpy(data.GetPolys().GetConnectivityArray()).reshape(-1, 3)
     return replace(Surface.cleaned(vertices, triangles), is_stored_in_ras=is_ras)
 

@@ -8,13 +8,13 @@ import numpy as np
 from landmark_detector.core.errors import LandmarkError, some_of
 from landmark_detector.core.scan import Scan
 from landmark_detector.core.surface import Surface, SurfaceScan
+from landmark_detector.io.point_lists import TO_LPS
 from stratified_forest.arrays import Array
 
 # In units of the surface's radius. People's points on mouse skulls have a median distance of at
 # most 0.005 from the surface, and a greatest one of 0.035.
 _NEAR, _FAR, _ASTRAY = 0.015, 0.05, 0.5
 _CLEARLY_NEARER = 4
-_EXCHANGE = np.array([-1, -1, 1])
 _UNIT_RATIOS = (1, 10, 0.1, 1000, 0.001, 100, 0.01, 25.4, 1 / 25.4)
 _SAMPLED_POINTS = 50
 _UNKNOWN_CAUSE = "they may belong to another {} or coordinate frame"
@@ -28,7 +28,7 @@ def require_own_points(points_lps_mm: Mapping[str, Array], scan: Scan) -> None:
         _require_on_surface(labels, points, scan.surface)
     elif outside := list(compress(labels, ~scan.grid.holds(points))):
         cause = _UNKNOWN_CAUSE.format("scan")
-        if scan.grid.holds(points * _EXCHANGE).all():
+        if scan.grid.holds(points * TO_LPS["RAS"]).all():
             cause = "they would lie inside if LPS and RAS were exchanged"
         raise LandmarkError(
             f"{len(outside)} of {len(points)} points lie outside the scan ({some_of(outside)}); "
@@ -44,7 +44,7 @@ def _require_on_surface(labels: list[str], points: Array, surface: Surface) -> N
     if (typical := np.median(own)) > _NEAR:
         some = points[:: len(points) // _SAMPLED_POINTS + 1]
         changes = list(product(_UNIT_RATIOS, (False, True)))
-        fits = [_misfit(some * ratio * _EXCHANGE**flips, surface) for ratio, flips in changes]
+        fits = [_misfit(some * ratio * TO_LPS["RAS"] ** flips, surface) for ratio, flips in changes]
         if min(fits) < min(_NEAR, typical / _CLEARLY_NEARER):
             cause = _cause(*changes[np.argmin(fits)])
     if cause or typical > _FAR or own.max() > _ASTRAY:

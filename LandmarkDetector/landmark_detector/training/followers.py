@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from landmark_detector.core.geometry import untransform
+from landmark_detector.core.kriging import kriging
 from landmark_detector.detection.followers import (
     PATCH_SIDE,
     Followers,
     cubes_about,
-    kriging,
 )
 from landmark_detector.io.dataset import Case, Dataset
 from landmark_detector.training.data_summary import DataSummary
