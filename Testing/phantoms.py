@@ -89,7 +89,7 @@ def anatomy_of(kind, shape_mm, scale_mm):
 
 
 def cascade_over(examples, anatomy, copies, threads=1):
-    data = DataSummary(anatomy, np.full(3, 0.1))
+    data = DataSummary(anatomy, np.full(3, 0.1), 20)
     population = Population(examples, len(examples), "specimens")
     return Cascade(population, data, Budget(1, len(examples), copies), 0, threads, Progress())
 

@@ -120,8 +120,8 @@ def open_side(node: Any, position_lps_mm: Array) -> Array:
 
     Normals cannot tell, since they may point inwards, or at another part of the specimen.
     """
-    surface = scan_of(node).surface
-    directions = _even_directions(_SIGHT_LINES)
+    scan = scan_of(node)
+    surface, directions = scan.surface, _even_directions(_SIGHT_LINES)
     cell, number = vtk.reference(0), vtk.reference(0.0)
     surface.locator.FindClosestPoint(position_lps_mm, [0.0] * 3, cell, vtk.reference(0), number)
     a, b, c = surface.vertices_lps_mm[surface.triangles[int(cell)]]
@@ -129,7 +129,7 @@ def open_side(node: Any, position_lps_mm: Array) -> Array:
         _unit(np.cross(b - a, c - a)),
         _unit(position_lps_mm - surface.own_pose[:3, 3]),
     )
-    reach_mm = np.linalg.norm(np.ptp(own.scan.grid.corners_lps_mm, axis=0))
+    reach_mm = np.linalg.norm(np.ptp(scan.grid.corners_lps_mm, axis=0))
 
     def is_open(direction: Array) -> bool:
         start = position_lps_mm + _CLEARANCE_RADII * surface.radius_mm * direction

@@ -28,9 +28,9 @@ from stratified_forest.arrays import Array, check_array
 CT, MR = HounsfieldWindow(-1000, 1000), PercentileWindow(0.02, 0.98, True)
 
 
-def data(pose_model, intensity, landmarks=6, finest_mm=2.0):
+def data(pose_model, intensity, landmarks=6, finest_mm=2.0, subjects=20):
     anatomy = Anatomy(pose_model, intensity, np.ones((landmarks, 3)), 50.0)
-    return DataSummary(anatomy, np.full(3, finest_mm))
+    return DataSummary(anatomy, np.full(3, finest_mm), subjects)
 
 
 def titles(plan):
@@ -114,3 +114,9 @@ def test_a_new_stage_needs_only_its_own_code_and_a_place_in_a_preset(stack_datas
         != replace(model, stages=model.stages[:1]).detect(image).landmarks
     )
     assert errors_mm(loaded.detect(image), points).mean() < 8
+
+
+def test_one_fine_scan_gets_the_coarse_rounds_and_the_filters():
+    plan = plan_stages(Settings(), data(AnyPose(), MR, finest_mm=0.5, subjects=1))
+    assert [stage.detail for stage in plan.stages if stage.title == "Local forests"] == [20, 35]
+    assert "Matched filters" in titles(plan) and "Linear correction" not in titles(plan)

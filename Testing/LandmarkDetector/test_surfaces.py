@@ -62,3 +62,16 @@ def test_the_nearest_place_may_be_on_a_face_an_edge_or_a_corner():
 def test_a_mesh_with_no_area_is_refused():
     with pytest.raises(LandmarkError, match="no triangle with"):
         Surface.cleaned(np.outer(range(3), (1, 1, 1)), np.array([[0, 1, 2]]))
+
+
+@pytest.mark.parametrize("is_welded", [True, False])
+def test_only_an_open_surface_has_a_rim(is_welded):
+    vertices = np.array([[0.0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1]])
+    closed = np.array([[0, 1, 2], [0, 1, 3], [0, 2, 3], [1, 2, 4], [1, 3, 4], [2, 3, 4]])
+
+    def rim(triangles):
+        apart = vertices[triangles].reshape(-1, 3), np.arange(triangles.size).reshape(-1, 3)
+        return Surface(*((vertices, triangles) if is_welded else apart)).rim_lps_mm
+
+    assert not len(rim(closed))
+    assert sorted(rim(closed[:3]).tolist()) == sorted(vertices[1:4].tolist())

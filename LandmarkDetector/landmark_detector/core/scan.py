@@ -26,6 +26,9 @@ _AIR_HOUNSFIELD, _FAT_HOUNSFIELD = -900, -100
 class Scan:
     """Single-precision voxels as [k, j, i], and the grid on which they lie."""
 
+    rim_indices: Array = np.zeros((0, 3))
+    """(places, 3) Where a surface that it shows is open."""
+
     def __init__(
         self,
         voxels: Array,

@@ -68,6 +68,18 @@ class Surface:
         a, b, c = (self.vertices_lps_mm[corner] for corner in self.triangles.T)
         return np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2
 
+    @cached_property
+    def rim_lps_mm(self) -> Array:
+        """(vertices, 3) Those where the surface is open. Vertices in one place count as one."""
+        _, firsts, welded = np.unique(
+            self.vertices_lps_mm @ _UNRELATED_WEIGHTS, return_index=True, return_inverse=True
+        )
+        starts = welded[self.triangles]
+        ends = np.roll(starts, 1, axis=1)
+        edges = np.minimum(starts, ends) * len(firsts) + np.maximum(starts, ends)
+        edges, uses = np.unique(edges, return_counts=True)
+        return self.vertices_lps_mm[firsts[np.unique(np.divmod(edges[uses == 1], len(firsts)))]]
+
     @property
     def radius_mm(self) -> float:
         """The RMS distance of the surface from its centre."""
@@ -154,6 +166,10 @@ class SurfaceScan(Scan):
     def voxels(self) -> Array:  # type: ignore[override]
         indices = self.grid.to_index(self.surface.vertices_lps_mm)
         return draw_triangles(indices, self.surface.triangles, self.grid.size)
+
+    @property
+    def rim_indices(self) -> Array:  # type: ignore[override]
+        return self.grid.to_index(self.surface.rim_lps_mm)
 
     def checksum(self, start: int) -> int:
         vertices, triangles = self.surface.vertices_lps_mm, self.surface.triangles

@@ -18,6 +18,8 @@ _LEAST_CONTRAST = 0.05  # of the median over the landmarks
 _EDGE_REACH = 0.2  # of the anatomy's scale; about how far the shape alone misplaces a point
 _CUBE = lattice(np.full(3, -3), np.full(3, 3), np.ones(3, int)) / 3
 _BALL = _CUBE[np.linalg.norm(_CUBE, axis=1) <= 1]
+_RIM_REACH = 0.4  # of the anatomy's scale
+_RIM_STEPS = (30, 100)  # the length of pinholes in whole training meshes; of cuts through them
 _OPEN_END = 0.15  # of the largest cross-section; a body that ends by itself tapers to less
 
 
@@ -57,6 +59,17 @@ class Surroundings:
         around = places_lps_mm[:, None] + _BALL * reach * self.anatomy.scale_mm
         areas = self.scan.values_at(around).mean(axis=1, dtype=float)
         return -np.log(np.clip(areas / (2 * np.median(areas) + 1e-30), 0.01, 1))
+
+    def near_a_rim(self) -> Array:
+        """For a mesh: 1 if a long rim runs near the point, as it does where a part was cut away."""
+        to_steps = self.scan.grid.spacing_mm / self.step_mm
+        cells = np.unique(np.round(self.scan.rim_indices * to_steps), axis=0)
+        reach = _RIM_REACH * self.anatomy.scale_mm / self.step_mm
+        near = [
+            np.sum(np.linalg.norm(cells - point, axis=1) < reach)
+            for point in self.scan.grid.to_index(self.points) * to_steps
+        ]
+        return np.interp(near, _RIM_STEPS, (0, 1))
 
     def past_an_edge(self, places_lps_mm: Array) -> Array:
         """0 well inside, 1 where the scan or its content is cut off, and more beyond that."""
@@ -124,6 +137,7 @@ CUES: dict[str, Callable[[Surroundings], Array]] = {
     "missing surface": lambda at: at.missing_surface(at.expected, 0.12),
     "missing surface, farther": lambda at: at.missing_surface(at.expected, 0.2),
     "missing surface at the point": lambda at: at.missing_surface(at.points, 0.06),
+    "open rim": Surroundings.near_a_rim,
     # Models from format 1 judge absence by these three.
     "blank at the point": lambda at: at.blanks[:, 2:-2, 2:-2, 2:-2].mean(axis=(1, 2, 3)),
     "blank around it": lambda at: at.blanks.mean(axis=(1, 2, 3)),

@@ -32,6 +32,7 @@ def standardised(scan: Scan, pose_model: PoseModel) -> tuple[Scan, Array]:
     linear = turn @ shear * np.exp(_rounded(np.log(lengths), _SPACING_STEPS))
     anchor = _brightest_voxel(scan.voxels)
     own = Scan(scan.voxels, affine(linear, -linear @ anchor), anchor=anchor)
+    own.rim_indices = scan.rim_indices
     return own, scan.grid.index_to_lps @ own.grid.lps_to_index
 
 

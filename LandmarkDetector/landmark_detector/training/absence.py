@@ -38,8 +38,11 @@ _MESH_ABSENCE = {
     "missing surface": 0.6,
     "missing surface, farther": 1.8,
     "missing surface at the point": 1.3,
+    "open rim": 5.0,
 }
 _MESH_ABSENCE_CONSTANT, _MESH_SUSPECT_LOG_ODDS = -7.5, -4.0
+# A closed surface may be broken or just oddly shaped, so up to here its point is only doubtful.
+_MESH_ABSENT_LOG_ODDS = 5.0
 
 
 def with_absence(
@@ -50,6 +53,7 @@ def with_absence(
         return replace(
             uncertainty,
             absence_weights=np.array([*known, _MESH_ABSENCE_CONSTANT]),
+            absent_log_odds=_MESH_ABSENT_LOG_ODDS,
             doubtful_log_odds=_MESH_SUSPECT_LOG_ODDS,
         )
     weights = _fit_absence(predictions.altered, uncertainty.cue_names, uncertainty.typical_cues)

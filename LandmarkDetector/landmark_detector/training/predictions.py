@@ -83,6 +83,7 @@ def cue_names_for(anatomy: Anatomy) -> tuple[str, ...]:
         "missing surface",
         "missing surface, farther",
         "missing surface at the point",
+        "open rim",
     ) * isinstance(anatomy.intensity, SurfaceDensity)
 
 

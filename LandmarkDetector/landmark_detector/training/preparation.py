@@ -110,7 +110,7 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
     spacings_mm = [survey.grid.spacing_mm for survey in surveys]
     if isinstance(intensity, SurfaceDensity):
         spacings_mm = [np.full(3, intensity.voxel_mm)]
-    data = DataSummary(anatomy, pose_model.finest_spacing_mm(voxel_mm))
+    data = DataSummary(anatomy, pose_model.finest_spacing_mm(voxel_mm), len(subjects))
     sides_mm = np.sort(spacings_mm)
     sizes = [anatomy.size_of(anatomy.true_pose(e.points_lps_mm, e.scan)) for e in examples]
     pixel_mm, slice_mm, size_range = (

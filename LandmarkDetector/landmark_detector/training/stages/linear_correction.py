@@ -1,5 +1,6 @@
 """Fitting the linear correction that follows the local forests."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from landmark_detector.detection.stages.linear_correction import (
     joint_inputs,
 )
 from landmark_detector.training.cascade import AugmentedScan, Cascade, Trained
+from landmark_detector.training.data_summary import DataSummary
 from landmark_detector.training.stage import StageSettings
 from stratified_forest import FOLDS
 from stratified_forest.arrays import Array
@@ -46,8 +48,15 @@ class LinearCorrectionSettings(StageSettings):
     costly_detail: float | None = None
     """On scans this fine the stages before it are slow, so it learns from a few copies only."""
 
+    def needless(self, data: DataSummary, earlier: Sequence[StageSettings]) -> str:
+        undoes = data.has_own_texture and self._is_costly(data)
+        return "with so few scans it would undo the matched filters" if undoes else ""
+
+    def _is_costly(self, data: DataSummary) -> bool:
+        return self.costly_detail is not None and data.detail >= self.costly_detail
+
     def train(self, cascade: Cascade) -> Trained:
-        is_costly = self.costly_detail is not None and cascade.data.detail >= self.costly_detail
+        is_costly = self._is_costly(cascade.data)
 
         def read(augmented: AugmentedScan) -> tuple[Array, Array, int]:
             gaps = discrepancies(augmented.candidate, augmented.context.anatomy)

@@ -53,6 +53,11 @@ class LocalForestSettings(GridSettings):
     """The round is left out if the scans show this much detail, for which a finer one follows."""
 
     def needless(self, data: DataSummary, earlier: Sequence[StageSettings]) -> str:
+        if data.has_own_texture:
+            is_finest = 0 < self.least_detail <= data.detail
+            return (
+                "it would learn one scan's grain" if is_finest else super().needless(data, earlier)
+            )
         is_fine = self.unless_detail is not None and data.detail >= self.unless_detail
         return "two finer rounds follow" if is_fine else super().needless(data, earlier)
 

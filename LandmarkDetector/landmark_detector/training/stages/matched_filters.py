@@ -24,7 +24,7 @@ _WRONG_SPREADS = 1.8  # of the errors
 _RIDGE = 5.0
 _BLUR = 2.5  # steps
 _STEP = 0.7  # of the voxels of local forests of the same detail
-_FEW_GAIN = 0.5  # the faint marks of one or two specimens may be theirs alone
+_FEW_GAIN = 0.5  # the faint marks of one or two meshes may be theirs alone
 _GAINS = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
 
 
@@ -66,7 +66,7 @@ class MatchedFilterSettings(GridSettings):
             return float(np.nansum(np.linalg.norm(wanted - slides @ np.eye(2, 3), axis=2)))
 
         filters *= min(_GAINS, key=error_with)
-        if cascade.population.subjects <= 2:
+        if cascade.population.subjects <= 2 and not cascade.data.has_own_texture:
             filters *= _FEW_GAIN
 
         def without(fold: int | None) -> MatchedFilters:
