@@ -3,16 +3,18 @@
 import colorsys
 import re
 import zlib
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 import numpy as np
 import SimpleITK as sitk
 
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.geometry import Grid
-from landmark_detector.core.landmark import Status
+from landmark_detector.core.landmark import UNSURE, Status
 from landmark_detector.core.scan import Frames, Scan, to_image
 from landmark_detector.io.atomic import staged_files
 from landmark_detector.io.image_writing import write_image
@@ -24,6 +26,9 @@ SUFFIX = ".seg.nrrd"
 AHA_SUFFIX = f"_aha{SUFFIX}"
 _MARK = "LandmarkDetector_Mark"
 _GUESS_TAG = "LandmarkDetector_Recognised:no|"
+_MARGIN_KEY = "LandmarkDetector_Margin90Ml"
+_CORRELATION_KEY = "LandmarkDetector_ErrorCorrelation"
+_MESSAGES_KEY = "LandmarkDetector_Messages"
 _GOLDEN_TURN = 0.382
 
 
@@ -38,6 +43,10 @@ class Segmentation:
     """That of the least sure point that it rests on; None for a file that does not say."""
     is_guess: bool = False
     """Whether it rests on points in a scan whose anatomy was not recognised."""
+    margins_ml: dict[int, float] = field(default_factory=dict)
+    """By label value: nine times in ten, the true volume lies this near. Atlases give none."""
+    error_correlations: dict[int, float] = field(default_factory=dict)
+    """By label value: between the errors of its volume in two scans of one subject."""
 
     @property
     def volumes_ml(self) -> dict[int, float | None]:
@@ -73,9 +82,9 @@ class Segmentation:
                 "Layer": "0",
                 "Extent": extent,
             }
-            if self.status:
-                # Slicer keeps a segment's tags when it saves, but no fields of ours.
-                fields["Tags"] = f"{STATUS_KEY}:{self.status}|" + _GUESS_TAG * self.is_guess
+            # Slicer keeps a segment's tags when it saves, but no fields of ours.
+            if tags := self.tags(value):
+                fields["Tags"] = tags
             for key, text in fields.items():
                 image.SetMetaData(f"Segment{number}_{key}", text)
         image.SetMetaData("Segmentation_MasterRepresentation", "Binary labelmap")
@@ -85,17 +94,53 @@ class Segmentation:
             image.SetMetaData(_MARK, _mark(of, self))
         write_image(image, path)
 
+    def tags(self, value: int) -> str:
+        """What is known of one segment besides its voxels, as Slicer writes a segment's tags."""
+        # The messages of an unsure segmentation are the reasons that its tables give.
+        reasons = "\n".join(self.messages) if self.status in UNSURE else ""
+        tags = {
+            STATUS_KEY: self.status,
+            _MARGIN_KEY: self.margins_ml.get(value),
+            _CORRELATION_KEY: self.error_correlations.get(value),
+            _MESSAGES_KEY: quote(reasons, errors="replace") or None,
+        }
+        known = "".join(f"{key}:{text}|" for key, text in tags.items() if text is not None)
+        return known + _GUESS_TAG * self.is_guess
+
+    @classmethod
+    def from_tags(
+        cls, labels: Array, grid: Grid, names: dict[int, str], tags: dict[int, str]
+    ) -> "Segmentation":
+        """The reverse of `tags`, which are by label value."""
+        every = "|".join(tags.values())
+        messages = re.search(rf"{_MESSAGES_KEY}:([^|]+)", every)
+        return cls(
+            labels,
+            grid,
+            names,
+            tuple(unquote(messages[1]).splitlines()) if messages else (),
+            status_in({"": every}),
+            _GUESS_TAG in every,
+            _numbers_in(tags, _MARGIN_KEY, 0, np.inf),
+            _numbers_in(tags, _CORRELATION_KEY, -1, 1),
+        )
+
+
+def _numbers_in(tags: dict[int, str], key: str, least: float, most: float) -> dict[int, float]:
+    numbers = {}
+    for value, text in tags.items():
+        with suppress(ValueError):
+            number = float(text.partition(f"{key}:")[2].partition("|")[0])
+            if np.isfinite(number) and least <= number <= most:
+                numbers[value] = number
+    return numbers
+
 
 def read_segmentation(path: Path) -> Segmentation:
     """A file of one layer."""
-    label_map = read_label_map(path)
-    return Segmentation(
-        label_map.voxels.astype(np.uint16),
-        label_map.grid,
-        read_names(path),
-        status=read_status(path),
-        is_guess=any(_GUESS_TAG in text for text in _header(path).values()),
-    )
+    label_map, header = read_label_map(path), _header(path)
+    names, tags = _of_segments(header, "Name"), _of_segments(header, "Tags")
+    return Segmentation.from_tags(label_map.voxels.astype(np.uint16), label_map.grid, names, tags)
 
 
 def read_status(path: Path) -> Status | None:
@@ -104,13 +149,14 @@ def read_status(path: Path) -> Status | None:
 
 def read_names(path: Path) -> dict[int, str]:
     """By value. Only Slicer's own files have any."""
-    header = _header(path)
+    return _of_segments(_header(path), "Name")
+
+
+def _of_segments(header: dict[str, str], name: str) -> dict[int, str]:
     values = {
         int(v): key for key, v in header.items() if key.endswith("_LabelValue") and v.isdecimal()
     }
-    return {
-        v: header.get(key.replace("LabelValue", "Name"), "") for v, key in sorted(values.items())
-    }
+    return {v: header.get(key.replace("LabelValue", name), "") for v, key in sorted(values.items())}
 
 
 def is_unedited(path: Path, scan: Scan) -> bool:
