@@ -16,7 +16,7 @@ from stratified_forest.arrays import Array
 _SIX = ("anterior", "anteroseptal", "inferoseptal", "inferior", "inferolateral", "anterolateral")
 _FOUR = ("anterior", "septal", "inferior", "lateral")
 _RINGS = {"basal": _SIX, "mid": _SIX, "apical": _FOUR}
-_NAMES = (*(f"{ring} {wall}" for ring, walls in _RINGS.items() for wall in walls), "apex")
+AHA_NAMES = (*(f"{ring} {wall}" for ring, walls in _RINGS.items() for wall in walls), "apex")
 
 
 def aha_segments(
@@ -46,16 +46,10 @@ def aha_segments(
         upwards = upwards / np.linalg.norm(upwards) * np.sign(upwards @ heart.to_base)
     heights, half = offsets @ upwards, grid.spacing_mm[axis] / 2
     low, high = (inner @ upwards).min() - half, heights.max() + half
-    thirds = np.floor(3 * (high - heights) / (high - low) - 1e-6).astype(int)
-
-    degrees = _degrees_around(heart, offsets)
-    sixths, quarters = (degrees // 60 + 1) % 6, ((degrees - 15) // 90 + 1) % 4
     segments = np.zeros(wall.shape, np.uint8)
-    segments[wall] = np.select(
-        [thirds < 2, thirds == 2], [1 + 6 * thirds + sixths, 13 + quarters], 17
-    )
+    segments[wall] = segment_numbers(heart, offsets, (high - heights) / (high - low))
     stored = Scan(segments, grid.index_to_lps).sample(label_map.stored_grid, nearest=True)
-    names = {number: f"{number} {name}" for number, name in enumerate(_NAMES, 1)}
+    names = {number: f"{number} {name}" for number, name in enumerate(AHA_NAMES, 1)}
     status = least_sure([heart.status, inherited or heart.status])
     return Segmentation(
         stored.astype(np.uint8),
@@ -64,6 +58,13 @@ def aha_segments(
         status=status,
         is_guess=heart.is_guess,
     )
+
+
+def segment_numbers(heart: Heart, offsets: Array, depths: Array) -> Array:
+    """Offsets are from the long axis. Depths run from 0 at the base to 1 at the cavity's tip."""
+    thirds, degrees = np.floor(3 * depths - 1e-6).astype(int), _degrees_around(heart, offsets)
+    sixths, quarters = (degrees // 60 + 1) % 6, ((degrees - 15) // 90 + 1) % 4
+    return np.select([thirds < 2, thirds == 2], [1 + 6 * thirds + sixths, 13 + quarters], 17)
 
 
 def is_myocardium(segment_name: str) -> bool:

@@ -30,11 +30,11 @@ PHASES = {
 # In the cardiac training set, 98% of beats gain more, and hearts held still at most 0.042.
 _LEAST_CONTRACTION = 0.05
 _MOST_FADING = 1.6  # A beat leaves the whole scan's contrast nearly as it is.
-_NO_BEAT = (
+NO_BEAT = (
     "The heart does not beat in these frames, so they get no phases. They may be echoes, "
     "diffusion weightings, repeats or contrast uptake."
 )
-_TOO_FEW = "The heart was recognised in too few frames to name the phases."
+TOO_FEW = "The heart was recognised in too few frames to name the phases."
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,9 +101,9 @@ def _name_phases(frames: Sequence[Result]) -> tuple[dict[str, int], tuple[str, .
         return {}, ()
     sizes = {n: frame.size for n, frame in enumerate(frames) if frame.unpinned.verdict.recognised}
     if len(sizes) < max(len(frames) / 2, 2):
-        return {}, (_TOO_FEW,)
+        return {}, (TOO_FEW,)
     empty, *_, full = sorted(sizes, key=sizes.__getitem__)
     low, high = sorted(float(frames[number].scan.voxels.std()) for number in (full, empty))
     if high > _MOST_FADING * low or contraction(frames[full], frames[empty]) < _LEAST_CONTRACTION:
-        return {}, (_NO_BEAT,)
+        return {}, (NO_BEAT,)
     return {END_DIASTOLE: full, END_SYSTOLE: empty}, ()
