@@ -15,4 +15,5 @@ add_native_core(stratified_forest
   src/tree_growth.cpp
   src/trees.cpp
   src/triangles.cpp
+  src/unet.cpp
 )

@@ -20,6 +20,7 @@ MAY_IMPORT = {
         "SimpleITK",
         "pydicom",
         "vtkmodules",
+        "torch",
         "stratified_forest",
         "pictorial_structures",
     }
@@ -115,7 +116,7 @@ def test_the_library_needs_only_what_slicer_bundles():
     script = "import sys, landmark_detector; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "landmark_detector.training.train" in loaded
-    assert not COMMAND_LINE_ONLY & set(loaded)
+    assert not {*COMMAND_LINE_ONLY, "torch"} & set(loaded)
 
 
 def test_there_is_one_version():

@@ -18,6 +18,7 @@
 #include "split_search.h"
 #include "tree_growth.h"
 #include "triangles.h"
+#include "unet.h"
 
 using namespace forest;
 
@@ -94,6 +95,29 @@ Floats py_draw_triangles(const Floats& vertices, const Array<std::int32_t>& tria
     draw_triangles(vertices.data(), triangles.data(), triangles.size() / 3, out, size);
   }
   return target;
+}
+
+Floats py_run_unet(const std::vector<Floats>& weights, const std::vector<Floats>& biases,
+                   const Floats& images, int threads) {
+  const Index3 size = size_of(images, 4);
+  std::vector<Convolution> layers;
+  for (std::size_t n = 0; n < weights.size(); ++n) {
+    const Floats& own = weights[n];
+    layers.push_back(
+        {own.data(), biases.at(n).data(), length(own, 0), length(own, 1), length(own, 2)});
+  }
+  Floats answers(Shape{images.shape(0), layers.back().outputs, size[1], size[0]});
+  const std::size_t count = images.shape(0), in = images.size() / count,
+                    out = answers.size() / count;
+  float* target = answers.mutable_data();
+  const float* source = images.data();
+  {
+    const py::gil_scoped_release release;
+    parallel_for(count, threads, [&](std::size_t n) {
+      run_unet(layers, source + n * in, size[0], size[1], target + n * out);
+    });
+  }
+  return answers;
 }
 
 Floats py_shrink(const Floats& source, const Index3& factors, const Index3& lacking, int threads) {
@@ -428,5 +452,6 @@ PYBIND11_MODULE(_core, module) {
   module.def("sum_leaves", &py_sum_leaves);
   module.def("best_split", &py_best_split);
   module.def("detect", &py_detect);
+  module.def("run_unet", &py_run_unet);
   module.def("hough_map", &py_hough_map);
 }

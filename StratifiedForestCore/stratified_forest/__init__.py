@@ -10,6 +10,7 @@ from stratified_forest.grids import draw_triangles, resample, shrink, warp
 from stratified_forest.probes import Probes
 from stratified_forest.training import Growth, Plan, Samples, train_forest
 from stratified_forest.trees import FOLDS, Query, Trees
+from stratified_forest.unet import UNet
 
 __all__ = [
     "FOLDS",
@@ -25,6 +26,7 @@ __all__ = [
     "Query",
     "Samples",
     "Trees",
+    "UNet",
     "Voting",
     "__version__",
     "describe_image",

@@ -137,6 +137,11 @@ def check(
 @options.allow_doubtful
 @click.option("--frame", type=click.Choice(get_args(FrameKind)), help="[default: from the scans]")
 @click.option("--effort", type=options.Between(0.01, 10), default=1.0, help="Scales the samples.")
+@click.option(
+    "--network",
+    is_flag=True,
+    help="Add a network that refines the points and learns the label maps. Needs PyTorch.",
+)
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
 @options.within
 @options.spacing
@@ -155,6 +160,7 @@ def train(
     allow_doubtful: bool,
     frame: FrameKind | None,
     effort: float,
+    network: bool,
     seed: int,
     within: Sequence[float],
     spacing_mm: Spacing | None,
@@ -167,6 +173,8 @@ def train(
     if method != "auto":
         settings = replace(settings, method=method)
     settings = settings.with_stage(PictorialSettings.parse(scales, measure))
+    if network:
+        settings = settings.with_network()
     cases = load_dataset(dataset, description, allow_doubtful=allow_doubtful, spacing_mm=spacing_mm)
     check_model_path(output)
     folder, about = output.with_name(f"{output.stem}_report"), ("train",)

@@ -27,12 +27,14 @@ class Candidate:
     log_odds: float = 0.0
     """That this is the anatomy, from the pose search and the pictorial structure."""
     history: tuple[Array, ...] = ()
-    """The points before each round of local forests, the latest first."""
+    """The points before each round of local forests or a network, the latest first."""
     evidence: Evidence | None = None
     likeness: float = 0.0
     """The correlation of what lies there with the mean of the training scans."""
     shortfall_mm: Array | None = None
     """(landmarks,) How far beyond a stack's last slice each seems to lie."""
+    spread_mm: Array | float = 0.0
+    """(landmarks,) How widely a network's heat lies about each point."""
     objection: str = ""
     """Why no point can be trusted, however good the evidence seems."""
     tie_mm: Array | float = 0.0

@@ -128,6 +128,7 @@ CUES: dict[str, Callable[[Surroundings], Array]] = {
     "disagreement": lambda at: at.log_steps_to(at.earlier),
     "travel": lambda at: at.log_steps_to(at.first),
     "misfit": lambda at: at.log_steps_to(at.expected),
+    "spread": lambda at: np.log(at.candidate.spread_mm / at.step_mm + np.ones(len(at.points))),
     "lost contrast": lambda at: at.lost_contrast(at.points),
     "lost contrast at its first place": lambda at: at.lost_contrast(at.first),
     "hole": Surroundings.blanker_than_the_rest,

@@ -27,6 +27,7 @@ from landmark_detector.detection.followers import Followers
 from landmark_detector.detection.messages import messages_of
 from landmark_detector.detection.result import Result, Solution
 from landmark_detector.detection.stage import Stage, run_stages
+from landmark_detector.detection.stages.network import Network
 from landmark_detector.detection.standardising import standardised
 from landmark_detector.detection.uncertainty import Uncertainty, Verdict
 from landmark_detector.io.records import stored
@@ -97,6 +98,15 @@ class Model:
     @property
     def tracked_labels(self) -> tuple[str, ...]:
         return tuple(compress(self.labels, self.is_tracked))
+
+    @property
+    def network(self) -> Network | None:
+        return next((stage for stage in self.stages if isinstance(stage, Network)), None)
+
+    @property
+    def labels_tissues(self) -> bool:
+        """Whether it segments without atlases."""
+        return bool(self.network and self.network.tissues)
 
     @property
     def segment_names(self) -> dict[int, str]:

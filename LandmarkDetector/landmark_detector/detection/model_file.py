@@ -45,6 +45,7 @@ for _tag, _kind in {
     "probes": forest.Probes,
     "segment": Segment,
     "trees": forest.Trees,
+    "u-net": forest.UNet,
 }.items():
     stored(_tag)(_kind)
 

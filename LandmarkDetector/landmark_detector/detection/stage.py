@@ -18,6 +18,8 @@ class Stage(ABC):
 
     map_kinds: ClassVar[tuple[str, ...]] = ()
     """The maps of the evidence that it leaves on a candidate, if it leaves any."""
+    cue_names: ClassVar[tuple[str, ...]] = ()
+    """The cues that only it gives."""
 
     @abstractmethod
     def check(self, anatomy: Anatomy) -> None:

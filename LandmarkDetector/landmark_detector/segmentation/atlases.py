@@ -1,6 +1,6 @@
 """A data set's cases as atlases, and choosing those most like a target."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -118,7 +118,7 @@ class Atlases:
         names = {own.value: own.name for own in dataset.about.segments}
         in_files = _agreed_names(self.members)
         names = in_files | names or model.segment_names
-        self.names = {value: names.get(value, f"Segment {value}") for value in self.values}
+        self.names = names_of(self.values, names)
 
     def _survey(self, case: Case) -> Atlas | str:
         try:
@@ -170,3 +170,7 @@ def _agreed_names(atlases: Sequence[Atlas]) -> dict[int, str]:
                     f"{values[name.casefold()]}; number the segments alike"
                 )
     return names
+
+
+def names_of(values: Sequence[int], known: Mapping[int, str]) -> dict[int, str]:
+    return {value: known.get(value, f"Segment {value}") for value in values}

@@ -7,14 +7,15 @@ from itertools import compress
 import numpy as np
 
 from landmark_detector.core.errors import LandmarkError
-from landmark_detector.core.geometry import Grid, affine
 from landmark_detector.core.landmark import Landmark, doubts_of, status_of
 from landmark_detector.core.progress import Progress, map_with_progress, thread_count
 from landmark_detector.core.scan import Scan
 from landmark_detector.core.surface import SurfaceScan
-from landmark_detector.detection.model import ScanSource
+from landmark_detector.detection.model import Model, ScanSource
 from landmark_detector.detection.result import Result, require_anatomy
+from landmark_detector.detection.tissues import most_likely
 from landmark_detector.segmentation.atlases import Atlas, Atlases, Posed, alignment
+from landmark_detector.segmentation.by_network import NO_NETWORK, segment_by_network
 from landmark_detector.segmentation.carrying import Workspace
 from landmark_detector.segmentation.fusion import FUSIONS, Ballot, Fusion
 from landmark_detector.segmentation.graph_cut import smooth_labels
@@ -26,20 +27,30 @@ ATLAS_COUNT = 20
 
 def segment(
     scan: ScanSource | Result,
-    atlases: Atlases,
+    atlases: Atlases | None = None,
     *,
+    model: Model | None = None,
     count: int = ATLAS_COUNT,
     fusion: Fusion = "patch",
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Segmentation:
-    """From a scan, or from a result of the atlases' model, perhaps with corrections."""
+    """By the atlases or, without them, by the model's network.
+
+    It starts from a scan, or from a result of that model, perhaps with corrections.
+    """
+    model = atlases.model if atlases is not None else model
+    if model is None or (atlases is None and not model.labels_tissues):
+        raise LandmarkError(NO_NETWORK if model else "segmenting needs atlases or a model")
     if not isinstance(scan, Result):
-        scan = atlases.model.detect(scan, threads=threads)
+        scan = model.detect(scan, threads=threads)
     if isinstance(scan.scan, SurfaceScan):
         raise LandmarkError("a mesh has no voxels to segment")
     landmarks = require_anatomy(scan).landmarks
-    found = segment_at(scan.scan, landmarks, atlases, count, fusion, threads, progress)
+    if atlases is None:
+        found = segment_by_network(scan, model, thread_count(threads))
+    else:
+        found = segment_at(scan.scan, landmarks, atlases, count, fusion, threads, progress)
     return replace(found, messages=(*scan.messages, *found.messages))
 
 
@@ -97,19 +108,6 @@ def fuse_atlases(
     votes = map_with_progress(task, votes_of, list(starts), threads, progress or Progress())
     tissues = smooth_labels(ballot.shares(votes), workspace.target)
     values = np.array([0, *atlases.values], np.min_scalar_type(atlases.values[-1]))
-    labels = _on_grid(tissues, values, workspace.target.grid, scan.stored_grid)
+    shares = (tissues == number for number in range(len(values)))
+    labels = values[most_likely(shares, workspace.target.grid, scan.stored_grid)[0]]
     return Segmentation(labels, scan.stored_grid, atlases.names)
-
-
-def _on_grid(tissues: Array, values: Array, grid: Grid, wanted: Grid) -> Array:
-    """Interpolating each tissue by itself keeps borders smooth on a finer grid."""
-    corners = np.round(wanted.to_index(grid.corners_lps_mm) + 0.5).astype(int)
-    low, high = np.clip([corners.min(axis=0), corners.max(axis=0)], 0, wanted.size)
-    box = Grid(tuple((high - low).tolist()), wanted.index_to_lps @ affine(np.eye(3), low))
-    labels = np.zeros(wanted.size[::-1], values.dtype)
-    inside, best = labels[tuple(map(slice, low, high))[::-1]], np.zeros(box.size[::-1], np.float32)
-    for tissue in np.unique(tissues):
-        shares = Scan(tissues == tissue, grid.index_to_lps).sample(box)
-        inside[shares > best] = values[tissue]
-        np.fmax(best, shares, out=best)
-    return labels

@@ -18,7 +18,6 @@ from landmark_detector.training.predictions import (
     CUE_DETAIL,
     Prediction,
     Predictions,
-    cue_names_for,
 )
 from landmark_detector.training.recognition import with_recognition
 from stratified_forest.arrays import Array
@@ -37,7 +36,7 @@ _LEAST_MEASURED = 15
 def calibrate(predictions: Predictions, anatomy: Anatomy, population: Population) -> Uncertainty:
     """The many altered scans show how cues relate to errors. The real ones set the levels."""
     originals, altered = predictions.originals, predictions.altered
-    landmarks, cue_names = len(anatomy.mean_shape_mm), cue_names_for(anatomy)
+    landmarks, cue_names = len(anatomy.mean_shape_mm), predictions.cue_names
     masked = [np.where(own.shown[:, None], own.cues, np.nan) for own in originals]
     typical_cues = np.nanmedian(masked, axis=0).round(4)
     uncertainty = Uncertainty(

@@ -31,6 +31,12 @@ _CUE_NAMES = (
     "edge at its expected place",
     "past the stack",
 )
+_MESH_CUE_NAMES = (
+    "missing surface",
+    "missing surface, farther",
+    "missing surface at the point",
+    "open rim",
+)
 CUE_DETAIL = 30  # steps per scale of the anatomy
 # At full effort. A few dozen weights need hundreds of hidden points, however few the cases.
 _ALTERED_POINTS, _LEAST_ALTERED, _MOST_ALTERED = 5000, 50, 1000
@@ -76,15 +82,13 @@ class Predictions:
     """Augmented copies, many of them cut off or blanked."""
     negatives: Sequence[Prediction]
     """Scans without the anatomy, some of them once for each round of the search."""
+    cue_names: tuple[str, ...]
 
 
-def cue_names_for(anatomy: Anatomy) -> tuple[str, ...]:
-    return _CUE_NAMES + (
-        "missing surface",
-        "missing surface, farther",
-        "missing surface at the point",
-        "open rim",
-    ) * isinstance(anatomy.intensity, SurfaceDensity)
+def cue_names_for(cascade: Cascade) -> tuple[str, ...]:
+    of_stages = (name for trained in cascade.trained for name in trained.whole.cue_names)
+    is_mesh = isinstance(cascade.anatomy.intensity, SurfaceDensity)
+    return (*_CUE_NAMES, *_MESH_CUE_NAMES * is_mesh, *of_stages)
 
 
 def predict_held_out(cascade: Cascade) -> Predictions:
@@ -130,7 +134,7 @@ def predict_held_out(cascade: Cascade) -> Predictions:
         ]
         for task, (predict, n) in tasks.items()
     ]
-    return Predictions(*groups)
+    return Predictions(groups[0], groups[1], groups[2], cue_names_for(cascade))
 
 
 def _predict(cascade: Cascade, example: Example, search_round: int = 0) -> Prediction:
@@ -142,9 +146,7 @@ def _predict(cascade: Cascade, example: Example, search_round: int = 0) -> Predi
     step_mm = cascade.anatomy.scale_mm / CUE_DETAIL
     return Prediction(
         replace(found, evidence=None),
-        Surroundings(found, example.scan, context.anatomy, step_mm).cues(
-            cue_names_for(cascade.anatomy)
-        ),
+        Surroundings(found, example.scan, context.anatomy, step_mm).cues(cue_names_for(cascade)),
         (example.points_lps_mm - found.points_lps_mm) @ unit_axes(found.pose),
         np.zeros(len(found.support), bool) if example.hidden is None else example.hidden,
         cascade.fold_of(example),

@@ -11,6 +11,7 @@ from landmark_detector.training.stages.likeness import LikenessSettings
 from landmark_detector.training.stages.linear_correction import LinearCorrectionSettings
 from landmark_detector.training.stages.local_forests import LocalForestSettings
 from landmark_detector.training.stages.matched_filters import MatchedFilterSettings
+from landmark_detector.training.stages.network import NetworkSettings
 from landmark_detector.training.stages.pictorial import PictorialSettings
 from landmark_detector.training.stages.pose_search import PoseSearchSettings
 from landmark_detector.training.stages.shape_regression import ShapeRegressionSettings
@@ -64,6 +65,18 @@ class Settings:
 
     def scaled(self, effort: float) -> "Settings":
         return replace(self, effort=self.effort * effort)
+
+    def with_network(self, network: NetworkSettings | None = None) -> "Settings":
+        """With a network after the last stage that moves points. Training it needs PyTorch."""
+
+        def added(stages: Stages) -> Stages:
+            checks = {type(own) for own in _CHECKS}
+            others = [own for own in stages if not isinstance(own, NetworkSettings)]
+            joined = [*others, network or NetworkSettings()] * bool(others)
+            return tuple(sorted(joined, key=lambda own: type(own) in checks))
+
+        forest, pictorial = added(self.forest_stages), added(self.pictorial_stages)
+        return replace(self, forest_stages=forest, pictorial_stages=pictorial)
 
     def with_stage(self, new: StageSettings) -> "Settings":
         """With these settings in place of all others of their kind."""

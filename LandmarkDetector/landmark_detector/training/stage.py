@@ -21,6 +21,9 @@ class StageSettings(ABC):
     def train(self, cascade: Cascade) -> Trained:
         """Learn from the augmented scans as the earlier stages leave them."""
 
+    def check(self) -> None:  # noqa: B027
+        """Raise LandmarkError if it cannot be trained here. This comes before any long work."""
+
     def needless(self, data: DataSummary, earlier: Sequence["StageSettings"]) -> str:
         """Why the stage would add nothing on such data after those stages, if so."""
         return ""

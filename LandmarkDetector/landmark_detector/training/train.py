@@ -50,6 +50,8 @@ def train_and_validate(
         progress or Progress(),
         thread_count(threads),
     )
+    for stage in settings.forest_stages + settings.pictorial_stages:
+        stage.check()
     prepared = prepare(dataset, settings, threads, progress)
     plan = plan_stages(settings, prepared.data)
     for choice in _choices(prepared, plan):

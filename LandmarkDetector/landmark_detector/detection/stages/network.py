@@ -1,0 +1,126 @@
+"""Small U-Nets that read slices in the anatomy's frame, to refine the points and label tissues."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from landmark_detector.core.geometry import Grid, transform
+from landmark_detector.detection.anatomy import Anatomy
+from landmark_detector.detection.candidate import Candidate, Context
+from landmark_detector.detection.crops import CELL, CONTEXT, CropLayout
+from landmark_detector.detection.heat_maps import Answer
+from landmark_detector.detection.stage import Stage
+from landmark_detector.detection.tissues import Labelling, Tissues, VolumeMargins
+from landmark_detector.io.records import stored
+from stratified_forest import UNet
+from stratified_forest.arrays import Array, check_array, require
+
+
+@stored("readout")
+@dataclass(frozen=True, eq=False)
+class Readout:
+    """How the heat maps join what the earlier stages found."""
+
+    reach_mm: Array
+    """(landmarks,) The standard deviation of the prior about each earlier point."""
+    pulls: Array
+    """(landmarks,) How far each goes towards its heat, within the slices."""
+    height_weights: Array
+    """(landmarks, heights + 1) On each height above its own: those of the earlier points, of the
+    heat and of the tissues' ends; and on a slice's thickness."""
+    on_slices: tuple[bool, ...]
+    """Whether the landmark is only ever placed on a slice."""
+
+    def check(self, landmarks: int, tissues: int) -> None:
+        check_array("reaches", self.reach_mm, (landmarks,), (1e-6, 1e5))
+        check_array("pulls", self.pulls, (landmarks,), (0, 1))
+        shape = (landmarks, 2 * (landmarks + tissues) + 1)
+        check_array("height weights", self.height_weights, shape, (-100, 100))
+        require(len(self.on_slices) == landmarks, "landmark counts differ")
+
+    def heights(self, answer: Answer, starts: Array, grid: Grid) -> tuple[Array, Array]:
+        """(landmarks, heights + 1) What the weights apply to, and its deviations; in slices."""
+        sigmas = np.maximum(self.reach_mm / grid.spacing_mm[2], 1)
+        heights, deviations = answer.heights(starts[:, 2], sigmas)
+        gaps = np.nan_to_num(np.append(starts[:, 2], heights) - starts[:, 2:])
+        return np.c_[gaps, np.ones(len(gaps))], np.r_[np.zeros(len(gaps)), deviations, 0]
+
+    def read(self, answer: Answer, starts: Array, grid: Grid) -> tuple[Array, Array]:
+        """The points as indices of the grid, and their spreads in millimetres."""
+        gaps, deviations = self.heights(answer, starts, grid)
+        points, (pixel_mm, _, slice_mm) = starts.copy(), grid.spacing_mm
+        heights = np.clip(starts[:, 2] + np.sum(gaps * self.height_weights, 1), -1, grid.size[2])
+        points[:, 2] = np.where(self.on_slices, heights.round(), heights)
+        spreads_mm = np.abs(self.height_weights) @ deviations * slice_mm
+        for n, point in enumerate(points):
+            place, spread = answer.place(n, point, self.reach_mm[n] / pixel_mm)
+            point[:2] += self.pulls[n] * (place - point[:2])
+            spreads_mm[n] = np.hypot(spreads_mm[n], spread * pixel_mm)
+        return points, spreads_mm
+
+
+@stored("network")
+@dataclass(frozen=True, eq=False)
+class Network(Stage):
+    """Only the best candidate goes on. A pinned landmark is sought around its pin."""
+
+    layout: CropLayout
+    members: tuple[UNet, ...]
+    """Each was trained without one fold."""
+    readout: Readout
+    tissues: Tissues | None
+    margins: VolumeMargins | None
+    """None if there were too few subjects to measure errors on."""
+
+    cue_names = ("spread",)
+
+    @property
+    def _tissue_count(self) -> int:
+        return len(self.tissues.values) if self.tissues else 0
+
+    def check(self, anatomy: Anatomy) -> None:
+        landmarks, tissues = len(anatomy.mean_shape_mm), self._tissue_count
+        self.readout.check(landmarks, tissues)
+        require(0 < len(self.members) <= 16, "there are no networks, or too many")
+        width, height = (length // CELL for length in self.layout.size)
+        outputs = landmarks + (tissues + 1) * CELL**2 * bool(tissues)
+        for member in self.members:
+            require(member.takes(CONTEXT * CELL**2, height, width), "the crop fits no network")
+            require(member.outputs == self.members[0].outputs >= outputs, "outputs are lacking")
+        if self.tissues:
+            require(self.tissues.end_landmarks.max() < landmarks, "an end names no landmark")
+        require(not self.margins or len(self.margins.weights) == tissues, "tissue counts differ")
+
+    def run(self, context: Context, candidates: list[Candidate]) -> list[Candidate]:
+        best = context.pinned(candidates[0])
+        grid, answer = self.answer(context, best)
+        indices, spread_mm = self.readout.read(answer, grid.to_index(best.points_lps_mm), grid)
+        points = transform(grid.index_to_lps, indices)
+        pose = context.anatomy.fit_pose(points, best.pose)
+        history = (best.points_lps_mm, *best.history)
+        return [
+            replace(best, pose=pose, points_lps_mm=points, history=history, spread_mm=spread_mm)
+        ]
+
+    def answer(self, context: Context, candidate: Candidate) -> tuple[Grid, Answer]:
+        """With tissues, one network reads all slices, and the others those that it is unsure of."""
+        crop = self.layout.crop(context, candidate.pose, candidate.points_lps_mm)
+        cells, (first, *others) = crop.cells, self.members
+        answer = Answer(
+            first.run(cells, context.threads), len(candidate.support), self._tissue_count
+        )
+        unsure = answer.unsure_slices if self.tissues else np.arange(len(cells))
+        if others and len(unsure):
+            outputs, cells = answer.outputs, cells[unsure]
+            outputs[unsure] += sum(member.run(cells, context.threads) for member in others)
+            outputs[unsure] /= len(self.members)
+            answer = replace(answer, outputs=outputs)
+        return crop.grid, answer
+
+    def label(self, context: Context, pose: Array, points_lps_mm: Array) -> Labelling:
+        """By all networks. A pin on a tissue's end decides its last slice."""
+        assert self.tissues
+        crop = self.layout.crop(context, pose, points_lps_mm)
+        cells, counts = crop.cells, (len(points_lps_mm), self._tissue_count)
+        shares = [Answer(own.run(cells, context.threads), *counts).shares for own in self.members]
+        return self.tissues.label(shares, crop.grid, context.scan, context.pins())

@@ -1,0 +1,74 @@
+"""Segmenting with a model's own network."""
+
+from collections.abc import Iterator
+from itertools import compress
+
+import numpy as np
+
+from landmark_detector.core.errors import LandmarkError, some_of
+from landmark_detector.core.landmark import doubts_of, least_sure, positions_of, status_of
+from landmark_detector.core.scan import Scan
+from landmark_detector.detection.candidate import Context, or_else
+from landmark_detector.detection.model import Model
+from landmark_detector.detection.result import Result
+from landmark_detector.detection.tissues import Labelling, VolumeMargins
+from landmark_detector.segmentation.atlases import names_of
+from landmark_detector.segmentation.label_maps import Segmentation
+
+NO_NETWORK = (
+    "this model has no network that labels tissues; give atlases, or train it with --network on a "
+    "data set that has label maps"
+)
+
+
+def segment_by_network(result: Result, model: Model, threads: int) -> Segmentation:
+    """It rests on all of the scan's points, since an absent one may mean a part that is cut off."""
+    network, scan, landmarks = model.network, result.scan, result.landmarks
+    if not (network and network.tissues):
+        raise LandmarkError(NO_NETWORK)
+    if tuple(point.label for point in landmarks) != model.labels:
+        raise LandmarkError("the points are from another model")
+    tracked = list(compress(landmarks, model.is_tracked))
+    points = positions_of(tracked)
+    pins = np.where([[point.status == "corrected"] for point in tracked], points, np.nan)
+    labelling = network.label(
+        Context(scan, model.anatomy, threads, pins),
+        result.pose,
+        or_else(points, result.unpinned.candidate.points_lps_mm),
+    )
+    values, margins = network.tissues.values, network.margins
+    names = names_of(values, model.segment_names)
+    doubts = tuple(_doubts(labelling, margins, list(names.values())))
+    numbers = labelling.numbers
+    if not np.array_equal(scan.grid.index_to_lps, scan.stored_grid.index_to_lps):
+        stored = Scan(numbers, scan.grid.index_to_lps).sample(scan.stored_grid, nearest=True)
+        numbers = stored.astype(numbers.dtype)
+    margins_ml, correlations = (
+        (margins.of(labelling), margins.correlations) if margins else ((), ())
+    )
+    status = status_of(landmarks)
+    return Segmentation(
+        np.array([0, *values], np.min_scalar_type(max(values)))[numbers],
+        scan.stored_grid,
+        names,
+        messages=(*doubts_of(landmarks), *doubts),
+        status=least_sure([status, "doubtful"]) if doubts else status,
+        is_guess=any(point.is_guess for point in landmarks),
+        margins_ml=dict(zip(values, map(float, margins_ml), strict=False)),
+        error_correlations=dict(zip(values, map(float, correlations), strict=False)),
+    )
+
+
+def _doubts(labelling: Labelling, margins: VolumeMargins | None, names: list[str]) -> Iterator[str]:
+    if not margins:
+        yield "The network learnt from too few label maps to know its errors; check the result."
+    for chosen, text in (
+        (labelling.volumes_ml == 0, "The network did not find {}"),
+        (labelling.is_cut, "The region that the network reads may cut off {}"),
+        (
+            margins.of(labelling) > margins.usual_ml if margins else (),
+            "The network is unsure of {}",
+        ),
+    ):
+        if some := list(compress(names, chosen)):
+            yield f"{text.format(some_of(some))}; check the result."

@@ -1,0 +1,1 @@
+"""The parts of training a network. Only `descent` and `batches` need PyTorch."""
