@@ -30,9 +30,9 @@ class NetworkSettings(StageSettings):
     title = "Network"
     voxels: int = 110_000
     """In a usual crop. It sets the crop's spacing, unless the scans themselves are coarser."""
-    widths: tuple[int, ...] = (32, 32, 48, 64, 96)
+    widths: tuple[int, ...] = (16, 32, 48, 64, 96)
     """Channels at each level, in multiples of 8. A small crop uses only the first levels."""
-    crops: int = 16_000
+    crops: int = 12_000
     """How many crops' worth of slices each network learns from, at full effort on many cases."""
 
     def check(self) -> None:
