@@ -22,7 +22,7 @@ Sources::Sources(const Planes& planes, const std::vector<Probe>& probes, const M
     const Vec3 offset = apply(to_voxels, probe.offset.data());
     Index3 step;
     for (int axis = 0; axis < 3; ++axis) {
-      if (!(std::abs(offset[axis]) < static_cast<float>(planes.size[axis] - 1))) {
+      if (!(std::abs(offset[axis]) < static_cast<float>(planes.size[axis]) - 0.5f)) {
         throw std::invalid_argument("a probe reaches across the whole grid");
       }
       step[axis] = static_cast<int>(offset[axis] + std::copysign(0.5f, offset[axis]));

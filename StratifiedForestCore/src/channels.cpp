@@ -90,7 +90,8 @@ void compute_planes(const float* values, const Index3& size, float low, float hi
 
   // Thick axes are blurred enough already.
   Index3 smoothing;
-  for (int axis = 0; axis < 3; ++axis) smoothing[axis] = settings.spacing[axis] < 1.5f ? 1 : 0;
+  for (int axis = 0; axis < 3; ++axis)
+    smoothing[axis] = settings.spacing[axis] < 1.5f && size[axis] > 1;
 
   const int slabs = std::clamp(threads, 1, size[2]);
   const auto for_slabs = [&](const auto& work) {

@@ -21,7 +21,7 @@ def random_unet(rng, inputs, widths, outputs=8):
 def test_the_arrays_answer_as_pytorch_does(seed):
     rng = np.random.default_rng(seed)
     widths = (8 * rng.integers(1, 4, 1 + seed % 4)).tolist()
-    theirs = TorchUNet(widths, int(rng.integers(1, 20)), rng)
+    theirs = TorchUNet(12, widths, int(rng.integers(1, 20)), rng)
     shape = (3, 12, *2 ** (len(widths) - 1) * rng.integers(1, 8, 2))
     images = torch.from_numpy(rng.random(shape, np.float32))
     theirs(images)  # so that batch normalisation has statistics to fold in
@@ -52,7 +52,7 @@ def test_layers_and_images_that_do_not_fit_are_refused():
         {"weights": (weights[0] * np.nan, *weights[1:])},
         {"biases": (biases[0][:3], *biases[1:])},
     ):
-        with pytest.raises(ValueError, match="layer|levels"):
+        with pytest.raises(ValueError, match=r"layer|levels"):
             replace(network, **change)
     for shape in ((1, 2, 4, 4), (1, 3, 5, 4)):
         with pytest.raises(ValueError, match="do not fit"):

@@ -121,8 +121,20 @@ class Scan:
         return bool(self.voxels.min() < _AIR_HOUNSFIELD < _FAT_HOUNSFIELD < self.voxels.max())
 
     @property
+    def is_flat(self) -> bool:
+        """Whether it is a 2D image: one slice, whose thickness means nothing."""
+        return 1 in self.grid.size
+
+    @property
+    def voxel_sides_mm(self) -> Array:
+        """The shortest and the longest side of a voxel, or of a 2D image's pixel."""
+        return np.sort(self.grid.spacing_mm[np.array(self.grid.size) > 1])[[0, -1]]
+
+    @property
     def slice_axis(self) -> int:
         """The thick axis of a stack or, once it has been resampled, the short one."""
+        if self.is_flat:
+            return self.grid.size.index(1)
         spacing = self.grid.spacing_mm
         if spacing.max() > _THICK_SLICE_RATIO * np.median(spacing):
             return int(spacing.argmax())
@@ -227,12 +239,12 @@ def _alignment(axes: Array) -> Array:
 
 
 def check_shape(size: tuple[int, ...], components: int = 1) -> None:
-    """Require 3D frames with one value per voxel. It needs only a header."""
+    """Require 2D or 3D frames with one value per voxel. It needs only a header."""
     shown = " x ".join(map(str, size))
     if min(size) <= 0:
         raise LandmarkError("the scan is empty")
-    if len(size) < 3 or 1 in size[:3]:
-        raise LandmarkError(f"the scan is 2D ({shown}); a 3D volume is needed")
+    if sum(length > 1 for length in size[:3]) < 2:
+        raise LandmarkError(f"the scan is a line ({shown}); an image or a volume is needed")
     if components != 1:
         raise LandmarkError(f"the scan has {components} values per voxel; one is needed")
     if sum(length > 1 for length in size[3:]) > 1:

@@ -13,8 +13,6 @@ from stratified_forest.arrays import Array, check_array, require
 
 CELL = 2
 """A network works on cells of so many pixels a side, which costs a quarter as much as on pixels."""
-CONTEXT = 3
-"""It sees a slice between its two neighbours."""
 GREY_LEVELS = 170
 """Across the intensity model's window. A byte has room for half as much again."""
 _THINNEST = 0.7  # of the usual slice; of thinner ones only every so many are read
@@ -25,7 +23,7 @@ _MOST_VOXELS = 8_000_000
 class Crop:
     grid: Grid
     greys: Array
-    """[k, j, i] Bytes, with a slice more at each end than the grid has; 0 off the scan."""
+    """[k, j, i] Bytes, with the neighbours of the grid's end slices; 0 off the scan."""
 
     @property
     def cells(self) -> Array:
@@ -33,7 +31,8 @@ class Crop:
         count, height, width = self.greys.shape
         parts = self.greys.reshape(count, height // CELL, CELL, width // CELL, CELL)
         parts = parts.transpose(0, 2, 4, 1, 3) / np.float32(GREY_LEVELS)
-        beside = np.stack([parts[n : count - CONTEXT + 1 + n] for n in range(CONTEXT)], axis=1)
+        slices = self.grid.size[2]
+        beside = np.stack([parts[n : n + slices] for n in range(count - slices + 1)], axis=1)
         return beside.reshape(len(beside), -1, *parts.shape[-2:])
 
 
@@ -50,6 +49,8 @@ class CropLayout:
     size: tuple[int, int]
     overhang_mm: tuple[float, float]
     """How far the slices go on below the lowest point, and above the highest."""
+    neighbours: int
+    """How many slices a network sees on either side of the one that it answers for."""
 
     def __post_init__(self) -> None:
         check_spacing(self.pixel_mm)
@@ -57,7 +58,12 @@ class CropLayout:
         check_array("crop start", np.array(self.start_mm), (2,), (-1e5, 1e5))
         check_array("crop size", np.array(self.size), (2,), (CELL, 2048))
         check_array("crop overhang", np.array(self.overhang_mm), (2,), (0, 1e5))
+        require(0 <= self.neighbours <= 8, "the number of neighbours is out of range")
         require(not np.any(np.array(self.size) % CELL), "a crop is not of whole cells")
+
+    @property
+    def channels(self) -> int:
+        return (2 * self.neighbours + 1) * CELL**2
 
     def crop(self, context: Context, pose: Array, points_lps_mm: Array) -> Crop:
         """Points that are NaN play no part."""
@@ -84,10 +90,10 @@ class CropLayout:
             steps = np.diag([self.pixel_mm, self.pixel_mm, step_mm])
             return Grid((*self.size, last - first + 1), pose @ affine(steps, start))
 
-        wider = grid_from(first - 1, last + 1)
+        wider = grid_from(first - self.neighbours, last + self.neighbours)
         source = scan.shrunk(float(wider.spacing_mm[0]), context.threads)
         values = source.sample(wider, threads=context.threads)
-        darkest, brightest = anatomy.intensity.window(values[1:-1])
+        darkest, brightest = anatomy.intensity.window(values[self.neighbours :][: last - first + 1])
         values -= darkest
         values *= GREY_LEVELS / (brightest - darkest)
         return Crop(grid_from(first, last), np.fmin(np.fmax(values + 0.5, 0), 255).astype(np.uint8))

@@ -102,6 +102,7 @@ class Surroundings:
         """[point, k, j, i] Which voxels about each place are outside, or equal their neighbours."""
         scan = self.scan
         steps = np.maximum(np.round(self.step_mm / scan.grid.spacing_mm), 1)
+        steps[scan.slice_axis] *= not scan.is_flat
         to_index, cubes = np.diag([*steps, 1.0]), []
         for centre in np.round(scan.grid.to_index(places_lps_mm)):
             to_index[:3, 3] = centre - steps * (_BLANK_SIDE // 2 - 1)
@@ -109,7 +110,8 @@ class Surroundings:
         values = np.array(cubes)
         own = values[:, :-1, :-1, :-1]
         neighbours = (values[:, 1:, :-1, :-1], values[:, :-1, 1:, :-1], values[:, :-1, :-1, 1:])
-        return np.isnan(own) | (np.sum([own == other for other in neighbours], axis=0) >= 2)
+        equals = np.sum([own == other for other in neighbours], axis=0)
+        return np.isnan(own) | (equals >= 2 + scan.is_flat)
 
     def blanker_than_the_rest(self) -> Array:
         """A hole takes one landmark's surroundings, and a mask takes every landmark's."""

@@ -26,18 +26,18 @@ class Experience:
 
     def blur_mm(self, scan: Scan) -> float:
         """Half of what the scan's voxels are longer than any that were learnt from."""
-        return max(float(scan.grid.spacing_mm.max()) - self.slice_mm[1], 0) / 2
+        return max(float(scan.voxel_sides_mm[1]) - self.slice_mm[1], 0) / 2
 
     def departures(self, scan: Scan, size: float) -> list[str]:
         """How the scan lies outside it. Finer voxels are averaged, and do no harm."""
-        pixel_mm, _, slice_mm = np.sort(scan.grid.spacing_mm)
+        pixel_mm, slice_mm = scan.voxel_sides_mm
         told = [
             f"its {name} are {mm:.3g} mm, and those were {_span(*learnt)} mm"
             for name, mm, learnt in (
                 ("slices", slice_mm, self.slice_mm),
                 ("pixels", pixel_mm, self.pixel_mm),
             )
-            if mm > _TOLERANCE * learnt[1]
+            if mm > _TOLERANCE * learnt[1] and not (scan.is_flat and name == "slices")
         ]
         if not self.sizes[0] / _TOLERANCE <= size <= self.sizes[1] * _TOLERANCE:
             told.append(

@@ -25,15 +25,27 @@ class FeatureGrid:
     """The forests' unit of length: the finest side of a voxel, for an anatomy of mean size."""
     channels: Channels
     margin: Array
-    """(3,) Voxels that the grid extends beyond the voters, for probes and patches."""
+    """(3,) Voxels that the grid extends beyond the voters, for probes and patches. It is 0
+    across a 2D image, where the grid has one plane."""
 
     def __post_init__(self) -> None:
         check_spacing(self.unit_mm)
-        check_array("margin", self.margin, (3,), (1, 100), integer=True)
+        check_array("margin", self.margin, (3,), (0, 100), integer=True)
 
     @property
     def spacing_mm(self) -> Array:
         return self.unit_mm * self.channels.spacing
+
+    @property
+    def extent(self) -> Array:
+        """(3,) 0 across a 2D image, and otherwise 1."""
+        return np.minimum(self.margin, 1)
+
+    def ball(self, radius: float, stride: Array | int = 1) -> Array:
+        """(offsets, 3) The lattice points within so many units, in voxels."""
+        radii = radius / self.channels.spacing
+        offsets = lattice(-radii * self.extent, radii * self.extent, stride * np.ones(3, int))
+        return offsets[np.sum((offsets / radii) ** 2, axis=1) <= 1].astype(np.int32)
 
     def check_fits(
         self,
@@ -91,8 +103,8 @@ class FeatureVolume:
         self.pose = region.pose
         anchor = anatomy.pose_model.grid_anchor_mm(scan, region.pose)
         spacing = feature_grid.spacing_mm
-        low = np.floor((region.low_mm - anchor) / spacing)
-        extent = np.ceil((region.high_mm - anchor) / spacing) - low
+        low = np.floor((region.low_mm - anchor) / spacing) * feature_grid.extent
+        extent = np.ceil((region.high_mm - anchor) / spacing) * feature_grid.extent - low
         if np.prod(extent + 1 + 2 * feature_grid.margin) > _MAX_VOXELS:
             across = " x ".join(f"{length:.0f}" for length in extent * spacing)
             raise TooLargeError(
@@ -133,7 +145,7 @@ class FeatureVolume:
         return np.clip(np.round(indices), margin, margin + self._extent).astype(np.int32)
 
     def to_index(self, points_lps_mm: Array) -> Array:
-        return self.grid.to_index(points_lps_mm)
+        return self.grid.to_index(points_lps_mm) * self.feature_grid.extent
 
     def to_lps(self, indices: Array) -> Array:
         return transform(self.grid.index_to_lps, indices)
@@ -148,9 +160,3 @@ class FeatureVolume:
     ) -> tuple[slice, ...]:
         starts = self.feature_grid.margin if first is None else first
         return tuple(map(slice, starts, self.feature_grid.margin + self._extent + 1, stride))[::-1]
-
-
-def ball(radius: Array, stride: Array) -> Array:
-    """(offsets, 3) The lattice points in an ellipsoid, in voxels."""
-    offsets = lattice(-radius, radius, stride)
-    return offsets[np.sum((offsets / radius) ** 2, axis=1) <= 1].astype(np.int32)

@@ -15,6 +15,7 @@ _MIRRORED = (
     "The anatomy appears mirrored, as when a header has the slices in reverse order. "
     "The points follow the image."
 )
+_FLIPPED = "The image appears flipped, compared with those of training. The points follow it."
 _UNLIKE = "the scan looks unlike those it learnt from, in anatomy, contrast or field of view"
 
 
@@ -32,7 +33,7 @@ def messages_of(
         cause = cause or (not verdict.is_foreign and best.objection) or _UNLIKE
         yield f"The model did not recognise its anatomy: {cause}."
     elif np.linalg.det(best.pose) < 0:
-        yield _MIRRORED
+        yield _FLIPPED if scan.is_flat else _MIRRORED
     if solution.obstacle:
         return
     size = anatomy.size_of(best.pose) if verdict.recognised else 1.0

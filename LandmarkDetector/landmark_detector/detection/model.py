@@ -179,6 +179,7 @@ class Model:
     def solve(self, context: Context) -> Solution:
         intensity = self.anatomy.intensity
         context = replace(context, scan=intensity.seen(context.scan))
+        self.anatomy.pose_model.check(context.scan)
         if obstacle := intensity.obstacle(context.scan):
             return self._assessed(context, obstacle)
         if not self.standardises:

@@ -1,4 +1,4 @@
-"""How an anatomy may lie in a scan. All that differs between stacks and volumes is here."""
+"""How an anatomy may lie in a scan. All that differs between images, stacks and volumes is here."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.geometry import (
     affine,
     axis_lengths,
@@ -24,6 +25,7 @@ from stratified_forest.arrays import Array, Size, require
 
 HALF_TURN_ABOUT_X = np.diag([1.0, -1.0, -1.0])
 SLICES_REVERSED = np.diag([1.0, 1.0, -1.0])
+_FLIPPED = np.diag([-1.0, 1.0, 1.0])
 _HALF_TURNS = np.array([np.eye(3), *(2 * np.diag(axis) - np.eye(3) for axis in np.eye(3))])
 _GOLDEN = (1 + 5**0.5) / 2
 _OVERSAMPLING = 0.72  # probes and voters lie on whole voxels
@@ -34,6 +36,8 @@ class PoseModel(ABC):
     """How many of the anatomy's leading axes turn and scale."""
     has_slices: ClassVar[bool] = False
     """Whether the scan's slices are acquired one by one, square to the anatomy's third axis."""
+    is_flat: ClassVar[bool] = False
+    """Whether the scans are 2D images, so that nothing is read along the third axis."""
     is_upright: ClassVar[bool] = False
     """Whether the header says how the anatomy is turned, so that no search is needed."""
     has_own_axes: ClassVar[bool] = False
@@ -45,6 +49,16 @@ class PoseModel(ABC):
     patch_size: ClassVar[Size]
     """Of a Hough forest's surface patches, in voxels."""
     description: ClassVar[str]
+
+    @property
+    def extent(self) -> Array:
+        """(3,) 1 along the axes that a scan extends along, and 0 across a 2D image."""
+        return np.array([1, 1, 0 if self.is_flat else 1])
+
+    def check(self, scan: Scan) -> None:
+        if scan.is_flat != self.is_flat:
+            kinds = ("a 3D volume", "2D images") if self.is_flat else ("a 2D image", "3D volumes")
+            raise LandmarkError("this is {}, but the model learnt from {}".format(*kinds))
 
     @abstractmethod
     def scan_pose(self, scan: Scan) -> Array:
@@ -127,7 +141,7 @@ class InSlices(PoseModel):
         self, seen: Array, step_degrees: float, rng: np.random.Generator
     ) -> Array:
         # Nothing in a header says how the slices are turned, or which way they run.
-        turns = np.array([turn_about_z(a) for a in np.radians(np.arange(0, 360, step_degrees))])
+        turns = _turns_about_z(step_degrees)
         return np.concatenate([turns, turns @ HALF_TURN_ABOUT_X])
 
     def grid_spacing_mm(self, wanted_mm: float, finest_mm: Array) -> Array:
@@ -140,6 +154,42 @@ class InSlices(PoseModel):
         # Putting planes of the grid on the scan's slices saves blurring them together.
         on_slice = transform(scan.grid.index_to_lps, np.round(scan.grid.to_index(pose[:3, 3])))
         return untransform(pose, on_slice) * (0, 0, 1)
+
+
+@stored("in plane")
+@dataclass(frozen=True)
+class InPlane(InSlices):
+    """The anatomy turns and scales in a 2D image, as a skull does in a radiograph."""
+
+    is_flat = True
+    header_errors = np.array([np.eye(3), _FLIPPED])
+    patch_size = (7, 7, 1)
+    description = "2D images"
+
+    def finest_spacing_mm(self, voxel_mm: Array) -> Array:
+        return np.full(3, voxel_mm[:2].min())
+
+    def rotations_to_search(
+        self, seen: Array, step_degrees: float, rng: np.random.Generator
+    ) -> Array:
+        [every] = self.further_rotations(step_degrees, False, rng)
+        return every[np.unique(degrees_between(seen[:, None], every).argmin(axis=1))]
+
+    def further_rotations(
+        self, step_degrees: float, is_symmetric: bool, rng: np.random.Generator
+    ) -> tuple[Array, ...]:
+        turns = _turns_about_z(step_degrees)
+        return (np.concatenate([turns, turns @ _FLIPPED]),)
+
+    def grid_spacing_mm(self, wanted_mm: float, finest_mm: Array) -> Array:
+        return np.maximum(wanted_mm, finest_mm)
+
+    def grid_anchor_mm(self, scan: Scan, pose: Array) -> Array:
+        return untransform(pose, scan.grid.index_to_lps[:3, 3]) * (0, 0, 1)
+
+
+def _turns_about_z(step_degrees: float) -> Array:
+    return np.array([turn_about_z(a) for a in np.radians(np.arange(0, 360, step_degrees))])
 
 
 @stored("any pose")

@@ -16,7 +16,7 @@ _NOISE_POOL = 1 << 20
 
 
 def augment(example: Example, anatomy: Anatomy, rng: np.random.Generator) -> Example:
-    if anatomy.pose_model.has_slices:
+    if anatomy.pose_model.has_slices and not anatomy.pose_model.is_flat:
         example = _shift_slices(example, anatomy, rng)
     scan = example.scan
     if anatomy.intensity.is_measured:
@@ -50,6 +50,8 @@ def _random_warp(scan: Scan, anatomy: Anatomy, rng: np.random.Generator) -> Arra
     if not anatomy.pose_model.has_slices:
         return affine(turn_by(rng.normal(0, 0.08 * share, 3)) @ linear)
     linear[2] = 0, 0, np.exp(rng.normal(-0.04, 0.08)) if rng.random() < 0.5 else 1
+    if anatomy.pose_model.is_flat:
+        linear[:, 2] = 0, 0, 1
     pose = anatomy.pose_model.scan_pose(scan)
     return pose @ affine(turn_about_z(rng.normal(0, 0.2)) @ linear) @ np.linalg.inv(pose)
 

@@ -38,6 +38,7 @@ class Survey:
 
     grid: Grid
     slice_axis: int
+    voxel_sides_mm: Array
     near_landmarks: Array
     """A sample of the intensities around the landmarks."""
     is_ct: bool
@@ -49,15 +50,20 @@ def survey_case(case: Case) -> Survey:
     scan = case.read_scan()
     near = np.zeros(0, np.float32)
     if isinstance(scan, SurfaceScan):
-        return Survey(scan.grid, scan.slice_axis, near, False, scan.surface.radius_mm)
+        return Survey(
+            scan.grid, scan.slice_axis, scan.voxel_sides_mm, near, False, scan.surface.radius_mm
+        )
     if case.points_lps_mm:
         points = np.array(list(case.points_lps_mm.values()))
-        border = 4 * scan.grid.spacing_mm.max()
+        border = 4 * scan.voxel_sides_mm[1]
         low, high = points.min(axis=0) - border, points.max(axis=0) + border
         box = np.diag(np.append((high - low) / 15, 1.0))
         box[:3, 3] = low
         near = scan.sample(Grid((16, 16, 16), box)).ravel()
-    return Survey(scan.grid, scan.slice_axis, near[~np.isnan(near)], scan.is_ct)
+        near = scan.voxels.ravel()[::7] if scan.is_flat else near
+    return Survey(
+        scan.grid, scan.slice_axis, scan.voxel_sides_mm, near[~np.isnan(near)], scan.is_ct
+    )
 
 
 def load_example(

@@ -35,12 +35,14 @@ class FeatureSpace:
     plane_weights: Array
 
     def describe(self) -> str:
-        spacing = " x ".join(f"{side:.2g}" for side in self.feature_grid.spacing_mm)
+        spacing = " x ".join(
+            f"{side:.2g}" for side in self.feature_grid.spacing_mm[self.feature_grid.extent > 0]
+        )
         reach_mm = self.reach * self.feature_grid.unit_mm
         return f"voxels of {spacing} mm, features that reach {reach_mm:.3g} mm"
 
     def draw_probes(self, count: int, rng: np.random.Generator) -> Probes:
-        return Probes.draw(count, np.full(3, self.reach), self.plane_weights, rng)
+        return Probes.draw(count, self.reach * self.feature_grid.extent, self.plane_weights, rng)
 
 
 def design_feature_space(
@@ -51,7 +53,7 @@ def design_feature_space(
     anatomy = data.anatomy
     spacing_mm = anatomy.pose_model.grid_spacing_mm(anatomy.scale_mm / detail, data.finest_mm)
     unit_mm = float(spacing_mm.min())
-    spacing = spacing_mm / unit_mm
+    spacing, extent = spacing_mm / unit_mm, anatomy.pose_model.extent
 
     axes = np.zeros((0, 3)) if turning else anatomy.pose_model.gradient_directions
     planes = _UNORIENTED_PLANES + [
@@ -62,10 +64,13 @@ def design_feature_space(
     channels = Channels(
         spacing,
         axes / np.linalg.norm(axes, axis=1, keepdims=True),
-        np.array([[channel, *(radius / spacing + 0.1)] for channel, radius, _ in planes], np.int32),
+        np.array(
+            [[channel, *(radius / spacing * extent + 0.1)] for channel, radius, _ in planes],
+            np.int32,
+        ),
         # In MR, bright fat would use up the levels.
         compress=not anatomy.intensity.is_absolute and anatomy.pose_model.has_slices,
     )
     margin = np.floor(reach / spacing + 0.51).astype(np.int32)
-    feature_grid = FeatureGrid(unit_mm, channels, np.maximum(margin, 3))
+    feature_grid = FeatureGrid(unit_mm, channels, np.maximum(margin, 3) * extent)
     return FeatureSpace(feature_grid, reach, np.array([share for _, _, share in planes]))

@@ -25,7 +25,9 @@ def hide_part(
     known = indices[~np.isnan(indices[:, 0])]
     size, reach = np.array(grid.size), anatomy.scale_mm / grid.spacing_mm
     axis, upwards, is_box = int(rng.integers(3)), rng.random() < 0.5, rng.random() < 0.3
-    if anatomy.pose_model.has_slices and rng.random() < 0.5:
+    if anatomy.pose_model.is_flat:
+        axis = int(rng.choice(np.flatnonzero(size > 1)))
+    elif anatomy.pose_model.has_slices and rng.random() < 0.5:
         axis = example.scan.slice_axis  # where stacks mostly fall short
     if is_box:
         centre = rng.choice(known) + rng.normal(0, 0.05, 3) * reach

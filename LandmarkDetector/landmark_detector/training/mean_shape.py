@@ -8,7 +8,6 @@ import numpy as np
 
 from landmark_detector.core.geometry import untransform
 from landmark_detector.detection.anatomy import Anatomy
-from landmark_detector.detection.pose_models import SLICES_REVERSED
 from landmark_detector.training.examples import Example
 from stratified_forest.arrays import Array
 
@@ -24,7 +23,8 @@ def learn_mean_shape(anatomy: Anatomy, examples: Sequence[Example]) -> Anatomy:
         poses = [anatomy.true_pose(e.points_lps_mm, e.scan) for e in examples]
         if np.median(np.linalg.det(poses)) < 0:
             # The case that we started from is the one whose header mirrors it.
-            anatomy = replace(anatomy, mean_shape_mm=anatomy.mean_shape_mm @ SLICES_REVERSED)
+            mirroring = min(anatomy.pose_model.header_errors, key=np.linalg.det)
+            anatomy = replace(anatomy, mean_shape_mm=anatomy.mean_shape_mm @ mirroring)
             poses = [anatomy.true_pose(e.points_lps_mm, e.scan) for e in examples]
         pairs = zip(poses, examples, strict=True)
         shape = _mean_shape(poses, examples)

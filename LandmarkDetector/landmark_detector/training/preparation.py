@@ -21,6 +21,7 @@ from landmark_detector.detection.intensity import (
 from landmark_detector.detection.pose_models import (
     AlongPrincipalAxes,
     AnyPose,
+    InPlane,
     InSlices,
     PoseModel,
     Upright,
@@ -46,6 +47,7 @@ _PERCENTILES = {
     True: PercentileWindow(0.02, 0.98, refuses_ct=True),
     False: PercentileWindow(0.02, 0.998, refuses_ct=False),
 }
+_FILM_PERCENTILES = PercentileWindow(0.02, 0.98, refuses_ct=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,13 +84,16 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
     is_stack = settings.frame_kind == "stack" if settings.frame_kind else bool(is_stack)
     pose_model: PoseModel = InSlices() if is_stack else AnyPose()
     intensity = _hounsfield_window(surveys) if is_ct else _PERCENTILES[is_stack]
+    if _are_flat(dataset.cases, surveys):
+        pose_model, is_stack = InPlane(), True
+        intensity = intensity if is_ct else _FILM_PERCENTILES
     if surveys[0].radius_mm:
         pose_model, intensity = AlongPrincipalAxes(), _surface_density(dataset.cases, surveys)
 
     spreads = [spread_of(np.array(list(case.points_lps_mm.values()))) for case in cases]
     diagonal = np.median([np.linalg.norm(s.grid.spacing_mm * s.grid.size) for s in surveys])
     scale_mm = float(max(np.median(spreads), _LEAST_SCALE_OF_DIAGONAL * diagonal))
-    stages = settings.forest_stages + settings.pictorial_stages
+    stages = settings.stages_for(pose_model)
     keep_mm = 0.7 * min(stage.finest_spacing_mm(scale_mm) for stage in stages)
     subjects = {name: n for n, name in enumerate(dict.fromkeys(case.subject for case in cases))}
 
@@ -107,15 +112,14 @@ def prepare(dataset: Dataset, settings: Settings, threads: int, progress: Progre
         lie_alike = np.percentile(degrees_between(axes, np.eye(3)), 90) < _ALIKE_DEGREES
         lie_alike &= not pose_model.has_own_axes and len(subjects) >= _LEAST_TO_LIE_ALIKE
         anatomy = replace(anatomy, pose_model=Upright()) if lie_alike else along_own_axes(anatomy)
-    spacings_mm = [survey.grid.spacing_mm for survey in surveys]
+    sides_mm = np.array([survey.voxel_sides_mm for survey in surveys])
     if isinstance(intensity, SurfaceDensity):
-        spacings_mm = [np.full(3, intensity.voxel_mm)]
+        sides_mm = np.full((1, 2), intensity.voxel_mm)
     data = DataSummary(anatomy, pose_model.finest_spacing_mm(voxel_mm), len(subjects))
-    sides_mm = np.sort(spacings_mm)
     sizes = [anatomy.size_of(anatomy.true_pose(e.points_lps_mm, e.scan)) for e in examples]
     pixel_mm, slice_mm, size_range = (
         (float(f"{min(own):.3g}"), float(f"{max(own):.3g}"))
-        for own in (sides_mm[:, 0], sides_mm[:, 2], sizes)
+        for own in (sides_mm[:, 0], sides_mm[:, 1], sizes)
     )
     experience = Experience(pixel_mm, slice_mm, size_range)
     population = populate(examples, anatomy, settings.seed, threads, progress)
@@ -141,6 +145,13 @@ def _survey(cases: tuple[Case, ...], threads: int, progress: Progress) -> list[S
             faults[0] + (f" ({len(faults)} cases have faults)" if faults[1:] else "")
         )
     return [outcome for outcome in outcomes if isinstance(outcome, Survey)]
+
+
+def _are_flat(cases: Sequence[Case], surveys: list[Survey]) -> bool:
+    flat = [case.name for case, own in zip(cases, surveys, strict=True) if 1 in own.grid.size]
+    if 0 < len(flat) < len(cases):
+        raise LandmarkError(f"the data set mixes 3D volumes with 2D images ({some_of(flat)})")
+    return bool(flat)
 
 
 def _usable_cases(dataset: Dataset, labels: Sequence[str], progress: Progress) -> list[Case]:

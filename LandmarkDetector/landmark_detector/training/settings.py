@@ -1,9 +1,11 @@
 """What can be chosen about training, and the presets. Each stage's own settings are in stages/."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from landmark_detector.core.errors import LandmarkError
+from landmark_detector.detection.pose_models import PoseModel
 from landmark_detector.training.data_summary import DataSummary
 from landmark_detector.training.stage import StageSettings
 from landmark_detector.training.stages.hough import HoughSettings
@@ -35,6 +37,15 @@ _REFINEMENT: Stages = (
     LinearCorrectionSettings(costly_detail=_FINE),
 )
 _CHECKS: Stages = (LikenessSettings(), SliceOrderSettings(), StackEndSettings())
+_IN_PLANE: Stages = (
+    PoseSearchSettings(samples=200_000, classifier_samples=80_000),
+    HoughSettings(second_forest=False, samples=150_000),
+    ShapeRegressionSettings(detail=16, reach=14, samples=40_000),
+    LocalForestSettings(detail=35, reach=20, voter_reach=9, bandwidth=1.5),
+    LocalForestSettings(detail=80, reach=24, voter_reach=11, bandwidth=2.5, most_miss=3),
+    LinearCorrectionSettings(),
+    LikenessSettings(),
+)
 
 
 @dataclass(frozen=True)
@@ -62,6 +73,8 @@ class Settings:
     frame_kind: FrameKind | None = None
     """Whether the anatomy turns within the slices or in 3D. None chooses from the scans."""
     seed: int = 0
+    plane_stages: Stages = _IN_PLANE
+    """For 2D images, in place of the other two lists."""
 
     def scaled(self, effort: float) -> "Settings":
         return replace(self, effort=self.effort * effort)
@@ -75,22 +88,36 @@ class Settings:
             joined = [*others, network or NetworkSettings()] * bool(others)
             return tuple(sorted(joined, key=lambda own: type(own) in checks))
 
-        forest, pictorial = added(self.forest_stages), added(self.pictorial_stages)
-        return replace(self, forest_stages=forest, pictorial_stages=pictorial)
+        return self._with_lists(added)
 
     def with_stage(self, new: StageSettings) -> "Settings":
         """With these settings in place of all others of their kind."""
-        forest, pictorial = (
-            tuple(new if own.title == new.title else own for own in stages)
-            for stages in (self.forest_stages, self.pictorial_stages)
+        return self._with_lists(
+            lambda stages: tuple(new if own.title == new.title else own for own in stages)
         )
-        return replace(self, forest_stages=forest, pictorial_stages=pictorial)
+
+    def stages_for(self, pose_model: PoseModel) -> Stages:
+        """All that may be trained on such scans."""
+        return (
+            self.plane_stages if pose_model.is_flat else self.forest_stages + self.pictorial_stages
+        )
+
+    def _with_lists(self, changed: Callable[[Stages], Stages]) -> "Settings":
+        return replace(
+            self,
+            forest_stages=changed(self.forest_stages),
+            pictorial_stages=changed(self.pictorial_stages),
+            plane_stages=changed(self.plane_stages),
+        )
 
 
 _PAPER_FOREST = HoughSettings(samples=1_000_000, growth=Growth(max_leaves=8000))
 # Without a pose search, a forest knows only the poses that the copies show it.
 _PAPER = Settings(
-    forest_stages=(_PAPER_FOREST,), pictorial_stages=(PictorialSettings(),), most_copies=32
+    forest_stages=(_PAPER_FOREST,),
+    pictorial_stages=(PictorialSettings(),),
+    plane_stages=(_PAPER_FOREST,),
+    most_copies=32,
 )
 _PLAIN_FOREST = replace(
     _PAPER_FOREST,
@@ -103,7 +130,11 @@ PRESETS = {
     "default": Settings(),
     "paper": _PAPER,
     "plain-hough": replace(
-        _PAPER, method="forest", forest_stages=(_PLAIN_FOREST,), pictorial_stages=()
+        _PAPER,
+        method="forest",
+        forest_stages=(_PLAIN_FOREST,),
+        pictorial_stages=(),
+        plane_stages=(_PLAIN_FOREST,),
     ),
 }
 
@@ -124,7 +155,12 @@ def plan_stages(settings: Settings, data: DataSummary) -> StagePlan:
         method = "pictorial" if suits_graph and settings.pictorial_stages else "forest"
     planned: list[StageSettings] = []
     left_out: dict[str, None] = {}
-    for stage in settings.forest_stages if method == "forest" else settings.pictorial_stages:
+    listed = settings.forest_stages if method == "forest" else settings.pictorial_stages
+    if anatomy.pose_model.is_flat:
+        if method == "pictorial":
+            raise LandmarkError("a pictorial structure needs 3D volumes; 2D images take forests")
+        listed = settings.plane_stages
+    for stage in listed:
         if reason := stage.needless(data, planned):
             left_out[f"{stage.title}, since {reason}"] = None
         else:

@@ -50,7 +50,7 @@ def train_and_validate(
         progress or Progress(),
         thread_count(threads),
     )
-    for stage in settings.forest_stages + settings.pictorial_stages:
+    for stage in settings.forest_stages + settings.pictorial_stages + settings.plane_stages:
         stage.check()
     prepared = prepare(dataset, settings, threads, progress)
     plan = plan_stages(settings, prepared.data)

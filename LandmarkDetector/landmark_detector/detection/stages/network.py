@@ -7,7 +7,7 @@ import numpy as np
 from landmark_detector.core.geometry import Grid, transform
 from landmark_detector.detection.anatomy import Anatomy
 from landmark_detector.detection.candidate import Candidate, Context
-from landmark_detector.detection.crops import CELL, CONTEXT, CropLayout
+from landmark_detector.detection.crops import CELL, CropLayout
 from landmark_detector.detection.heat_maps import Answer
 from landmark_detector.detection.stage import Stage
 from landmark_detector.detection.tissues import Labelling, Tissues, VolumeMargins
@@ -85,7 +85,7 @@ class Network(Stage):
         width, height = (length // CELL for length in self.layout.size)
         outputs = landmarks + (tissues + 1) * CELL**2 * bool(tissues)
         for member in self.members:
-            require(member.takes(CONTEXT * CELL**2, height, width), "the crop fits no network")
+            require(member.takes(self.layout.channels, height, width), "the crop fits no network")
             require(member.outputs == self.members[0].outputs >= outputs, "outputs are lacking")
         if self.tissues:
             require(self.tissues.end_landmarks.max() < landmarks, "an end names no landmark")

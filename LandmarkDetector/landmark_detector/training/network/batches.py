@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from landmark_detector.detection.crops import CELL, CONTEXT, GREY_LEVELS
+from landmark_detector.detection.crops import CELL, GREY_LEVELS
 from landmark_detector.training.network.crops import BORDER, TrainingCrop
 from stratified_forest.arrays import Array
 
@@ -38,18 +38,19 @@ class Batches:
         rng: np.random.Generator,
     ) -> None:
         """`enclosed` are the numbers of the tissues that lie within a wall."""
-        self._slices = [(crop, k) for crop in crops for k in range(len(crop.greys) - CONTEXT + 1)]
+        self._slices = [(crop, k) for crop in crops for k in range(crop.slices)]
+        self._depth = len(crops[0].greys) - crops[0].slices + 1
         self._enclosed, self._alters_contrast, self._rng = enclosed, alters_contrast, rng
         self._shape = np.array(crops[0].greys.shape[1:])
         height, width = self._shape - 2 * BORDER
         self._pixels = np.indices((height, width), np.float32)[::-1].copy()
-        self._noise = rng.standard_normal(8 * CONTEXT * height * width, np.float32)
+        self._noise = rng.standard_normal(8 * self._depth * height * width, np.float32)
 
     def draw(self, count: int) -> Batch:
         rng, rows, (height, width) = self._rng, [], self._pixels.shape[1:]
         for number in rng.integers(len(self._slices), size=count):
             crop, k = self._slices[number]
-            points, image = crop.points - (0, 0, k), self._levels(crop.greys[k : k + CONTEXT])
+            points, image = crop.points - (0, 0, k), self._levels(crop.greys[k : k + self._depth])
             tissues = np.full(self._shape, -1) if crop.tissues is None else crop.tissues[k]
             if rng.random() < _WARPED_SHARE:
                 places, points = self._warp(tissues, points)

@@ -26,7 +26,8 @@ _TURN, _SIZE, _SHIFT = 0.15, 0.06, 0.06
 @dataclass(frozen=True, eq=False)
 class TrainingCrop:
     greys: Array
-    """[k, j, i] With the border, and a slice more at each end than the tissues have."""
+    """[k, j, i] With the border, and the neighbours of the end slices."""
+    slices: int
     tissues: Array | None
     """[k, j, i] Numbered from 1, with the border."""
     points: Array
@@ -58,16 +59,18 @@ def design_layout(
     if anatomy.pose_model.has_slices:
         slice_mm, overhang_mm = np.median(slices_mm), np.maximum(overhang_mm, _PAST_ENDS * scale_mm)
         slices = np.median(np.diff(boxes, axis=1)[..., 2]) / slice_mm
-        pixel_mm = np.sqrt(lengths_mm[:2].prod() * slices / voxels)
+        pixel_mm = np.sqrt(
+            lengths_mm[:2].prod() * (slices if anatomy.pose_model.extent[2] else 1) / voxels
+        )
         pixel_mm = max(pixel_mm, _OVERSAMPLING * data.finest_mm.min())
     cells = lengths_mm[:2] / (CELL * pixel_mm)
     levels = int(np.clip(np.log2(cells.min() / _COARSEST_CELLS) + 1.5, 1, most_levels))
     step = 2 ** (levels - 1)
     width, height = (CELL * step * np.ceil(cells / step - 0.25)).astype(int).tolist()
     x, y = ((low + high)[:2] / 2 - pixel_mm * (np.array([width, height]) - 1) / 2).tolist()
-    below, above = overhang_mm.tolist()
+    (below, above), neighbours = overhang_mm.tolist(), int(anatomy.pose_model.extent[2])
     return CropLayout(
-        float(pixel_mm), float(slice_mm), (x, y), (width, height), (below, above)
+        float(pixel_mm), float(slice_mm), (x, y), (width, height), (below, above), neighbours
     ), levels
 
 
@@ -97,4 +100,4 @@ def cut_crop(augmented: AugmentedScan, layout: CropLayout, values: Sequence[int]
         label_map = Scan(example.tissues, example.scan.grid.index_to_lps)
         sampled = np.nan_to_num(label_map.sample(crop.grid, nearest=True))
         tissues = np.searchsorted([0, *values], sampled).astype(np.uint8)
-    return TrainingCrop(crop.greys, tissues, points, augmented.fold)
+    return TrainingCrop(crop.greys, crop.grid.size[2], tissues, points, augmented.fold)

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from landmark_detector.detection.crops import CELL, CONTEXT
+from landmark_detector.detection.crops import CELL
 from landmark_detector.detection.heat_maps import slice_weights
 from landmark_detector.training.network.batches import Batch, Batches
 from stratified_forest import UNet
@@ -22,11 +22,13 @@ _HEAT_SIGMA = 1.6  # pixels
 class TorchUNet(nn.Module):
     """The same as `UNet`, with batch normalisation after each layer of 3 by 3."""
 
-    def __init__(self, widths: Sequence[int], outputs: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, inputs: int, widths: Sequence[int], outputs: int, rng: np.random.Generator
+    ) -> None:
         super().__init__()
         blocks = -(-outputs // CHANNEL_BLOCK)
         self.levels, self.layers = len(widths), nn.ModuleList()
-        for shape in layer_shapes(CONTEXT * CELL**2, widths, blocks * CHANNEL_BLOCK):
+        for shape in layer_shapes(inputs, widths, blocks * CHANNEL_BLOCK):
             wide, narrow, side, _ = shape
             layer = nn.Conv2d(narrow, wide, side, padding=side // 2, bias=side == 1)
             # PyTorch's own generator is shared between threads.
@@ -63,6 +65,7 @@ class TorchUNet(nn.Module):
 
 @dataclass(frozen=True)
 class Descent:
+    inputs: int
     widths: tuple[int, ...]
     tissues: int
     landmarks: int
@@ -71,7 +74,7 @@ class Descent:
 
     def run(self, batches: Batches, rng: np.random.Generator, on_step: Callable[[], None]) -> UNet:
         torch.set_num_threads(1)  # More would change the order of sums, and so the answer.
-        network = TorchUNet(self.widths, self.landmarks + self._tissue_outputs, rng)
+        network = TorchUNet(self.inputs, self.widths, self.landmarks + self._tissue_outputs, rng)
         network.to(memory_format=torch.channels_last)
         optimiser = torch.optim.AdamW(network.parameters(), _RATE, weight_decay=_DECAY, fused=True)
         # Half precision is twice as quick where the processor has it, and very slow elsewhere.

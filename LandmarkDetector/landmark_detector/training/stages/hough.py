@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from landmark_detector.core.scan import Scan
 from landmark_detector.detection.anatomy import Anatomy
-from landmark_detector.detection.features import FeatureVolume, ball
+from landmark_detector.detection.features import FeatureVolume
 from landmark_detector.detection.stages.hough import HoughForests, HoughLayout, SecondForest
 from landmark_detector.training.cascade import AugmentedScan, Cascade, Trained
 from landmark_detector.training.examples import Example
@@ -135,7 +135,7 @@ def _strong_edges(example: Example, volume: FeatureVolume, radius: float) -> Arr
     channels = volume.feature_grid.channels
     edges = volume.planes[list(channels.planes[:, 0]).index(GRADIENT_MAGNITUDE)]
     near = np.zeros(edges.shape, bool)
-    offsets = ball(radius / channels.spacing, np.ones(3, int))
+    offsets = volume.feature_grid.ball(radius)
     for point in example.points_lps_mm[~np.isnan(example.points_lps_mm[:, 0])]:
         near[tuple(volume.voters_near(point, offsets).T[::-1])] = True
     if not near.any():

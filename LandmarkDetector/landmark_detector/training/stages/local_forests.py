@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from landmark_detector.detection.candidate import Beam
-from landmark_detector.detection.features import ball
 from landmark_detector.detection.stages.local_forests import LocalForests, LocalLayout
 from landmark_detector.training.cascade import AugmentedScan, Cascade, Trained
 from landmark_detector.training.data_summary import DataSummary
@@ -71,7 +70,7 @@ def _train(cascade: Cascade, settings: LocalForestSettings) -> Trained:
     feature_grid = space.feature_grid
     spacing = feature_grid.channels.spacing
     stride = 1 if settings.voter_reach <= _DENSE_REACH else 2
-    offsets = ball(settings.voter_reach / spacing, np.maximum(np.round(stride / spacing), 1))
+    offsets = feature_grid.ball(settings.voter_reach, np.maximum(np.round(stride / spacing), 1))
     bandwidth, passes, population = float(settings.bandwidth), settings.passes, cascade.population
     if population.has_variants:
         least_mm = _PLACING_SPREAD * cascade.anatomy.scale_mm / population.subjects**0.25

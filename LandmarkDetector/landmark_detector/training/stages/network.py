@@ -51,7 +51,7 @@ class NetworkSettings(StageSettings):
             f"{layout.pixel_mm:.2g} mm; {len(values) or 'no'} tissues."
         )
         crops = cascade.visit("cropping", lambda own: cut_crop(own, layout, values), moved=False)
-        members = self._descend(cascade, list(crops), tissues, levels)
+        members = self._descend(cascade, list(crops), tissues, layout.channels, levels)
         first = first_readout(cascade, len(values), _READOUT_COPIES)
         alone = [Network(layout, (member,), first, tissues, None) for member in members]
         trials = list(
@@ -69,7 +69,12 @@ class NetworkSettings(StageSettings):
         return Trained(replace(without(None), margins=_margins(cascade, alone)), tuple(alone))
 
     def _descend(
-        self, cascade: Cascade, crops: list[TrainingCrop], tissues: Tissues | None, levels: int
+        self,
+        cascade: Cascade,
+        crops: list[TrainingCrop],
+        tissues: Tissues | None,
+        inputs: int,
+        levels: int,
     ) -> tuple[UNet, ...]:
         # PyTorch takes seconds to import, and is an extra.
         from landmark_detector.training.network.batches import Batches
@@ -79,7 +84,7 @@ class NetworkSettings(StageSettings):
         batch = max(round(_BATCH_PIXELS / pixels), _LEAST_BATCH)
         steps = max(cascade.budget.samples(self.crops * self.voxels / pixels / batch), _LEAST_STEPS)
         walls, landmarks = tissues.walls if tissues else (), len(crops[0].points)
-        descent = Descent(self.widths[:levels], len(walls), landmarks, steps, batch)
+        descent = Descent(inputs, self.widths[:levels], len(walls), landmarks, steps, batch)
         enclosed, intensity = (
             [n for n, wall in enumerate(walls, 1) if wall],
             cascade.anatomy.intensity,

@@ -7,7 +7,7 @@ import numpy as np
 
 from landmark_detector.core.geometry import affine, degrees_between, unit_axes
 from landmark_detector.detection.candidate import Beam, Candidate
-from landmark_detector.detection.features import FeatureGrid, FeatureVolume, ball
+from landmark_detector.detection.features import FeatureGrid, FeatureVolume
 from landmark_detector.detection.pose_models import SLICES_REVERSED
 from landmark_detector.detection.stages.pose_search import PoseSearch, Proposer
 from landmark_detector.training.augmentation import slight_turn
@@ -94,7 +94,9 @@ def _train(cascade: Cascade, settings: PoseSearchSettings) -> Trained:
     def as_if_found(augmented: AugmentedScan) -> Candidate:
         """Later stages learn from searches that succeeded; a wrong one is dropped, not mended."""
         turn = slight_turn(cascade.anatomy, 0.9 * _STEP_DEGREES, augmented.rng)
-        centre = augmented.true_pose[:3, 3] + augmented.rng.normal(0, space.feature_grid.unit_mm, 3)
+        grid, pose = space.feature_grid, augmented.true_pose
+        shift = augmented.rng.normal(0, grid.unit_mm, 3)
+        centre = pose[:3, 3] + (shift if grid.extent.all() else pose[:3, :2] @ shift[:2])
         return Candidate.at(
             affine(unit_axes(augmented.true_pose) @ turn, centre), augmented.context.anatomy
         )
@@ -118,11 +120,12 @@ def _train_proposer(
     rotations = anatomy.pose_model.rotations_to_search(np.array(seen), _STEP_DEGREES, cascade.rng)
     cascade.progress.note(f"Pose search: {len(rotations)} rotations; {space.describe()}.")
     # Leaving the slices' order to the classifier halves the search.
-    blind_to = np.array([np.eye(3), SLICES_REVERSED][: 1 + (cascade.anatomy.pose_model.has_slices)])
+    has_order = anatomy.pose_model.has_slices and not anatomy.pose_model.is_flat
+    blind_to = np.array([np.eye(3), SLICES_REVERSED][: 1 + has_order])
     probes = space.draw_probes(settings.probes, cascade.rng)
     table = cascade.table(settings.samples, len(probes))
     every_voxel = np.ones(3, int)
-    near = ball(_NEAR_CENTRE / feature_grid.channels.spacing, every_voxel)
+    near = feature_grid.ball(_NEAR_CENTRE)
 
     def sample(augmented: AugmentedScan) -> ImageSamples:
         """Voters near the centre and rightly turned vote. The rest learn to stay silent."""
@@ -135,8 +138,8 @@ def _train_proposer(
         gaps = np.linalg.norm(volume.offsets_to(centre[None], anywhere)[:, 0], axis=1)
         elsewhere = anywhere[gaps > 1.3 * _NEAR_CENTRE]
         groups = [(right, draw(at_anatomy, third, rng))]
-        for turn in draw(rotations, _WRONG_TURNS, rng):
-            groups.append((turn, draw(elsewhere, 2 * third // _WRONG_TURNS, rng)))
+        for turn in (wrong := draw(rotations, _WRONG_TURNS, rng)):
+            groups.append((turn, draw(elsewhere, 2 * third // len(wrong), rng)))
         voters = np.vstack([voters for _, voters in groups])
         votes = np.arange(len(voters)) < len(groups[0][1])
         offsets = volume.offsets_to(centre[None], voters) @ right

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from landmark_detector.detection.features import ball, probe_reach
+from landmark_detector.detection.features import probe_reach
 from landmark_detector.detection.stages.shape_regression import ShapeLayout, ShapeRegression
 from landmark_detector.training.augmentation import slight_warp
 from landmark_detector.training.cascade import AugmentedScan, Cascade, Trained
@@ -40,10 +40,11 @@ def _train(cascade: Cascade, settings: ShapeRegressionSettings) -> Trained:
     channels = space.feature_grid.channels
     probes = _probes_around_landmarks(cascade, space, settings.probes)
     turns = np.array([slight_warp(cascade.anatomy, cascade.rng) for _ in range(256)], np.float32)
-    feature_grid = replace(space.feature_grid, margin=probe_reach(probes, channels, turns) + 1)
-    layout = ShapeLayout(
-        feature_grid, ball(settings.voter_reach / channels.spacing, np.ones(3, int))
+    feature_grid = replace(
+        space.feature_grid,
+        margin=(probe_reach(probes, channels, turns) + 1) * space.feature_grid.extent,
     )
+    layout = ShapeLayout(feature_grid, feature_grid.ball(settings.voter_reach))
     table = cascade.table(settings.samples, len(probes))
 
     def sample(augmented: AugmentedScan) -> ImageSamples:

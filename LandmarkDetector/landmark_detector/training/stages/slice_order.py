@@ -1,9 +1,11 @@
 """Learning how much disorder the slices of ordinary scans show."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from landmark_detector.detection.stages.slice_order import SliceOrder, disorder
 from landmark_detector.training.cascade import Cascade, Trained
+from landmark_detector.training.data_summary import DataSummary
 from landmark_detector.training.stage import StageSettings
 
 
@@ -16,6 +18,9 @@ class SliceOrderSettings(StageSettings):
     """Of ten slices, one out of place adds 0.1."""
     volume_margin: float = 0.12
     """Thin slices that are sorted by name add 0.3 or more."""
+
+    def needless(self, data: DataSummary, earlier: Sequence[StageSettings]) -> str:
+        return "a 2D image has no slices" if data.anatomy.pose_model.is_flat else ""
 
     def train(self, cascade: Cascade) -> Trained:
         anatomy = cascade.anatomy
