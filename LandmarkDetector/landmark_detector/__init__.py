@@ -17,6 +17,11 @@ from landmark_detector.detection.model_file import load_model, save_model
 from landmark_detector.detection.result import Result
 from landmark_detector.heart.aha import aha_segments
 from landmark_detector.heart.beat import CineResult, detect_cine
+from landmark_detector.cohort.segmenting import segment_scans
+from landmark_detector.heart.cine_labels import segment_cine
+from landmark_detector.heart.function import CardiacFunction, cine_function, pair_function
+from landmark_detector.heart.wall import wall_segments
+from landmark_detector.segmentation.label_maps import read_segmentation
 from landmark_detector.heart.views import heart_views
 from landmark_detector.io.dataset import Dataset, add_case, load_dataset
 from landmark_detector.io.markups import read_landmarks
@@ -72,7 +77,7 @@ __all__ = [
     "register_points",
     "save_model",
     "save_transform",
-    "segment",
+    "segment", "segment_cine", "segment_scans", "CardiacFunction", "cine_function", "pair_function", "wall_segments", "read_segmentation",
     "template_names",
     "to_itk",
     "train",

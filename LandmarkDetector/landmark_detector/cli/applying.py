@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from landmark_detector.cli import options
 from landmark_detector.cli.terminal import Terminal, aligned
 from landmark_detector.cohort.cases import detect_in_file
+from landmark_detector.cohort.function_tables import FUNCTION_PAGE, FUNCTION_TABLE
 from landmark_detector.cohort.outputs import MEAN_POSE, measurement_outputs, view_outputs
 from landmark_detector.cohort.registering import RegistrationFiles
 from landmark_detector.cohort.segmenting import segment_scans
@@ -55,6 +56,11 @@ from landmark_detector.segmentation.label_maps import (
     read_status,
 )
 from landmark_detector.segmentation.segment import ATLAS_COUNT
+from landmark_detector.heart.estimates import Estimate
+from landmark_detector.heart.tables import FUNCTION_COLUMNS, with_margin
+from landmark_detector.io.tables import from_text, read_table
+
+_LISTED_PATIENTS = 5
 
 
 @click.command()
@@ -127,21 +133,27 @@ def _residual_table(registration: Registration) -> str:
 
 @click.command()
 @options.scans
-@click.option(
-    "--atlases", required=True, type=options.PATH, metavar="DATASET", help="With labels/."
-)
 @options.model
 @options.folder
-@click.option("--count", type=click.IntRange(1), default=ATLAS_COUNT, help="Atlases to fuse.")
-@click.option("--fusion", type=click.Choice(FUSIONS), default=FUSIONS[0])
-@options.allow_doubtful
-@options.pins
+@click.option(
+    "--body-sizes", type=options.PATH, metavar="TABLE", help="Heights and weights, to index by."
+)
+@click.option(
+    "--pins", type=options.PATH, metavar="MARKUPS|DIR", help="Points to hold, or reviewed results."
+)
 @options.series
 @options.spacing
+@options.scheduler
 @options.threads
+@click.option(
+    "--atlases", type=options.PATH, metavar="DATASET", help="With labels/; in the network's place."
+)
+@click.option("--count", type=click.IntRange(1), default=ATLAS_COUNT, help="Atlases to fuse.")
+@click.option("--fusion", type=click.Choice(FUSIONS), default=FUSIONS[0], help="Of the atlases.")
+@options.allow_doubtful
 @click.pass_obj
-def segment(terminal: Terminal, /, model_name: str, **choices: Any) -> None:
-    """Segment scans from the most similar cases of a data set."""
+def segment(terminal: Terminal, /, model_name: str, output: Path, **choices: Any) -> None:
+    """Segment scans by the model's network or from atlases; for hearts, measure their function."""
 
     def report(path: Path, found: Segmentation) -> None:
         volumes = ", ".join(
@@ -152,10 +164,29 @@ def segment(terminal: Terminal, /, model_name: str, **choices: Any) -> None:
 
     with threadpool_limits(1):
         summary = segment_scans(
-            load_model(model_name), progress=terminal, on_case=report, **choices
+            model_name, output=output, progress=terminal, on_case=report, **choices
         )
+    if summary.cases > len(summary.failures) and (output / FUNCTION_TABLE).exists():
+        terminal.say(_function_summary(output))
     if summary.failures:
         sys.exit(1)
+
+
+def _function_summary(folder: Path) -> str:
+    """A few patients' ejection fractions, or else the names of those to check."""
+    table = read_table(folder / FUNCTION_TABLE, FUNCTION_COLUMNS)
+    rows = [dict(zip(FUNCTION_COLUMNS, row, strict=True)) for row in table]
+    lines = []
+    for row in rows if len(rows) <= _LISTED_PATIENTS else ():
+        value, margin = row["lv_ef_percent"], row["lv_ef_margin90_percent"]
+        text = value and with_margin(Estimate(float(value), float(margin) if margin else None))
+        text = f"LV ejection fraction {text}%" if text else "no ejection fraction"
+        lines.append(f"{from_text(row['case'])}: {text}. Status: {row['status']}. {row['reason']}")
+    if not lines and (names := [from_text(r["case"]) for r in rows if r["status"] in UNSURE]):
+        lines.append(f"{len(names)} of {len(rows)} patients need a check: {some_of(names)}.")
+    lines.append(f"Function: {folder / FUNCTION_TABLE}")
+    lines.append(f"Contours, the least sure first: {folder / FUNCTION_PAGE}")
+    return "\n".join(map(str.rstrip, lines))
 
 
 @click.command()

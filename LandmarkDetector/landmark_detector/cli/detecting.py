@@ -57,7 +57,7 @@ def models(terminal: Terminal) -> None:
 @options.pins
 @options.series
 @options.spacing
-@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+@options.scheduler
 @options.threads
 @click.pass_obj
 def detect(

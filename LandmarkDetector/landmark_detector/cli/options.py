@@ -45,6 +45,9 @@ series = click.option("--series", metavar="NUMBER", help="Which DICOM series, if
 spacing = spacing_option(
     "--spacing", "spacing_mm", text="The voxel size of slice stacks, which carry none."
 )
+scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers."
+)
 threads = click.option("--threads", type=click.IntRange(1, 1024), help="[default: all cores]")
 allow_doubtful = click.option(
     "--allow-doubtful", is_flag=True, help="Let doubtful points count as a data set's own."

@@ -14,6 +14,7 @@ import numpy as np
 
 from landmark_detector.cohort.left_out import series_of
 from landmark_detector.cohort.orders import Order
+from landmark_detector.cohort.packed_model import PackedModel
 from landmark_detector.cohort.records import (
     MAPS,
     PLACED,
@@ -51,20 +52,11 @@ class CaseDetector:
 
     def __init__(self, model: str | PathLike[str], *, maps: bool, picture: bool) -> None:
         self.maps, self.picture = maps, picture
-        self._model_bytes = read_model_file(model)
-        with naming(model):
-            self.identity = ModelIdentity.of(model, self._model_bytes, self._model)
-
-    def __getstate__(self) -> dict[str, object]:
-        """A model travels as its file's bytes, which are smaller and are checked on arrival."""
-        return {name: value for name, value in vars(self).items() if name != "_model"}
-
-    @cached_property
-    def _model(self) -> Model:
-        return model_from_bytes(self._model_bytes)
+        self._packed = PackedModel(model)
+        self.identity = self._packed.identity
 
     def __call__(self, order: Order, threads: int) -> DetectedCase:
-        model = self._model
+        model = self._packed.model
         cine = detect_in_file(
             model, order.source, order.case, order.series, order.pins, threads, order.spacing_mm
         )

@@ -108,6 +108,12 @@ class OutputFolder:
                 known[source] = alike.pop(alike.index(record_of[0]))
         return known
 
+    def is_of(self, record: Record, source: Path, stamp: list[int]) -> bool:
+        """Whether the record is of this scan, or of a copy."""
+        if (record.source, record.stamp) == (str(source), stamp):
+            return True
+        return record.digest == _digest(source, record.series, record.spacing_mm)
+
     def is_touched(self, record: Record) -> bool:
         """Whether a person has pinned, renamed, added or deleted a point in any frame."""
         try:

@@ -147,13 +147,13 @@ def to_json(document: ModelIdentity | Record) -> bytes:
 
 
 def read_model_identity(path: Path) -> ModelIdentity | None:
-    with _undamaged(path):
+    with undamaged(path):
         fields = _model_fields(path, FORMAT_VERSION)
         return None if fields is None else _identity(fields)
 
 
 def read_record(path: Path, model_path: Path) -> Record | None:
-    with _undamaged(path):
+    with undamaged(path):
         if not (stored := _read(path)):
             return None
         version, fields = stored
@@ -169,7 +169,7 @@ def read_record(path: Path, model_path: Path) -> Record | None:
 
 
 def _model_fields(path: Path, wanted_version: int) -> Fields | None:
-    with _undamaged(path):
+    with undamaged(path):
         if not (stored := _read(path)):
             return None
         version, fields = stored
@@ -201,7 +201,7 @@ def _read(path: Path) -> tuple[int, Fields] | None:
 
 
 @contextmanager
-def _undamaged(path: Path) -> Iterator[None]:
+def undamaged(path: Path) -> Iterator[None]:
     try:
         yield
     except (ValueError, KeyError, TypeError, AttributeError):

@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import ClassVar, Generic
@@ -52,6 +52,11 @@ class Command(ABC, Generic[Product]):
     def finish(self, summary: CohortSummary) -> None:
         """Write what covers all cases. Called once, also after an interruption."""
 
+    def with_pins(self, orders: Sequence[Order], pins: Path) -> list[Order]:
+        if len(orders) > 1:
+            raise LandmarkError("--pins holds one scan's points, so give one scan")
+        return [replace(orders[0], pins=str(pins))]
+
     def earlier_orders(self, stamps: Mapping[Path, list[int]]) -> dict[Path, Order]:
         """Of those of these scans that the folder knows. They keep their names and choices."""
         return {}
@@ -82,7 +87,8 @@ def run_cohort(
         progress.warn(message)
     if not sources:
         raise LandmarkError(_NO_SCAN.format(", ".join(map(str, paths))))
-    cases = _orders(command, sources, series, pins, as_spacing(spacing_mm))
+    cases = _orders(command, sources, series, as_spacing(spacing_mm))
+    cases = command.with_pins(cases, Path(pins).absolute()) if pins else cases
     orders = [order for order in cases if not command.is_done(order)]
     summary = CohortSummary(len(cases), len(cases) - len(orders))
     for path in set(paths) - {folder for source in sources for folder in (source, *source.parents)}:
@@ -109,11 +115,8 @@ def _orders(
     command: Command[Product],
     sources: Sequence[Path],
     series: str | None,
-    pins: str | PathLike[str] | None,
     spacing_mm: Spacing | None,
 ) -> list[Order]:
-    if pins and len(sources) > 1:
-        raise LandmarkError("--pins holds one scan's points, so give one scan")
     stamps = {source: stamp_of(source) for source in sources}
     earlier = command.earlier_orders(stamps)
     new = name_cases([s for s in sources if s not in earlier], lambda n: not command.is_taken(n))
@@ -126,8 +129,7 @@ def _orders(
             str(source),
             stamps[source],
             series or (earlier[source].series if source in earlier else None),
-            str(Path(pins).absolute()) if pins else None,
-            spacings.get(source),
+            spacing_mm=spacings.get(source),
         )
         for source in sources
     ]

@@ -20,7 +20,10 @@ _OUR_SUFFIXES = (".json", ".csv", ".png", ".html", ".nrrd")
 _DETACHED = {".mhd": (".raw", ".zraw"), ".nhdr": (".raw", ".raw.gz"), ".hdr": (".img", ".img.gz")}
 _SAMPLED_FILES = 5
 # A cine's folder takes its name, and every file adds a suffix to it.
-_RESERVED = ("landmarks.csv", "measurements.csv", "cohort.html")
+_RESERVED = (
+    *("landmarks.csv", "measurements.csv", "cohort.html"),
+    *("volumes.csv", "function.csv", "wall.csv", "volume_curves.csv", "function.html"),
+)
 _LONGEST_NAME_BYTES = 230
 
 

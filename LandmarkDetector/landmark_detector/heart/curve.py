@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from landmark_detector.heart.beat import END_DIASTOLE, END_SYSTOLE
 
 _LEAST_FRAMES = 8  # Fewer can miss the lowest volume by over a tenth of the stroke.
-# Of the stroke volume. At 8 frames a sine changes by 0.15 beside its peak, and early filling by 0.3.
+# Of the stroke volume. Beside its peak, a sine of 8 frames changes by 0.15.
 _LARGEST_STEP = 0.35
 _TOLERANCE = 0.1  # of the stroke volume, by which an edit may leave another frame beyond a phase
 

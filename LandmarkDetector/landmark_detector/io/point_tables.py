@@ -13,7 +13,7 @@ from landmark_detector.core.landmark import Landmark
 from landmark_detector.io.descriptions import describe, described_point
 from landmark_detector.io.point_lists import TO_LPS, TO_MM, Point, PointList, is_blank, labelled
 from landmark_detector.io.scans import case_key
-from landmark_detector.io.tables import from_text
+from landmark_detector.io.tables import SUMMARY_ROWS, TITLE_ROWS, from_text, spreadsheet_rows
 from stratified_forest.arrays import Array
 
 _NAMES = {
@@ -32,8 +32,6 @@ _GROUPED = re.compile(r"[+-]?\d{1,3}([.,' ])\d{3}(\1\d{3})*(?!\1)[.,]\d+")
 _SPACED = re.compile(r"[+-]?\d{1,3}([' ])\d{3}(\1\d{3})*")
 _MAYBE_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _FARTHEST_MM = 3000  # from any scanner's origin
-_SUMMARY_ROWS = ("total", "sum", "mean", "average")
-_TITLE_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -88,11 +86,7 @@ def _ungrouped(number: str) -> str:
 
 def parse_point_table(text: str) -> dict[str, PointList]:
     """The points by case; under "" if the table has no column for the case."""
-    for delimiter in ",;\t|":
-        # The last row is empty, unless a quotation mark has swallowed the rest of the file.
-        lines = io.StringIO(f"{text}\n\n", newline="")
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        rows = [[cell.strip() for cell in row] for row in reader]
+    for delimiter, rows in spreadsheet_rows(text):
         if header := _find_header(rows, delimiter):
             if rows[-1]:
                 raise LandmarkError(f"row {len(rows)} opens a quotation mark that never closes")
@@ -101,7 +95,7 @@ def parse_point_table(text: str) -> dict[str, PointList]:
 
 
 def _find_header(rows: list[list[str]], delimiter: str) -> _Header | None:
-    for number, row in enumerate(rows[:_TITLE_ROWS]):
+    for number, row in enumerate(rows[:TITLE_ROWS]):
         cells = [folded(cell).lstrip("# ") for cell in row]
         matches = [(found, n) for n, cell in enumerate(cells) if (found := _AXIS.fullmatch(cell))]
         columns = {found[1]: n for found, n in matches}
@@ -148,7 +142,7 @@ def _is_summary(row: list[str], cell: dict[str, str]) -> bool:
     # A scan may well be called "mean" or "average".
     names = [cell["label"]] if cell["label"] else row
     return folded(cell.get("case", "")).rstrip(":") == "total" or any(
-        folded(name).rstrip(":") in _SUMMARY_ROWS for name in names
+        folded(name).rstrip(":") in SUMMARY_ROWS for name in names
     )
 
 

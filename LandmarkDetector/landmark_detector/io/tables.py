@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -13,6 +13,9 @@ from landmark_detector.io.atomic import staged_files
 
 LANDMARK_COLUMNS = ("case", "frame", "label", "status", "l_mm", "p_mm", "s_mm", "radius90_mm")
 MEASUREMENT_COLUMNS = ("case", "frame", "measurement", "status", "value", "margin90", "unit")
+SUMMARY_ROWS = ("total", "sum", "mean", "average")
+TITLE_ROWS = 20
+"""A user's table has its header among so many rows."""
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -47,6 +50,17 @@ def measurement_rows(case: str, readings: Iterable[Reading], frame: int = 0) -> 
         ]
         for own in readings
     ]
+
+
+def spreadsheet_rows(text: str) -> Iterator[tuple[str, list[list[str]]]]:
+    """A user's table, split by each delimiter in turn.
+
+    The last row is empty, unless a quotation mark has swallowed the rest of the file.
+    """
+    for delimiter in ",;\t|":
+        lines = io.StringIO(f"{text}\n\n", newline="")
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        yield delimiter, [[cell.strip() for cell in row] for row in reader]
 
 
 def read_table(path: Path, *layouts: Sequence[str]) -> list[list[str]]:

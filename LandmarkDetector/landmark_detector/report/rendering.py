@@ -1,5 +1,6 @@
 """The pages' templates. Everything that is put into them is escaped."""
 
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -16,8 +17,12 @@ def is_page(path: Path, name: str) -> bool:
     return all(a == b.strip() or "<title>" in b for a, b in zip(there, ours, strict=False))
 
 
+@cache
 def template(name: str) -> jinja2.Template:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    loader = jinja2.FunctionLoader(lambda own: files(__package__).joinpath(own).read_text("utf-8"))
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+    )
     environment.filters["number"] = lambda x: "" if x is None else f"{x:#.3g}".rstrip(".")
     environment.filters["share"] = lambda x: "" if x is None else f"{x:.1%}"
-    return environment.from_string(files(__package__).joinpath(name).read_text(encoding="utf-8"))
+    return environment.get_template(name)

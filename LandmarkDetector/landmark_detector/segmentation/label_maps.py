@@ -17,7 +17,7 @@ from landmark_detector.core.geometry import Grid
 from landmark_detector.core.landmark import UNSURE, Status
 from landmark_detector.core.scan import Frames, Scan, to_image
 from landmark_detector.io.atomic import staged_files
-from landmark_detector.io.image_writing import write_image
+from landmark_detector.io.image_writing import nrrd_bytes, write_image
 from landmark_detector.io.scans import itk_path, read_label_map
 from landmark_detector.io.statuses import STATUS_KEY, stamped, status_in
 from stratified_forest.arrays import Array
@@ -70,6 +70,13 @@ class Segmentation:
 
     def write(self, path: Path, of: Scan | None = None) -> None:
         """As `save`, into a stage."""
+        write_image(self._described(of), path)
+
+    def to_bytes(self, of: Scan | None = None) -> bytes:
+        """The file that `save` writes."""
+        return nrrd_bytes(self._described(of))
+
+    def _described(self, of: Scan | None) -> sitk.Image:
         image, extent = self.image, " ".join(f"0 {length - 1}" for length in self.grid.size)
         for number, (value, name) in enumerate(self.names.items()):
             fields = {
@@ -91,8 +98,8 @@ class Segmentation:
         image.SetMetaData("Segmentation_ContainedRepresentationNames", "Binary labelmap|")
         image.SetMetaData("Segmentation_ReferenceImageExtentOffset", "0 0 0")
         if of:
-            image.SetMetaData(_MARK, _mark(of, self))
-        write_image(image, path)
+            image.SetMetaData(_MARK, f"{Frames((of,)).digest} {_checksum(self)}")
+        return image
 
     def tags(self, value: int) -> str:
         """What is known of one segment besides its voxels, as Slicer writes a segment's tags."""
@@ -161,12 +168,19 @@ def _of_segments(header: dict[str, str], name: str) -> dict[int, str]:
 
 def is_unedited(path: Path, scan: Scan) -> bool:
     """Whether the file is our own segmentation of this scan, with the labels that it was given."""
-    return _mark(scan, read_segmentation(path)) == _header(path).get(_MARK)
+    return marked_scan(path) == Frames((scan,)).digest
 
 
-def _mark(scan: Scan, segmentation: Segmentation) -> str:
+def marked_scan(path: Path) -> int | None:
+    """The digest of the scan that an unedited segmentation of ours is of."""
+    checksum = _checksum(read_segmentation(path))
+    digest, _, marked = _header(path).get(_MARK, "").partition(" ")
+    return int(digest) if digest.isdecimal() and marked == str(checksum) else None
+
+
+def _checksum(segmentation: Segmentation) -> int:
     labels = Scan.from_slices(segmentation.labels, segmentation.grid)
-    return f"{Frames((scan,)).digest} {zlib.crc32(labels.voxels.data)}"
+    return zlib.crc32(labels.voxels.data)
 
 
 def _header(path: Path) -> dict[str, str]:
