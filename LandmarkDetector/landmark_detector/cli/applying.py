@@ -25,7 +25,9 @@ from landmark_detector.detection.result import require_anatomy
 from landmark_detector.heart.aha import aha_segments, myocardium_value
 from landmark_detector.heart.beat import PHASES
 from landmark_detector.heart.belonging import require_own_labels
+from landmark_detector.heart.estimates import Estimate
 from landmark_detector.heart.planes import is_heart
+from landmark_detector.heart.tables import FUNCTION_COLUMNS, with_margin
 from landmark_detector.heart.views import heart_views
 from landmark_detector.io.dataset import load_dataset
 from landmark_detector.io.image_writing import check_image_name, write_image
@@ -33,7 +35,13 @@ from landmark_detector.io.meshes import check_mesh_name, is_mesh, write_mesh
 from landmark_detector.io.ownership import require_not_among
 from landmark_detector.io.scans import case_name, read_label_map
 from landmark_detector.io.spacing import Spacing
-from landmark_detector.io.tables import MEASUREMENT_COLUMNS, measurement_rows, write_table
+from landmark_detector.io.tables import (
+    MEASUREMENT_COLUMNS,
+    from_text,
+    measurement_rows,
+    read_table,
+    write_table,
+)
 from landmark_detector.registration.intensity import REFINEMENTS, Refinement, refine
 from landmark_detector.registration.mean_pose import (
     in_mean_pose,
@@ -56,9 +64,6 @@ from landmark_detector.segmentation.label_maps import (
     read_status,
 )
 from landmark_detector.segmentation.segment import ATLAS_COUNT
-from landmark_detector.heart.estimates import Estimate
-from landmark_detector.heart.tables import FUNCTION_COLUMNS, with_margin
-from landmark_detector.io.tables import from_text, read_table
 
 _LISTED_PATIENTS = 5
 

@@ -4,7 +4,6 @@ import io
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import product
 from os import PathLike
 from pathlib import Path
@@ -18,7 +17,6 @@ from landmark_detector.cohort.packed_model import PackedModel
 from landmark_detector.cohort.records import (
     MAPS,
     PLACED,
-    ModelIdentity,
     Record,
     frame_file,
     markups_names,
@@ -29,7 +27,6 @@ from landmark_detector.core.scan import Frames
 from landmark_detector.core.version import VERSION
 from landmark_detector.detection.corrections import read_pins
 from landmark_detector.detection.model import Model
-from landmark_detector.detection.model_file import model_from_bytes, read_model_file
 from landmark_detector.detection.result import Result
 from landmark_detector.heart.beat import CineResult, detect_cine
 from landmark_detector.io.folders import listing

@@ -137,7 +137,10 @@ def patients_in(folder: SegmentedFolder) -> Iterator[Patient]:
         if len(folder.missing(cine)) < len(cine.files):
             keys = key_files(cine.case, cine.phases)
             phase_files = {
-                phase: [name] for phase, n in cine.phases.items() for name in keys if keys[name] == n
+                phase: [name]
+                for phase, n in cine.phases.items()
+                for name in keys
+                if keys[name] == n
             }
             yield Patient(cine.case, phase_files, [cine], cine)
     pairs: dict[str, Patient] = {}

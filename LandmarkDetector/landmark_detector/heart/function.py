@@ -85,7 +85,7 @@ def cine_function(
     their correction would only move the phase to a frame that they have not seen.
     """
     volumes = _volumes(frames, edited)
-    curve = [own.left_ventricle and own.left_ventricle.value for own in volumes]
+    curve = [own.left_ventricle.value if own.left_ventricle else None for own in volumes]
     found = phases_of(curve)
     if not beats or not found:
         reason = NO_BEAT if found else TOO_FEW

@@ -1,7 +1,5 @@
 """Tables of points (.csv, .tsv), as Slicer exports them and as spreadsheets save them."""
 
-import csv
-import io
 import re
 from dataclasses import dataclass, replace
 
