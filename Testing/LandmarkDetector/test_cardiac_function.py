@@ -229,7 +229,9 @@ def test_no_cavity_or_no_wall_gives_no_thickness():
 def test_body_sizes_are_read_as_people_save_them(text, tmp_path):
     (path := tmp_path / "sizes.csv").write_bytes(text.encode())
     expected = BodySize(pytest.approx(180, abs=0.01), pytest.approx(80.5, abs=0.01))
-    assert read_body_sizes(path) == {"a": expected}
+    warnings = []
+    assert read_body_sizes(path, warnings.append) == {"a": expected}
+    assert len(warnings) == text.startswith("subject")  # whose weight has no unit
 
 
 @pytest.mark.parametrize(
@@ -249,4 +251,4 @@ def test_body_sizes_are_read_as_people_save_them(text, tmp_path):
 def test_unclear_body_sizes_are_refused(text, words, tmp_path):
     (path := tmp_path / "sizes.csv").write_text(text)
     with pytest.raises(ld.LandmarkError, match=words):
-        read_body_sizes(path)
+        read_body_sizes(path, print)

@@ -49,7 +49,7 @@ def segment_scans(
         )
     if atlases is not None and scheduler:
         raise LandmarkError("--scheduler is for segmenting without --atlases")
-    bodies = read_body_sizes(Path(body_sizes)) if body_sizes else None
+    bodies = read_body_sizes(Path(body_sizes), progress.warn) if body_sizes else None
     shared = (packed, output, bodies, progress, on_case)
     command: SegmentCommand = (
         SegmentByNetwork(*shared)

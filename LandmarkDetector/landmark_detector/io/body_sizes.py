@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,7 +51,7 @@ _EVIDENT_BMI = (10, 44)
 _METRIC = ("cm", "m", "mm")
 
 
-def read_body_sizes(path: Path) -> dict[str, BodySize]:
+def read_body_sizes(path: Path, warn: Callable[[str], None]) -> dict[str, BodySize]:
     """By the key of each case's name. A row that lacks its height or its weight is left out."""
     with naming(path):
         if not path.is_file():
@@ -59,7 +60,7 @@ def read_body_sizes(path: Path) -> dict[str, BodySize]:
             for _, rows in spreadsheet_rows(read_text(path)):
                 for number, row in enumerate(rows[:TITLE_ROWS]):
                     if columns := _columns(row):
-                        return _read(rows, number, columns)
+                        return _read(rows, number, columns, lambda text: warn(f"{path}: {text}"))
         except csv.Error as error:
             raise LandmarkError(f"it is not a CSV table ({error})") from None
         raise LandmarkError("no header row with the columns case, height_cm and weight_kg")
@@ -80,10 +81,12 @@ def _columns(row: list[str]) -> list[tuple[int, str]]:
     return columns if len(columns) == 3 else []
 
 
-def _read(rows: list[list[str]], top: int, columns: list[tuple[int, str]]) -> dict[str, BodySize]:
+def _read(
+    rows: list[list[str]], top: int, columns: list[tuple[int, str]], warn: Callable[[str], None]
+) -> dict[str, BodySize]:
     if rows[-1]:
         raise LandmarkError(f"row {len(rows)} opens a quotation mark that never closes")
-    header, bodies = rows[top], dict[str, BodySize]()
+    header, bodies, has_bare_weights = rows[top], dict[str, BodySize](), False
     for number, row in enumerate(rows[top + 1 :], top + 2):
         case, height, weight = (row[n] if n < len(row) else "" for n, _ in columns)
         with naming(f"row {number}"):
@@ -93,8 +96,13 @@ def _read(rows: list[list[str]], top: int, columns: list[tuple[int, str]]) -> di
             if row == header or not case or is_summary or is_blank(height) or is_blank(weight):
                 continue
             body = _body(height, columns[1][1], weight, columns[2][1])
+            has_bare_weights |= not _number(weight, columns[2][1], _WEIGHT)[1]
             if bodies.setdefault(typed_case_key(from_text(case)), body) != body:
                 raise LandmarkError(f"{case} has another height or weight in an earlier row")
+    if has_bare_weights:
+        warn(
+            "weights without a unit are taken as kilograms; name the column weight_kg or weight_lb"
+        )
     return bodies
 
 

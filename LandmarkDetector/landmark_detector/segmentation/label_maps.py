@@ -143,8 +143,9 @@ def _numbers_in(tags: dict[int, str], key: str, least: float, most: float) -> di
     return numbers
 
 
-def read_segmentation(path: Path) -> Segmentation:
+def read_segmentation(path: str | PathLike[str]) -> Segmentation:
     """A file of one layer."""
+    path = Path(path)
     label_map, header = read_label_map(path), _header(path)
     names, tags = _of_segments(header, "Name"), _of_segments(header, "Tags")
     return Segmentation.from_tags(label_map.voxels.astype(np.uint16), label_map.grid, names, tags)
