@@ -103,11 +103,13 @@ def test_pairs_are_joined_and_the_least_sure_come_first(beat, labelled):
     write_pair(beat, "a")
     write_pair(beat, "b", (4, 0))
     write_pair(beat, "c", (0,))
-    run()
+    write_pair((0 * beat[0], beat[1]), "d")
+    assert list(run()[0].failures) == ["d_ED", "d_ES"]
     assert [(row["case"], row["status"], bool(row["lv_ef_percent"])) for row in rows()] == [
         ("a", "found", True),
         ("b", "doubtful", False),
         ("c", "absent", False),
+        ("d", "absent", False),
     ]
     page = (OUT / "function.html").read_text(encoding="utf-8")
     assert sorted("abc", key=lambda name: page.index(f"{name}_function.html")) == list("cba")

@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from landmark_detector.cohort.patients import Patient, patients_in
+from landmark_detector.cohort.patients import Patient, patient_of, patients_in
 from landmark_detector.cohort.segmented import SegmentedFolder
 from landmark_detector.core.errors import LandmarkError, some_of
 from landmark_detector.core.progress import Progress
 from landmark_detector.core.version import VERSION
-from landmark_detector.heart.function import body_surface_m2
+from landmark_detector.heart.function import CardiacFunction, body_surface_m2
 from landmark_detector.heart.tables import (
     CURVE_COLUMNS,
     FUNCTION_COLUMNS,
@@ -60,7 +60,7 @@ def check_function_files(folder: Path) -> None:
 def write_function(
     folder: SegmentedFolder,
     bodies: Mapping[str, BodySize] | None,
-    failures: Sequence[str],
+    failures: Mapping[str, str],
     progress: Progress,
 ) -> None:
     """`bodies` are by the key of the patient's name. A folder without hearts gets nothing."""
@@ -75,11 +75,24 @@ def write_function(
             entries.append(_entry(folder, patient, _surface_m2(patient, bodies or {}), progress))
             progress.advance()
         methods = [method for patient in patients for method in _methods(patient)]
-        page = cohort_page([own.card for own in entries], failures, methods)
+        page = cohort_page([own.card for own in entries], [*failures.values()], methods)
         with _outputs(folder.folder).staged() as stage:
             for n, (name, columns) in enumerate(_TABLES.items()):
-                write_table(stage / name, columns, (row for own in entries for row in own.rows[n]))
+                rows = [row for own in entries for row in own.rows[n]]
+                if name == FUNCTION_TABLE:
+                    rows = sorted([*rows, *_rows_of_failures(failures, patients)])
+                write_table(stage / name, columns, rows)
             (stage / FUNCTION_PAGE).write_text(page, "utf-8", "replace")
+
+
+def _rows_of_failures(failures: Mapping[str, str], patients: Sequence[Patient]) -> list[list[str]]:
+    """So that no patient drops out of an analysis unseen. A folder without scans is no patient."""
+    listed, rows = {case_key(own.name) for own in patients}, []
+    for case, message in failures.items():
+        if (key := case_key(name := patient_of(case))) not in listed and not Path(case).anchor:
+            rows.append(function_row(name, CardiacFunction("absent", (message,))))
+            listed.add(key)
+    return rows
 
 
 def _tell_of_gaps(

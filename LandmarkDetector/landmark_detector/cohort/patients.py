@@ -156,6 +156,11 @@ def patients_in(folder: SegmentedFolder) -> Iterator[Patient]:
     yield from pairs.values()
 
 
+def patient_of(case: str) -> str:
+    match = _PHASE_NAME.fullmatch(case)
+    return match["patient"] if match else case
+
+
 def _shows_ventricle(folder: SegmentedFolder, name: str) -> bool:
     try:
         return has_ventricle(read_names(folder.folder / name))

@@ -91,7 +91,7 @@ class SegmentCommand(Command[SegmentedCase]):
     def finish(self, summary: CohortSummary) -> None:
         if self.has_stored or summary.skipped or self.has_changed():
             write_volumes(self.output, self.progress)
-            write_function(self.folder, self.bodies, [*summary.failures.values()], self.progress)
+            write_function(self.folder, self.bodies, summary.failures, self.progress)
 
     def has_changed(self) -> bool:
         """Whether the tables must follow the folder though this run has written no case."""
