@@ -10,10 +10,10 @@ from landmark_detector.heart.wall import WallSegment
 from landmark_detector.io.tables import as_number, as_text
 
 CONVENTIONS = (
-    "Volumes are sums over voxels. Borders follow the label maps of the atlases or of the "
-    "training; for cardiac-sax those are the ACDC contours, in which papillary muscles and trabeculae "
-    "count to the cavity. A basal slice counts as far as it is labelled; nothing is added or taken "
-    "away for the valve planes. Mass is the myocardium's volume at end-diastole times "
+    "Volumes are sums over voxels. Borders follow the label maps of the training or the atlases; "
+    "for cardiac-sax those are the ACDC contours, in which papillary muscles and trabeculae count "
+    "to the cavity. A basal slice counts as far as it is labelled; nothing is added or taken away "
+    "for the valve planes. Mass is the myocardium's volume at end-diastole times "
     f"{DENSITY_G_PER_ML} g/mL. Body surface is by Mosteller's formula. Wall thickness is measured "
     "within the short-axis slices."
 )
