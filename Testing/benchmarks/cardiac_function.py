@@ -55,6 +55,10 @@ def plot(path, ours, theirs, is_flagged):
         )
         for level, style in ((bias, "-"), (bias - reach, "--"), (bias + reach, "--")):
             axes.axhline(level, color="#888888", linestyle=style, linewidth=1)
+        axes.set_ylim(
+            np.nanmin([*gaps, bias - reach]) - reach / 5,
+            np.nanmax([*gaps, bias + reach]) + reach / 5,
+        )
         unit = QUANTITIES[n].unit
         axes.set_title(f"{QUANTITIES[n].title}: {bias:+.1f} ± {reach:.1f}", fontsize=10)
         axes.set(xlabel=f"Mean of both ({unit})", ylabel=f"Model less contours ({unit})")

@@ -156,15 +156,16 @@ def _obstacles(at: Mapping[str, Segmentation], full: FrameVolumes) -> Iterator[s
 
 
 def _inherited_doubts(at: Mapping[str, Segmentation]) -> Iterator[str]:
-    texts = {
-        "absent": "a point is absent, so a part of the heart may be cut off",
-        "doubtful": "a point or the segmentation is doubtful",
-    }
-    for status, text in texts.items():
-        if phases := [phase for phase, frame in at.items() if frame.status == status]:
-            yield f"At {' and '.join(phases)} {text}."
-    unsure = (frame for frame in at.values() if frame.status in UNSURE)
-    yield from dict.fromkeys(message for frame in unsure for message in frame.messages)
+    phases_by_text: dict[str, list[str]] = {}
+    for phase, frame in at.items():
+        if frame.status == "absent":
+            texts = ("A part of the heart may be cut off.", *frame.messages)
+        elif frame.status == "doubtful":
+            texts = frame.messages or ("A point or the segmentation is doubtful.",)
+        else:
+            continue
+        phases_by_text.setdefault(" ".join(texts), []).append(phase)
+    return (f"At {' and '.join(phases)}: {text}" for text, phases in phases_by_text.items())
 
 
 def _stillness(left: Ventricle) -> str:

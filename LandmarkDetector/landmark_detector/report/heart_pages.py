@@ -71,7 +71,9 @@ def patient_page(
         "patient.html",
         methods,
         card=card,
-        messages=[text for text in dict.fromkeys(messages) if text not in function.reasons],
+        messages=[
+            text for text in dict.fromkeys(messages) if text not in " ".join(function.reasons)
+        ],
         quantities=numbers,
         with_margin=with_margin,
         body_surface_m2=body_surface_m2,
