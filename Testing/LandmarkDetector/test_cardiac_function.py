@@ -58,6 +58,7 @@ def test_propagated_margins_cover_nine_in_ten(seed):
         (with_volumes(60, status="doubtful", messages=("Why.",)), "doubtful", "Why.", True),
         (with_volumes(60, status="absent"), "absent", "cut off", True),
         (with_volumes(60, is_guess=True), "absent", "not recognised at end-systole", False),
+        (with_volumes(60, status=None), "doubtful", "does not say", True),
         (with_volumes(170), "doubtful", "swapped", False),
         (with_volumes(149), "doubtful", "repeats", False),
         (with_volumes(60, 125), "doubtful", "leaking valve", True),

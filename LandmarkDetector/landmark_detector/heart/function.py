@@ -39,8 +39,8 @@ class FrameVolumes:
                 return None
             return Estimate(ml, margins_ml.get(value))
 
-        # Labels without a status are a person's own. An edit lifts no doubt: it may be of the scan.
-        status = frame.status or "corrected"
+        # An edit lifts no doubt, which may be of the scan. Release 0.1.0 recorded no status.
+        status = frame.status or ("corrected" if is_edited else "doubtful")
         return cls(
             estimate(tissues.left_ventricle),
             estimate(tissues.right_ventricle),
@@ -128,11 +128,13 @@ def _function(
     else:
         doubts = (*doubts, *_ventricle_doubts(left, right), *_wall_doubts(full, empty))
     statuses: list[Status] = [full.status, empty.status, "doubtful" if doubts else "accepted"]
+    silent = [p for p, n in phases.items() if not at[p].status and volumes[n].status == "doubtful"]
     edits = [phase for phase, n in phases.items() if volumes[n].status == "corrected"]
     return CardiacFunction(
         least_sure(statuses),
         (
             *_inherited_doubts(at),
+            *(f"The segmentation at {phase} does not say how sure it is." for phase in silent),
             *doubts,
             *(f"A person has corrected {phase}." for phase in edits),
         ),
