@@ -4,7 +4,6 @@ import io
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import product
 from os import PathLike
 from pathlib import Path
@@ -14,10 +13,10 @@ import numpy as np
 
 from landmark_detector.cohort.left_out import series_of
 from landmark_detector.cohort.orders import Order
+from landmark_detector.cohort.packed_model import PackedModel
 from landmark_detector.cohort.records import (
     MAPS,
     PLACED,
-    ModelIdentity,
     Record,
     frame_file,
     markups_names,
@@ -28,7 +27,6 @@ from landmark_detector.core.scan import Frames
 from landmark_detector.core.version import VERSION
 from landmark_detector.detection.corrections import read_pins
 from landmark_detector.detection.model import Model
-from landmark_detector.detection.model_file import model_from_bytes, read_model_file
 from landmark_detector.detection.result import Result
 from landmark_detector.heart.beat import CineResult, detect_cine
 from landmark_detector.io.folders import listing
@@ -51,20 +49,11 @@ class CaseDetector:
 
     def __init__(self, model: str | PathLike[str], *, maps: bool, picture: bool) -> None:
         self.maps, self.picture = maps, picture
-        self._model_bytes = read_model_file(model)
-        with naming(model):
-            self.identity = ModelIdentity.of(model, self._model_bytes, self._model)
-
-    def __getstate__(self) -> dict[str, object]:
-        """A model travels as its file's bytes, which are smaller and are checked on arrival."""
-        return {name: value for name, value in vars(self).items() if name != "_model"}
-
-    @cached_property
-    def _model(self) -> Model:
-        return model_from_bytes(self._model_bytes)
+        self._packed = PackedModel(model)
+        self.identity = self._packed.identity
 
     def __call__(self, order: Order, threads: int) -> DetectedCase:
-        model = self._model
+        model = self._packed.model
         cine = detect_in_file(
             model, order.source, order.case, order.series, order.pins, threads, order.spacing_mm
         )
