@@ -37,12 +37,16 @@ _REFINEMENT: Stages = (
     LinearCorrectionSettings(costly_detail=_FINE),
 )
 _CHECKS: Stages = (LikenessSettings(), SliceOrderSettings(), StackEndSettings())
+_FINE_IN_PLANE = LocalForestSettings(
+    detail=80, reach=18, samples=80_000, voter_reach=7, bandwidth=2.5, most_miss=3
+)
 _IN_PLANE: Stages = (
     PoseSearchSettings(samples=200_000, classifier_samples=80_000),
     HoughSettings(second_forest=False, samples=150_000),
     ShapeRegressionSettings(detail=16, reach=14, samples=40_000),
-    LocalForestSettings(detail=35, reach=20, voter_reach=9, bandwidth=1.5),
-    LocalForestSettings(detail=80, reach=24, voter_reach=11, bandwidth=2.5, most_miss=3),
+    LocalForestSettings(detail=35, reach=20, samples=70_000, voter_reach=9),
+    _FINE_IN_PLANE,
+    replace(_FINE_IN_PLANE, detail=130, least_detail=100, reach=22, voter_reach=9, bandwidth=3.5),
     LinearCorrectionSettings(),
     LikenessSettings(),
 )
