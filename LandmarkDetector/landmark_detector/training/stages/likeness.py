@@ -21,8 +21,8 @@ class LikenessSettings(GridSettings):
 
     def train(self, cascade: Cascade) -> Trained:
         anatomy = cascade.anatomy
-        voxel_mm, border_mm = anatomy.scale_mm / self.detail, anatomy.scale_mm * self.border
-        border_mm *= anatomy.pose_model.extent
+        voxel_mm = anatomy.scale_mm / self.detail
+        border_mm = anatomy.scale_mm * self.border * anatomy.pose_model.extent
         lengths_mm = np.ptp(anatomy.mean_shape_mm, axis=0) + 2 * border_mm
         i, j, k = (lengths_mm // voxel_mm + 1).astype(int).tolist()
         layout = ThumbnailLayout(voxel_mm, anatomy.mean_shape_mm.min(axis=0) - border_mm, (i, j, k))
