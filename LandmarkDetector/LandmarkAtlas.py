@@ -1,4 +1,4 @@
-"""Slicer module: register by landmarks, set standard views, measure, and segment from atlases."""
+"""Slicer module: register by landmarks, set standard views, measure, and segment."""
 
 from typing import Any
 
@@ -22,7 +22,8 @@ class LandmarkAtlas(ScriptedLoadableModule):
         parent.helpText = _(
             "Puts landmarks to work. Choose a scan and a model, then register another scan to it, "
             "turn it to standard views, measure it or segment it. Drag a point to correct it; the "
-            "registration and the measurements follow."
+            "registration and the measurements follow. A segmented cine of a heart gives its "
+            "function, which follows your edits in Segment Editor."
         )
         hosting.describe_module(parent, "LandmarkAtlas")
 

@@ -1,6 +1,7 @@
 """What Landmark Atlas does, for its panel and for scripts. It needs no window."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, get_args
 
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
@@ -11,18 +12,34 @@ from landmark_detector.core.errors import naming
 from landmark_detector.core.landmark import status_of
 from landmark_detector.core.measurements import Reading
 from landmark_detector.detection.result import require_anatomy
+from landmark_detector.heart import tables
+from landmark_detector.heart.function import CardiacFunction
 from landmark_detector.heart.planes import Heart
+from landmark_detector.heart.wall import WallSegment
+from landmark_detector.io.tables import save_table
 from landmark_detector.registration.mean_pose import mean_pose_to_lps
 from landmark_detector.registration.points import Kind
 from landmark_detector.segmentation.fusion import FUSIONS, Fusion
 from landmark_detector.segmentation.label_maps import SUFFIX
-from LandmarkDetectorLib import markups, measuring, scan_nodes, segments, views
+from LandmarkDetectorLib import (
+    markups,
+    measuring,
+    scan_nodes,
+    segmented_frame,
+    segmenting,
+    segments,
+    views,
+    volume_curve,
+)
 from LandmarkDetectorLib.alignment import Alignment, Marked
 from LandmarkDetectorLib.cine_correction import correction_of, detect_in
 from LandmarkDetectorLib.correction import Correction, point_lists_of
 from LandmarkDetectorLib.job import Job, JobFolder
 from LandmarkDetectorLib.results_logic import PathName
+from LandmarkDetectorLib.segmented_scan import SegmentedScan
 from LandmarkDetectorLib.spaces import place_under
+
+FunctionTable = Literal["function", "wall", "curve"]
 
 
 class LandmarkAtlasLogic(ScriptedLoadableModuleLogic):
@@ -31,6 +48,7 @@ class LandmarkAtlasLogic(ScriptedLoadableModuleLogic):
     def __init__(self) -> None:
         super().__init__()
         self._alignment: Alignment | None = None
+        self._segmented: SegmentedScan | None = None
 
     def points_in(self, volume: Any, model: PathName) -> Correction:
         node = point_lists_of(volume).get(str(model))
@@ -122,15 +140,29 @@ class LandmarkAtlasLogic(ScriptedLoadableModuleLogic):
         return [measure(measurements, space.from_own(frame)) for frame in correction.frames]
 
     def segment(
-        self, volume: Any, model: PathName, atlases: PathName, fusion: Fusion = FUSIONS[0]
+        self,
+        volume: Any,
+        model: PathName,
+        atlases: PathName | None = None,
+        fusion: Fusion = FUSIONS[0],
     ) -> Any:
-        """A new segmentation node."""
+        """The segmentation node.
+
+        Atlases give a new one, of the frame shown. Without them the model's network does every
+        frame, and a later run replaces only the frames that nobody has edited.
+        """
         return self.start_segmenting(volume, model, atlases, fusion).wait()
 
     def start_segmenting(
-        self, volume: Any, model: PathName, atlases: PathName, fusion: Fusion = FUSIONS[0]
+        self,
+        volume: Any,
+        model: PathName,
+        atlases: PathName | None = None,
+        fusion: Fusion = FUSIONS[0],
     ) -> Job:
-        scan_nodes.require_voxels("Segmenting", volume)
+        scan_nodes.require_voxels("Segmenting", scan_nodes.required(volume))
+        if atlases is None:
+            return segmenting.start(volume, str(model), self.segmented)
         correction, folder = self.points_in(volume, model), JobFolder()
         scan, points = folder.add(volume, correction.space.from_own(correction.landmarks))
         output = folder.path / f"segmentation{SUFFIX}"
@@ -155,8 +187,59 @@ class LandmarkAtlasLogic(ScriptedLoadableModuleLogic):
         )
 
     def volumes_ml(self, segmentation: Any) -> dict[str, float | None]:
-        """By segment, for a node that `segment` gave."""
-        return segments.volumes_of(segmentation)
+        """By segment, in the frame shown, for a node that `segment` gave. Edits count."""
+        if not segmented_frame.is_recorded(segmentation):
+            return segments.volumes_of(segmentation)
+        own = self.segmented(segmentation)
+        volumes_ml = own.frames[own.shown].volumes_ml
+        return {name: ml.value if ml else None for name, ml in volumes_ml.items()}
+
+    def segmented(self, segmentation: Any) -> SegmentedScan:
+        """The frames of a node from the network. Those of the last one need no second reading."""
+        last = self._segmented
+        if not (last and last.node is segmentation and segmentation.GetScene()):
+            self._segmented = last = SegmentedScan(segmentation)
+        return last
+
+    def edited_frames(self, segmentation: Any) -> list[int]:
+        return self.segmented(segmentation).edited
+
+    def cardiac_function(self, segmentation: Any) -> CardiacFunction:
+        own = self.segmented(segmentation)
+        if not own.volume or not (function := own.function):
+            raise LandmarkError("Cardiac function needs a cine of a heart.")
+        return function
+
+    def wall_thickness(self, segmentation: Any) -> tuple[WallSegment, ...]:
+        return self.segmented(segmentation).wall(self.cardiac_function(segmentation))
+
+    def set_phase(self, segmentation: Any, phase: str, frame: int) -> None:
+        self.segmented(segmentation).set_phase(phase, frame)
+
+    def volume_curve(self, segmentation: Any) -> Any:
+        """The segmentation's chart node, brought up to date."""
+        return volume_curve.draw(self.segmented(segmentation), self.cardiac_function(segmentation))
+
+    def export_function(
+        self,
+        segmentation: Any,
+        path: PathName,
+        table: FunctionTable = "function",
+        body_surface_m2: float | None = None,
+    ) -> None:
+        """As CSV, with the columns that the `segment` command writes."""
+        own, function = self.segmented(segmentation), self.cardiac_function(segmentation)
+        case, path = own.volume.GetName(), Path(path)
+        if table == "function":
+            rows = [tables.function_row(case, function, body_surface_m2)]
+            save_table(path, tables.FUNCTION_COLUMNS, rows)
+        elif table == "wall":
+            rows = tables.wall_rows(case, function, own.wall(function))
+            save_table(path, tables.WALL_COLUMNS, rows)
+        elif table == "curve":
+            save_table(path, tables.CURVE_COLUMNS, tables.curve_rows(case, function, own.times_ms))
+        else:
+            raise LandmarkError(f"A table is one of {', '.join(get_args(FunctionTable))}.")
 
     def divide_myocardium(
         self, volume: Any, model: PathName, segmentation: Any, segment_id: str

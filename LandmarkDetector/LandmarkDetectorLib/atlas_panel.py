@@ -9,6 +9,7 @@ from slicer.i18n import tr as _
 from landmark_detector.core.landmark import doubts_of
 from LandmarkDetectorLib import markups, meshes, views
 from LandmarkDetectorLib.atlas_logic import LandmarkAtlasLogic
+from LandmarkDetectorLib.cine_correction import correction_of
 from LandmarkDetectorLib.correction import Correction, point_lists_of
 from LandmarkDetectorLib.job import Job
 from LandmarkDetectorLib.measure_section import MeasureSection
@@ -25,6 +26,8 @@ class AtlasPanel(Panel):
         ui = self.ui
         self.offer_models()
         self.job = RunningJob(self)
+        self._had_points = False
+        """When the job began. If not, nobody has yet aimed the views at the anatomy."""
         self.job.listeners.append(self._enable_buttons)
         self.registering = RegisterSection(self, logic, self._start)
         self.measuring = MeasureSection(self, logic, self._points)
@@ -41,6 +44,7 @@ class AtlasPanel(Panel):
             movingPointsSelector="node",
             blendSlider="value",
             atlasesEdit="text",
+            methodBox="item",
             fusionBox="item",
             segmentationSelector="node",
             segmentBox="item",
@@ -50,6 +54,7 @@ class AtlasPanel(Panel):
         self.job.cancel()
         self.logic.end_registration()
         self.measuring.close()
+        self.segmenting.numbers.close()
         super().close()
 
     def on_model_added(self, name: str) -> None:
@@ -96,13 +101,22 @@ class AtlasPanel(Panel):
         ui, is_idle = self.ui, not self.job.is_running
         has_voxels = not meshes.is_mesh(current.node)
         both_have = has_voxels and not meshes.is_mesh(ui.movingSelector.currentNode())
-        ui.planesButton.enabled = ui.ahaButton.enabled = has_voxels
+        ui.planesButton.enabled = ui.ahaButton.enabled = ui.editButton.enabled = has_voxels
         ui.generalButton.enabled = ui.elastixButton.enabled = both_have
         ui.segmentButton.enabled = has_voxels and is_idle
         ui.refineButton.enabled = both_have and is_idle
 
     def _start(self, begin: Callable[[], Job]) -> None:
+        self._had_points = self.model_name in point_lists_of(current.node)
         self.job.start(begin, self._on_job)
+
+    def _show_segmented(self, node: Any) -> None:
+        points = point_lists_of(current.node).get(self.model_name)
+        if points and not self._had_points:
+            landmarks = correction_of(points).landmarks
+            views.show_volume(current.node, markups.world_points(current.node, landmarks))
+        self.mark(points)
+        self.segmenting.show_result(node)
 
     def _on_job(self, job: Job) -> None:
         state, scan = job.state, job.scans[0]
@@ -112,7 +126,8 @@ class AtlasPanel(Panel):
             text = state.error or _("Cancelled.")
         elif job.result.IsA("vtkMRMLSegmentationNode"):
             text = " ".join([_("Segmented."), *state.summary["messages"], *state.warnings[:3]])
-            self.segmenting.take_up_scan()
+            if scan is current.node:
+                self._show_segmented(job.result)
         else:
             done = _("Refined by intensity. The residuals are those before it.")
             text = " ".join([done, *self.logic.alignment.registration.messages])

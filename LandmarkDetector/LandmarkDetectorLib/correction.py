@@ -270,6 +270,12 @@ class Correction:
         lines, semi = curves.curves_of(self.node), curves.semilandmarks_of(self.node)
         export_points(path, self.volume.GetName(), frames, self.frame, lines, semi)
 
+    def pins_by_frame(self) -> list[Landmarks]:
+        """In patient space."""
+        self._require_fresh()
+        self.take_edits()
+        return [self._pins(landmarks) for landmarks in self.frames]
+
     def take_edits(self) -> None:
         """Pin whatever has been moved, placed or deleted in the node, however that was done."""
         shown = self._as_shown()

@@ -116,3 +116,11 @@ def _output(alignment: Alignment, class_name: str, maker: str) -> Any:
 
 def _new(class_name: str, name: str) -> Any:
     return slicer.mrmlScene.AddNewNodeByClass(class_name, slicer.mrmlScene.GenerateUniqueName(name))
+
+
+def to_segment_editor(segmentation: Any, volume: Any) -> None:
+    segmentation.SetDisplayVisibility(True)
+    slicer.util.selectModule("SegmentEditor")
+    editor = slicer.util.getModuleWidget("SegmentEditor").editor
+    editor.setSegmentationNode(segmentation)
+    editor.setSourceVolumeNode(volume)

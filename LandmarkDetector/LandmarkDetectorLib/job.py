@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from landmark_detector import Landmark, LandmarkError
+from landmark_detector.background.handover import hand_over
 from landmark_detector.background.worker import Worker, WorkerState
 from landmark_detector.core.scan import to_image
 from landmark_detector.io.image_writing import write_image
 from landmark_detector.io.markups import write_markups
-from LandmarkDetectorLib import scan_nodes
+from LandmarkDetectorLib import scan_nodes, sequences
 from LandmarkDetectorLib.spaces import PatientSpace
 
 _POLL_SECONDS = 0.1
@@ -35,6 +36,13 @@ class JobFolder:
         )
         write_markups(paths[1], landmarks)
         return paths
+
+    def add_frames(self, volume: Any, pins: Sequence[Sequence[Landmark]]) -> None:
+        """All that the volume shows, for `take_over`."""
+        self.geometries[volume] = _geometry_of(volume)
+        browser = sequences.browser_of(volume)
+        scans = map(PatientSpace(volume).scan, sequences.frames_of(volume) if browser else [volume])
+        hand_over(self.path, scans, sequences.times_ms(browser) if browser else None, pins)
 
     def remove(self) -> None:
         self._folder.cleanup()

@@ -4,7 +4,7 @@ from typing import Any
 
 import slicer
 
-from LandmarkDetectorLib import markups, meshes
+from LandmarkDetectorLib import markups, meshes, sequences
 
 _OVERLAID_ON, _PUT_AWAY = "LandmarkDetector.OverlaidOn", "LandmarkDetector.PutAway"
 _OVERLAID_OPACITY = 0.5
@@ -137,9 +137,10 @@ def hide_unless_shown(node: Any) -> None:
 
 def _put_away(node: Any, is_away: bool) -> None:
     """What a person has hidden stays hidden when its scan comes back."""
+    holder = sequences.lasting(node)
     if is_away and node.GetDisplayVisibility():
-        node.SetAttribute(_PUT_AWAY, "yes")
+        holder.SetAttribute(_PUT_AWAY, "yes")
         node.SetDisplayVisibility(False)
-    elif not is_away and node.GetAttribute(_PUT_AWAY):
-        node.RemoveAttribute(_PUT_AWAY)
+    elif not is_away and holder.GetAttribute(_PUT_AWAY):
+        holder.RemoveAttribute(_PUT_AWAY)
         node.SetDisplayVisibility(True)

@@ -123,11 +123,7 @@ def plot(title: str, axis: str, series: Sequence[tuple[str, Reading]]) -> Any:
     chart.SetXAxisTitle(axis)
     chart.SetYAxisTitle(f"{first.name} ({first.unit})")
     for column in list(columns)[1:]:
-        line = scene.AddNewNodeByClass("vtkMRMLPlotSeriesNode", column)
-        line.SetAndObserveTableNodeID(table.GetID())
-        line.SetPlotType(line.PlotTypeScatter)
-        line.SetXColumnName("number")
-        line.SetYColumnName(column)
+        line = add_series(chart, table, "number", column)
         line.SetLabelColumnName("name")
         line.SetColor(0.1, 0.45, 0.8)
         if column == "doubtful":
@@ -137,6 +133,15 @@ def plot(title: str, axis: str, series: Sequence[tuple[str, Reading]]) -> Any:
         elif column != "value":
             line.SetLineStyle(line.LineStyleDot)
             line.SetMarkerStyle(line.MarkerStyleNone)
-        chart.AddAndObservePlotSeriesNodeID(line.GetID())
     slicer.modules.plots.logic().ShowChartInLayout(chart)
     return chart
+
+
+def add_series(chart: Any, table: Any, x_column: str, y_column: str) -> Any:
+    line = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLPlotSeriesNode", y_column)
+    line.SetAndObserveTableNodeID(table.GetID())
+    line.SetPlotType(line.PlotTypeScatter)
+    line.SetXColumnName(x_column)
+    line.SetYColumnName(y_column)
+    chart.AddAndObservePlotSeriesNodeID(line.GetID())
+    return line

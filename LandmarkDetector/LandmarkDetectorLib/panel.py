@@ -11,7 +11,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from landmark_detector import Landmark, LandmarkError, Model
-from landmark_detector.core.landmark import Status
+from landmark_detector.core.landmark import UNSURE, Status
 from landmark_detector.io.scans import SCAN_SUFFIXES, needs_spacing
 from landmark_detector.io.slices.tiff_pages import TIFF_SUFFIXES
 from landmark_detector.io.spacing import Spacing, as_spacing
@@ -39,6 +39,10 @@ def status_name(status: str) -> str:
         "accepted": _("accepted"),
     }
     return names[status]
+
+
+def colour_by_status(label: Any, status: str) -> None:
+    label.styleSheet = f"color: {_STATUS_COLOURS['doubtful']};" if status in UNSURE else ""
 
 
 def least_sure_first(landmarks: Sequence[Landmark]) -> list[Landmark]:

@@ -12,7 +12,7 @@ import slicer
 from landmark_detector import Landmark, LandmarkError, aha_segments
 from landmark_detector.core.scan import Scan
 from landmark_detector.segmentation.label_maps import SUFFIX, read_status
-from LandmarkDetectorLib import layers, markups, scan_nodes
+from LandmarkDetectorLib import layers, markups, scan_nodes, segment_voxels
 from LandmarkDetectorLib.spaces import PatientSpace
 
 _VOLUMES = "LandmarkDetector.VolumesMl"
@@ -33,8 +33,7 @@ def load_segmentation(path: Path, name: str, volume: Any) -> Any:
     space = PatientSpace(volume)
     space.hold(node)
     markups.set_owner(node, volume)
-    if not space.shaping:
-        node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+    segment_voxels.set_grid(node, space.grid)
     layers.hide_unless_shown(node)
     return node
 
@@ -49,9 +48,18 @@ def keep_volumes(node: Any, volumes_ml: Sequence[tuple[str, float | None]]) -> N
     node.SetAttribute(_VOLUMES, json.dumps(volumes_ml))
 
 
+def is_from_atlases(node: Any) -> bool:
+    return bool(node.GetAttribute(_VOLUMES))
+
+
 def volumes_of(node: Any) -> dict[str, float | None]:
-    """Each segment's millilitres as it was made, unless too little of it is known."""
-    return dict(json.loads(node.GetAttribute(_VOLUMES) or "[]"))
+    """For a node from atlases, each segment's millilitres as it is now. A guess has none."""
+    made = dict(json.loads(node.GetAttribute(_VOLUMES) or "[]"))
+    if all(ml is None for ml in made.values()):
+        return made
+    grid = segment_voxels.grid_of(node)
+    names, masks = segment_names(node), segment_voxels.masks_of(node)
+    return {names[key]: segment_voxels.volume_ml(mask, grid) for key, mask in masks}
 
 
 def segment_names(node: Any) -> dict[str, str]:

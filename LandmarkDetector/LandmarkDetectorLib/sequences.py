@@ -66,6 +66,19 @@ def play_along(proxy: Any, browser: Any, fill: Callable[[int], None]) -> None:
         browser.SetSaveChanges(sequence, True)
 
 
+def replace_frame(proxy: Any, number: int, node: Any) -> None:
+    browser = browser_of(proxy)
+    value = _index_values(browser)[number]
+    browser.GetSequenceNode(proxy).UpdateDataNodeAtValue(node, value, True)
+    if number == browser.GetSelectedItemNumber():
+        proxy.CopyContent(node, False)
+
+
+def lasting(node: Any) -> Any:
+    """Where to keep an attribute of all frames: each frame replaces those of a proxy."""
+    return browser.GetSequenceNode(node) if (browser := browser_of(node)) else node
+
+
 def remove_with_frames(*proxies: Any) -> None:
     """Take nodes out of the scene, with any sequences and browsers behind them."""
     browsers = {proxy: browser_of(proxy) for proxy in proxies}

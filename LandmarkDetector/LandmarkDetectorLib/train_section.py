@@ -11,6 +11,7 @@ from LandmarkDetectorLib.job import Job
 from LandmarkDetectorLib.loop_section import LoopSection
 from LandmarkDetectorLib.panel import Panel, fill_table, spacing_in
 from LandmarkDetectorLib.running import RunningJob
+from LandmarkDetectorLib.trainer_logic import require_pytorch
 
 _QUICK_EFFORT = 0.05
 
@@ -20,12 +21,18 @@ class TrainSection:
         self.panel, self.ui, self._job, self._loop = panel, panel.ui, job, loop
         panel.on(self.ui.checkButton, "clicked()", self._check)
         panel.on(self.ui.trainButton, "clicked()", self._train)
+        panel.on(self.ui.networkBox, "clicked()", self._check_for_pytorch)
         job.listeners.append(self._enable_buttons)
         self.ui.logText.visible = self.ui.validationTable.visible = False
 
     def _enable_buttons(self) -> None:
         for button in (self.ui.checkButton, self.ui.trainButton, self.ui.addCaseButton):
             button.enabled = not self._job.is_running
+
+    def _check_for_pytorch(self) -> None:
+        self.panel.say("")
+        if self.ui.networkBox.checked:
+            require_pytorch()
 
     def _check(self) -> None:
         dataset, spacing_mm = self._loop.dataset(), spacing_in(self.ui.spacingEdit)
@@ -41,6 +48,7 @@ class TrainSection:
             effort=_QUICK_EFFORT if self.ui.quickBox.checked else 1.0,
             spacing_mm=spacing_in(self.ui.spacingEdit),
             reviewed=review.folder.folder if review and review.records else None,
+            network=self.ui.networkBox.checked,
         )
         self._job.start(begin, self._on_trained)
 

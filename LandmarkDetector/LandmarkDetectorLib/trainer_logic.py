@@ -1,14 +1,26 @@
 """What Landmark Trainer does, for its panel and for scripts. It needs no window."""
 
+from importlib import invalidate_caches
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from landmark_detector import LandmarkError
 from landmark_detector.background import jobs
 from landmark_detector.cohort.rounds import History, Round, read_rounds
 from landmark_detector.io.spacing import GivenSpacing
 from LandmarkDetectorLib import annotation, scan_nodes
 from LandmarkDetectorLib.job import Job
 from LandmarkDetectorLib.results_logic import PathName, ResultsLogic
+
+
+def require_pytorch() -> None:
+    invalidate_caches()  # It may have been installed since Slicer started.
+    if not find_spec("torch"):
+        raise LandmarkError(
+            "Training a network needs PyTorch: install it with Slicer's PyTorch extension, or run "
+            'slicer.util.pip_install("torch") in the Python console.'
+        )
 
 
 class LandmarkTrainerLogic(ResultsLogic):
@@ -61,11 +73,15 @@ class LandmarkTrainerLogic(ResultsLogic):
         *,
         spacing_mm: GivenSpacing = None,
         reviewed: PathName | None = None,
+        network: bool = False,
     ) -> Job:
         """`reviewed` is a results folder, whose reviewed cases are added first.
 
         The job's result holds any validation figures, the "caveats", and the file as "output".
+        `network` adds one that refines the points and learns the label maps; it needs PyTorch.
         """
+        if network:
+            require_pytorch()
         return Job(
             jobs.train_model,
             dataset=dataset,
@@ -73,6 +89,7 @@ class LandmarkTrainerLogic(ResultsLogic):
             effort=effort,
             spacing_mm=spacing_mm,
             reviewed=reviewed,
+            network=network,
         )
 
     def start_detecting_rest(

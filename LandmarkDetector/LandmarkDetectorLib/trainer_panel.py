@@ -59,6 +59,7 @@ class TrainerPanel(Panel):
             pointsSelector="node",
             caseEdit="text",
             quickBox="checked",
+            networkBox="checked",
             spacingEdit="text",
             cohortEdit="text",
             cohortSpacingEdit="text",

@@ -281,6 +281,10 @@ def test_segmenting_can_be_cancelled_and_gives_named_segments_to_divide(app, atl
         > 0.85
     )
 
+    key = node.GetSegmentation().GetSegmentIdBySegmentName("Left ventricle")
+    node.GetSegmentation().ClearSegment(key)
+    app.run_until(lambda: rows(atlas.ui.volumeTable)[1][1] == "0 mL", 20)
+
     atlas.ui.scanSelector.setCurrentNode(volume)
     choose(atlas.ui.segmentBox, "Myocardium")
     click(atlas.ui.ahaButton)

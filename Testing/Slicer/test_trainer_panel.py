@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -5,9 +6,11 @@ import pytest
 import slicer
 
 from clicks import choose, click, rows, select, statuses
-from landmark_detector import load_dataset
+from landmark_detector import LandmarkError, load_dataset
+from landmark_detector.background import jobs
 from landmark_detector.core.geometry import affine
-from LandmarkDetectorLib import markups
+from landmark_detector.core.progress import Progress
+from LandmarkDetectorLib import markups, trainer_logic
 from LandmarkDetectorLib.scenarios import add_turned_cases, demo_volume
 
 
@@ -96,6 +99,35 @@ def test_a_trained_model_shows_its_figures_and_is_offered_at_once(app, filled, d
     assert detector.ui.modelBox.currentText == "hearts-1"
     click(detector.ui.detectButton)
     assert len(statuses(detector)) == 6
+
+
+def test_the_network_box_adds_a_network_to_the_training(filled, monkeypatch):
+    def train(_cases, settings, progress):
+        raise LandmarkError(", ".join(stage.title for stage in settings.forest_stages))
+
+    def run_here(work, **arguments):
+        return work(Progress(), **json.loads(json.dumps(arguments, default=str)))
+
+    monkeypatch.setattr(jobs, "train", train)
+    monkeypatch.setattr(trainer_logic, "Job", run_here)
+    monkeypatch.setattr(trainer_logic, "find_spec", lambda name: True)
+    for is_wanted in (False, True):
+        filled.ui.networkBox.checked = is_wanted
+        click(filled.ui.trainButton)
+        stages = filled.ui.messageLabel.text.split(", ")
+        assert (len(stages) > 3, "Network" in stages) == (True, is_wanted)
+
+
+def test_without_pytorch_the_network_box_says_how_to_get_it(trainer, tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer_logic, "find_spec", lambda name: None)
+    trainer.ui.folderEdit.text = str(tmp_path)
+    for button in (trainer.ui.networkBox, trainer.ui.trainButton):
+        trainer.say("")
+        click(button)
+        assert "PyTorch extension" in trainer.ui.messageLabel.text
+    assert trainer.ui.trainButton.enabled
+    click(trainer.ui.networkBox)
+    assert not trainer.ui.messageLabel.text
 
 
 def test_a_list_follows_its_scan_and_goes_with_no_other(app, trainer, tmp_path):

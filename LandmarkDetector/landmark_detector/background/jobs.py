@@ -4,11 +4,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from landmark_detector.background import handover
 from landmark_detector.cohort.detecting import detect_cohort
 from landmark_detector.cohort.review import add_reviewed
 from landmark_detector.cohort.rounds import record_training
 from landmark_detector.core.progress import Progress
 from landmark_detector.detection.model_file import check_model_path, load_model, save_model
+from landmark_detector.heart.beat import detect_cine
+from landmark_detector.heart.cine_labels import segment_cine
+from landmark_detector.heart.function import cine_function
 from landmark_detector.io.atomic import writing_in
 from landmark_detector.io.dataset import load_dataset
 from landmark_detector.io.markups import read_landmarks
@@ -38,12 +42,14 @@ def train_model(
     effort: float,
     spacing_mm: GivenSpacing = None,
     reviewed: str | None = None,
+    network: bool = False,
 ) -> dict[str, Any]:
     if reviewed and (added := add_reviewed(reviewed, dataset, progress)):
         progress.note(f"Added {added} reviewed cases.")
     cases = load_dataset(dataset, spacing_mm=spacing_mm)
     check_model_path(Path(output))
-    model = train(cases, Settings().scaled(effort), progress=progress)
+    settings = Settings().with_network() if network else Settings()
+    model = train(cases, settings.scaled(effort), progress=progress)
     progress.start("Saving", 1)
     with writing_in(Path(output).parent):
         check_model_path(Path(output))
@@ -105,6 +111,20 @@ def segment_scan(
         "status": found.status,
         "messages": found.messages,
     }
+
+
+def segment_frames(progress: Progress, model: str, frames: str) -> dict[str, Any]:
+    """By the model's network. `frames` is a folder from `hand_over`, and takes the label maps."""
+    progress.start("Detecting", 0)
+    loaded, (scans, pins) = load_model(model), handover.take_over(Path(frames))
+    cine = detect_cine(loaded, scans, pins=pins)
+    found = segment_cine(cine, loaded, progress=progress)
+    answers = [
+        handover.hand_back(Path(frames, f"{number}.labels.npy"), own, result.landmarks)
+        for number, (own, result) in enumerate(zip(found, cine.frames, strict=True))
+    ]
+    phases = cine_function(found, beats=bool(cine.phases)).phases or cine.phases
+    return {"frames": answers, "phases": phases, "messages": cine.messages}
 
 
 def refine_registration(

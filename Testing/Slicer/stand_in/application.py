@@ -116,6 +116,12 @@ class Application:
         self._widgets = {"Elastix": SimpleNamespace(logic=SimpleNamespace())}
         self._widgets["Elastix"].logic.getParameterNode = parameter_node
         slicer.util.getModuleLogic = lambda name: self._widgets[name].logic
+        editor = SimpleNamespace(
+            setSegmentationNode=partial(setattr, handed, "segmentation"),
+            setSourceVolumeNode=partial(setattr, handed, "source"),
+        )
+        self._widgets["SegmentEditor"] = SimpleNamespace(editor=editor)
+        slicer.util.getModuleWidget = self._widgets.__getitem__
         slicer.util.showStatusMessage = lambda text, _ms: setattr(handed, "status", text)
 
     def _start_scene(self):

@@ -1,0 +1,65 @@
+"""The job that segments every frame of a scan by a model's network, and detects if need be."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from landmark_detector import LandmarkError
+from landmark_detector.background import handover, jobs
+from landmark_detector.segmentation.by_network import NO_NETWORK
+from LandmarkDetectorLib import curves, segmented_frame, sequences
+from LandmarkDetectorLib.cine_correction import correction_of, node_with
+from LandmarkDetectorLib.correction import point_lists_of
+from LandmarkDetectorLib.job import Job, JobFolder
+from LandmarkDetectorLib.model_shelf import model_named
+from LandmarkDetectorLib.segmented_scan import SegmentedScan, latest_of
+from LandmarkDetectorLib.spaces import PatientSpace
+
+TakeUp = Callable[[Any], SegmentedScan]
+
+
+def start(volume: Any, model_name: str, take_up: TakeUp) -> Job:
+    """`take_up` gives the `SegmentedScan` of a node. The job's result is the node."""
+    model = model_named(model_name)
+    if not model.labels_tissues:
+        raise LandmarkError(f"{Path(model_name).stem}: {NO_NETWORK}")
+    points = point_lists_of(volume).get(model_name)
+    pins, folder = correction_of(points).pins_by_frame() if points else [], JobFolder()
+    folder.add_frames(volume, pins)
+
+    def finish(summary: dict[str, Any]) -> Any:
+        answers = list(map(handover.take_back, summary["frames"]))
+        browser = sequences.browser_of(volume)
+        if len(answers) != (browser.GetNumberOfItems() if browser else 1):
+            raise LandmarkError(f"{volume.GetName()} was changed meanwhile; start again.")
+        frames = [segmented_frame.new_node(volume, *answer) for answer in answers]
+        if model_name not in point_lists_of(volume):
+            space = PatientSpace(volume)
+            found = [space.to_own(landmarks) for _, landmarks in answers]
+            node = node_with(volume, model_name, found, summary["phases"])
+            curves.set_semilandmarks(node, model.curves, frozenset(model.semilandmarks))
+        segmented, notes = _placed(volume, frames, take_up)
+        segmented.note_run(model_name, summary["phases"])
+        summary["messages"] = [*notes, *summary["messages"]]
+        return segmented.node
+
+    return Job(jobs.segment_frames, finish, folder, model=model_name, frames=folder.path)
+
+
+def frames_named(numbers: list[int]) -> str:
+    return f"frame{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+
+
+def _placed(volume: Any, frames: list[Any], take_up: TakeUp) -> tuple[SegmentedScan, list[str]]:
+    """Edits are looked for only now, since a person may go on editing while the job runs."""
+    earlier = take_up(node) if (node := latest_of(volume)) else None
+    if earlier and earlier.fits_scan:
+        kept = earlier.renew(frames)
+        if len(frames) == 1:
+            return earlier, ["It has been edited, so it was kept as it is."] * len(kept)
+        return earlier, [f"Kept as edited: {frames_named(kept)}."] * bool(kept)
+    notes = []
+    if node:
+        node.SetDisplayVisibility(False)
+        notes = [f"The scan has changed, so {node.GetName()} was hidden and left as it is."]
+    return take_up(SegmentedScan.create(volume, frames).node), notes
