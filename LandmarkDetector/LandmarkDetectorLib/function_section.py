@@ -42,7 +42,8 @@ class FunctionSection:
         self._volume_rows: list[list[Row]] = []
         """By frame, so that playing computes nothing."""
         self._timer = qt.QTimer()
-        self._timer.singleShot, self._timer.interval = True, _PAUSE_MS
+        self._timer.interval = _PAUSE_MS
+        self._timer.setSingleShot(True)  # In PythonQt, the property's name is the static method's.
         ui = self.ui
         panel.on(self._timer, "timeout()", self.refresh)
         panel.on(ui.curveButton, "clicked()", self.plot)

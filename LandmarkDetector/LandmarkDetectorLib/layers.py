@@ -135,6 +135,12 @@ def hide_unless_shown(node: Any) -> None:
         _put_away(node, True)
 
 
+def hide_for_good(node: Any) -> None:
+    """As if a person had hidden it."""
+    sequences.lasting(node).RemoveAttribute(_PUT_AWAY)
+    node.SetDisplayVisibility(False)
+
+
 def _put_away(node: Any, is_away: bool) -> None:
     """What a person has hidden stays hidden when its scan comes back."""
     holder = sequences.lasting(node)

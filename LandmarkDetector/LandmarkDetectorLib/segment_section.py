@@ -60,13 +60,11 @@ class SegmentSection:
             for node in reversed(segments.segmentations_of(current.node))
             if segments.is_from_atlases(node) or segmented_frame.is_recorded(node)
         )
-        self.ui.segmentationSelector.setCurrentNode(next(made, None))
-        self.offer_segments()
+        self._choose(next(made, None))
 
     def show_result(self, node: Any) -> None:
         """Of a job for the current scan."""
-        self.ui.segmentationSelector.setCurrentNode(node)
-        self.offer_segments()
+        self._choose(node)
         node.SetDisplayVisibility(True)
         self.numbers.plot()
 
@@ -77,6 +75,13 @@ class SegmentSection:
         choices = [(name, key) for key, name in names.items()]
         fill_choices(ui.segmentBox, choices, wall or chosen(ui.segmentBox))
         self.numbers.follow(node if node in segments.segmentations_of(current.node) else None)
+
+    def _choose(self, node: Any) -> None:
+        """The numbers are computed once, whether or not the selector has a change to signal."""
+        if node is self.ui.segmentationSelector.currentNode():
+            self.offer_segments()
+        else:
+            self.ui.segmentationSelector.setCurrentNode(node)
 
     def _divide_myocardium(self) -> None:
         volume, source = self._points().volume, self.ui.segmentationSelector.currentNode()

@@ -15,7 +15,7 @@ from landmark_detector.heart.beat import END_DIASTOLE, END_SYSTOLE, PHASES
 from landmark_detector.heart.function import CardiacFunction, cine_function
 from landmark_detector.heart.tissues import has_ventricle
 from landmark_detector.heart.wall import WallSegment, wall_segments
-from LandmarkDetectorLib import layers, markups, scan_nodes, segmented_frame, segments, sequences
+from LandmarkDetectorLib import layers, markups, scan_nodes, segmented_frame, sequences
 from LandmarkDetectorLib.cine_correction import correction_of
 from LandmarkDetectorLib.correction import Correction, point_lists_of
 from LandmarkDetectorLib.segmented_frame import SegmentedFrame
@@ -208,12 +208,6 @@ class SegmentedScan:
             for frame in (points.frames[number : number + 1] if points else ())
             for point in frame
         ]
-
-
-def latest_of(volume: Any) -> Any:
-    """The node that the next run renews, if any."""
-    made = filter(segmented_frame.is_recorded, reversed(segments.segmentations_of(volume)))
-    return next(made, None)
 
 
 def _fill(node: Any, frame: Any) -> None:

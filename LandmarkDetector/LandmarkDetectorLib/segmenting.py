@@ -7,12 +7,12 @@ from typing import Any
 from landmark_detector import LandmarkError
 from landmark_detector.background import handover, jobs
 from landmark_detector.segmentation.by_network import NO_NETWORK
-from LandmarkDetectorLib import curves, segmented_frame, sequences
+from LandmarkDetectorLib import curves, layers, segmented_frame, segments, sequences
 from LandmarkDetectorLib.cine_correction import correction_of, node_with
 from LandmarkDetectorLib.correction import point_lists_of
 from LandmarkDetectorLib.job import Job, JobFolder
 from LandmarkDetectorLib.model_shelf import model_named
-from LandmarkDetectorLib.segmented_scan import SegmentedScan, latest_of
+from LandmarkDetectorLib.segmented_scan import SegmentedScan
 from LandmarkDetectorLib.spaces import PatientSpace
 
 TakeUp = Callable[[Any], SegmentedScan]
@@ -38,7 +38,7 @@ def start(volume: Any, model_name: str, take_up: TakeUp) -> Job:
             found = [space.to_own(landmarks) for _, landmarks in answers]
             node = node_with(volume, model_name, found, summary["phases"])
             curves.set_semilandmarks(node, model.curves, frozenset(model.semilandmarks))
-        segmented, notes = _placed(volume, frames, take_up)
+        segmented, notes = _placed(volume, model_name, frames, take_up)
         segmented.note_run(model_name, summary["phases"])
         summary["messages"] = [*notes, *summary["messages"]]
         return segmented.node
@@ -50,16 +50,21 @@ def frames_named(numbers: list[int]) -> str:
     return f"frame{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
 
 
-def _placed(volume: Any, frames: list[Any], take_up: TakeUp) -> tuple[SegmentedScan, list[str]]:
+def _placed(
+    volume: Any, model_name: str, frames: list[Any], take_up: TakeUp
+) -> tuple[SegmentedScan, list[str]]:
     """Edits are looked for only now, since a person may go on editing while the job runs."""
-    earlier = take_up(node) if (node := latest_of(volume)) else None
-    if earlier and earlier.fits_scan:
-        kept = earlier.renew(frames)
-        if len(frames) == 1:
-            return earlier, ["It has been edited, so it was kept as it is."] * len(kept)
-        return earlier, [f"Kept as edited: {frames_named(kept)}."] * bool(kept)
+    # The oldest comes first, so that a copy which someone keeps is left alone.
+    earlier = list(filter(segmented_frame.is_recorded, segments.segmentations_of(volume)))
+    for own in map(take_up, earlier):
+        if own.model_name == model_name and own.fits_scan:
+            kept = own.renew(frames)
+            if len(frames) == 1:
+                return own, ["It has been edited, so it was kept as it is."] * len(kept)
+            return own, [f"Kept as edited: {frames_named(kept)}."] * bool(kept)
     notes = []
-    if node:
-        node.SetDisplayVisibility(False)
-        notes = [f"The scan has changed, so {node.GetName()} was hidden and left as it is."]
+    for node in earlier:
+        if node.GetDisplayVisibility():
+            notes.append(f"{node.GetName()} is of another grid or model; it was only hidden.")
+        layers.hide_for_good(node)
     return take_up(SegmentedScan.create(volume, frames).node), notes

@@ -13,7 +13,7 @@ from LandmarkDetectorLib.segmented_scan import SegmentedScan
 
 _CHART = "LandmarkDetector.VolumeCurve"
 _LEFT, _RIGHT, _PHASES = "Left ventricle", "Right ventricle", "End-diastole and end-systole"
-_COLOURS = {_LEFT: (0.8, 0.15, 0.15), _RIGHT: (0.1, 0.45, 0.8)}
+_COLOURS = {_LEFT: (0.1, 0.6, 0.25), _RIGHT: (0.1, 0.45, 0.8)}
 _BOUNDS = {"lower 90%": -1, "upper 90%": 1}
 
 
@@ -58,7 +58,8 @@ def _new_chart(segmented: SegmentedScan, table: Any, columns: list[str]) -> Any:
     chart = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLPlotChartNode", table.GetName())
     chart.SetTitle(segmented.volume.GetName())
     chart.SetXAxisTitle("Time (ms)" if segmented.times_ms else "Frame")
-    chart.SetYAxisTitle("Volume (mL)")
+    chart.SetYAxisTitle("Volume (mL): LV green, RV blue")
+    chart.SetLegendVisibility(False)  # It would cover end-diastole.
     for column in columns[1:]:
         line = measuring.add_series(chart, table, columns[0], column)
         line.SetColor(*_COLOURS.get(column.partition(",")[0], _COLOURS[_LEFT]))

@@ -121,6 +121,9 @@ def put_to_work(hearts):
     for button in (ui.measureButton, ui.registerButton, ui.planesButton):
         click(button)
     save("atlas")
+    click(ui.segmentButton)
+    wait(lambda: ui.segmentButton.enabled)
+    assert len(rows(ui.volumeTable)) == 3
     (atlases := hearts.parent / "atlases").mkdir()
     write_heart_atlases(atlases, sitk.ReadImage(DEMO), TRUTH)
     ui.atlasesEdit.text = str(atlases)

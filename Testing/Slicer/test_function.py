@@ -1,6 +1,7 @@
 """One click gives a heart's segmentation and its numbers, which follow edits and keep them."""
 
 import csv
+import shutil
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from clicks import choose, click, listed, rows
 from demo_scans import DEMO, MOVE, TRUTH, add_demo, points_of, put_under
 from landmark_detector import LandmarkError, detect_cine, load_model, read_scan
 from landmark_detector.core.geometry import affine
+from landmark_detector.core.resources import resource
 from landmark_detector.heart.cine_labels import segment_cine
 from landmark_detector.heart.function import cine_function
 from landmark_detector.heart.tables import function_row, quantities, with_margin
@@ -185,7 +187,8 @@ def lower_the_base(correction):
     correction.move({"mitral_centre": scan_nodes.to_world_ras(correction.volume, lowered)})
 
 
-def test_a_saved_scene_keeps_edits_margins_and_chosen_phases(app, atlas, cine, tmp_path):
+@pytest.mark.slicer_complains
+def test_a_saved_scene_keeps_edits_margins_and_chosen_phases(app, atlas, cine, tmp_path, vtk_log):
     (volume, node, browser), ui = cine, atlas.ui
     click(ui.systoleButton)
     click(ui.setDiastoleButton)
@@ -210,6 +213,9 @@ def test_a_saved_scene_keeps_edits_margins_and_chosen_phases(app, atlas, cine, t
     assert (seen(), atlas.logic.edited_frames(node)) == (saved, [chosen])
     assert ui.systoleButton.text == f"End-systole: frame {chosen}"
     assert len(listed("vtkMRMLPlotChartNode")) == len(listed("vtkMRMLSegmentationNode")) == 1
+    # Slicer says this of each point list in a sequence that it saves, and nothing else is allowed.
+    lines = filter(None, vtk_log.GetOutput().splitlines())
+    assert all("vtkMRMLMarkupsNode.cxx" in own or "GetUnitNode" in own for own in lines)
 
 
 def test_the_numbers_and_contours_show_only_with_their_own_cine(app, atlas, cine):
@@ -247,10 +253,9 @@ def test_a_single_volume_gets_its_volumes_and_an_undone_edit_its_margin(app, atl
     app.run_until(lambda: volumes(atlas) == before, 20)
 
     # A segment of one's own is an edit too, and takes nothing from those that it lies over.
-    scar = node.GetSegmentation().AddEmptySegment("", "Scar")
-    wall = mask(node, volume, "Myocardium").astype(np.uint8)
-    node.GetSegmentation().SeparateSegmentLabelmap(scar)
-    slicer.util.updateSegmentBinaryLabelmapFromArray(wall, node, scar, volume)
+    wall = slicer.vtkOrientedImageData()
+    node.GetBinaryLabelmapRepresentation(key_of(node, "Myocardium"), wall)
+    node.AddSegmentFromBinaryLabelmapRepresentation(wall, "Scar")
     app.run_until(lambda: "Scar" in volumes(atlas), 20)
     assert volumes(atlas)["Myocardium"][0] == before["Myocardium"][0]
     assert value(volumes(atlas)["Scar"][0]) == value(before["Myocardium"][0])
@@ -284,9 +289,46 @@ def test_a_scan_on_a_new_grid_gets_a_new_segmentation_and_the_edited_one_stays(a
     atlas.on_enter()
     assert "scan has changed" in atlas.ui.functionLabel.text
     new = run(app, atlas)
-    assert "left as it is" in atlas.ui.messageLabel.text
+    assert "only hidden" in atlas.ui.messageLabel.text
+    assert (old.GetDisplayVisibility(), new.GetDisplayVisibility()) == (0, 1)
     assert atlas.logic.volumes_ml(old) == edited_ml
     assert atlas.logic.volumes_ml(new)[LEFT] > edited_ml[LEFT]
+
+
+def test_a_copy_and_another_models_segmentation_are_left_alone(app, atlas, tmp_path):
+    volume, logic = add_demo(), atlas.logic
+    node = logic.segment(volume, MODEL)
+    copy, before = app.scene.AddNewNodeByClass("vtkMRMLSegmentationNode"), logic.volumes_ml(node)
+    copy.CopyContent(node)
+    copy.CopyReferences(node)
+    lower_the_base(correction_of(points_of(volume)))
+    assert logic.segment(volume, MODEL) is node
+    lowered = logic.volumes_ml(node)
+    assert logic.volumes_ml(copy) == before != lowered
+    other = shutil.copy(resource("Models", f"{MODEL}.ldmodel"), tmp_path)
+    assert logic.volumes_ml(logic.segment(volume, other)) == before
+    assert logic.volumes_ml(node) == lowered
+
+
+def test_a_frame_without_the_heart_stays_blank_and_the_others_count(app, atlas, tmp_path):
+    frames, _ = beating(sitk.ReadImage(DEMO), TRUTH, FRAMES)
+    frames[2] = np.random.default_rng(0).integers(0, 200, frames[2].shape)
+    path = write_cine(tmp_path / "cine.nrrd", frames, read_scan(DEMO).stored_grid)
+    browser = sequences.browser_of(scan_nodes.load_volume(path))
+    node = run(app, atlas)
+    browser.SetSelectedItemNumber(2)
+    assert volumes(atlas)[LEFT] == ["", "doubtful"]
+    assert np.flatnonzero(np.isnan(curve(app.handed.chart))).tolist() == [2]
+    assert 15 < value(numbers(atlas)["LV ejection fraction"]) < 50
+    assert atlas.logic.edited_frames(node) == []
+
+    browser.SetSelectedItemNumber(
+        emptied := atlas.logic.cardiac_function(node).phases["end-systole"]
+    )
+    node.GetSegmentation().RemoveAllSegments()
+    app.run_until(lambda: not numbers(atlas)["LV ejection fraction"], 20)
+    assert "not clear which segment" in atlas.ui.functionLabel.text
+    assert atlas.logic.edited_frames(node) == [emptied]
 
 
 def test_the_click_returns_before_the_work_and_cancel_leaves_nothing(app, atlas, cine_file):
