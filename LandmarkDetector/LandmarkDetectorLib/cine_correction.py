@@ -1,11 +1,8 @@
 """A cine's landmarks in the scene. They play with it, and each frame is corrected by itself."""
 
 import json
-import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-import slicer
 
 from landmark_detector import CineResult, LandmarkError, Result, detect_cine
 from landmark_detector.core.scan import Frames
@@ -82,9 +79,8 @@ class CineCorrection(Correction):
         return self._by_frame[number]
 
     def _stamp(self, number: int | None = None) -> int:
-        """Of the voxels themselves, since playing changes every time of modification."""
         frame = sequences.frames_of(self.volume)[self.frame if number is None else number]
-        return zlib.crc32(slicer.util.arrayFromVolume(frame))
+        return scan_nodes.voxel_checksum(frame)
 
     def _detected(self, landmarks: Landmarks) -> Result:
         if self._results_basis != self._basis:

@@ -1,6 +1,7 @@
 """Volumes and meshes as scans in their own frame, and points between that frame and the world."""
 
 import json
+import zlib
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -86,6 +87,11 @@ def voxel_stamp(volume: Any) -> int:
     if meshes.is_mesh(volume):
         return meshes.stamp(volume)
     return int(volume.GetImageData().GetMTime()) if volume.GetImageData() else 0
+
+
+def voxel_checksum(volume: Any) -> int:
+    """For a cine's frames, since playing changes every time of modification."""
+    return zlib.crc32(slicer.util.arrayFromVolume(volume))
 
 
 def fill_volume(node: Any, voxels: Array, to_lps: Array) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 from landmark_detector import LandmarkError
 from landmark_detector.background import handover, jobs
 from landmark_detector.segmentation.by_network import NO_NETWORK
-from LandmarkDetectorLib import curves, layers, segmented_frame, segments, sequences
-from LandmarkDetectorLib.cine_correction import correction_of, node_with
-from LandmarkDetectorLib.correction import point_lists_of
+from LandmarkDetectorLib import curves, layers, scan_nodes, segmented_frame, segments, sequences
+from LandmarkDetectorLib.cine_correction import CineCorrection, correction_of, node_with
+from LandmarkDetectorLib.correction import Correction, point_lists_of
 from LandmarkDetectorLib.job import Job, JobFolder
 from LandmarkDetectorLib.model_shelf import model_named
 from LandmarkDetectorLib.segmented_scan import SegmentedScan
@@ -26,18 +26,23 @@ def start(volume: Any, model_name: str, take_up: TakeUp) -> Job:
     points = point_lists_of(volume).get(model_name)
     pins, folder = correction_of(points).pins_by_frame() if points else [], JobFolder()
     folder.add_frames(volume, pins)
+    voxels = _checksums(volume)
 
     def finish(summary: dict[str, Any]) -> Any:
-        answers = list(map(handover.take_back, summary["frames"]))
-        browser = sequences.browser_of(volume)
-        if len(answers) != (browser.GetNumberOfItems() if browser else 1):
+        if _checksums(volume) != voxels:
             raise LandmarkError(f"{volume.GetName()} was changed meanwhile; start again.")
+        answers = list(map(handover.take_back, summary["frames"]))
         frames = [segmented_frame.new_node(volume, *answer) for answer in answers]
         if model_name not in point_lists_of(volume):
             space = PatientSpace(volume)
             found = [space.to_own(landmarks) for _, landmarks in answers]
             node = node_with(volume, model_name, found, summary["phases"])
             curves.set_semilandmarks(node, model.curves, frozenset(model.semilandmarks))
+            results = handover.take_back_results(folder.path, model)
+            if sequences.browser_of(volume):
+                CineCorrection(node, results)
+            else:
+                Correction(node, *results)
         segmented, notes = _placed(volume, model_name, frames, take_up)
         segmented.note_run(model_name, summary["phases"])
         summary["messages"] = [*notes, *summary["messages"]]
@@ -48,6 +53,11 @@ def start(volume: Any, model_name: str, take_up: TakeUp) -> Job:
 
 def frames_named(numbers: list[int]) -> str:
     return f"frame{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}"
+
+
+def _checksums(volume: Any) -> list[int]:
+    frames = sequences.frames_of(volume) if sequences.browser_of(volume) else [volume]
+    return list(map(scan_nodes.voxel_checksum, frames))
 
 
 def _placed(

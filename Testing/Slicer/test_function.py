@@ -17,7 +17,7 @@ from landmark_detector.heart.cine_labels import segment_cine
 from landmark_detector.heart.function import cine_function
 from landmark_detector.heart.tables import function_row, quantities, with_margin
 from landmark_detector.segmentation.segment import segment
-from LandmarkDetectorLib import scan_nodes, sequences
+from LandmarkDetectorLib import cine_correction, scan_nodes, sequences
 from LandmarkDetectorLib.cine_correction import correction_of
 from LandmarkDetectorLib.scenarios import demo_volume
 from phantoms import beating, write_cine
@@ -99,7 +99,7 @@ def play(browser):
     browser.SetPlaybackActive(False)
 
 
-def test_one_click_gives_what_the_library_does(app, atlas, cine, cine_file, tmp_path):
+def test_one_click_gives_what_the_library_does(app, atlas, cine, cine_file, tmp_path, monkeypatch):
     (volume, node, browser), ui, model = cine, atlas.ui, load_model(MODEL)
     detected = detect_cine(model, cine_file)
     frames = segment_cine(detected, model)
@@ -122,7 +122,8 @@ def test_one_click_gives_what_the_library_does(app, atlas, cine, cine_file, tmp_
     click(ui.systoleButton)
     assert browser.GetSelectedItemNumber() == function.phases["end-systole"]
 
-    # The points that the click found are the model's answer, so they follow a correction.
+    # The points that the click found follow a correction, without a second detection.
+    monkeypatch.delattr(cine_correction, "_detect")
     correction = correction_of(points_of(volume))
     correction.accept("apex")
     assert not any("not this model's" in text for text in correction.messages)
@@ -337,6 +338,15 @@ def test_the_click_returns_before_the_work_and_cancel_leaves_nothing(app, atlas,
     click(atlas.ui.cancelButton)
     app.run_until(lambda: atlas.ui.segmentButton.enabled)
     assert atlas.ui.messageLabel.text == "Cancelled."
+    assert not listed("vtkMRMLSegmentationNode") + listed("vtkMRMLMarkupsNode")
+
+
+def test_a_scan_whose_voxels_change_meanwhile_gets_nothing(atlas):
+    volume = add_demo()
+    job = atlas.logic.start_segmenting(volume, MODEL)
+    slicer.util.arrayFromVolume(volume)[3] = 0
+    with pytest.raises(LandmarkError, match="changed meanwhile"):
+        job.wait()
     assert not listed("vtkMRMLSegmentationNode") + listed("vtkMRMLMarkupsNode")
 
 

@@ -4,7 +4,9 @@ The host waits while they are written and read, so they are plain arrays, and no
 """
 
 import json
+import pickle
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -13,10 +15,14 @@ import numpy as np
 
 from landmark_detector.core.geometry import Grid
 from landmark_detector.core.landmark import Landmark
+from landmark_detector.core.progress import thread_count
 from landmark_detector.core.scan import Frames, Scan
+from landmark_detector.detection.candidate import Context
+from landmark_detector.detection.model import Model
+from landmark_detector.detection.result import Result
 from landmark_detector.segmentation.label_maps import Segmentation
 
-_INDEX = "frames.json"
+_INDEX, _SOLUTIONS = "frames.json", "solutions.pickle"
 
 
 def hand_over(
@@ -62,6 +68,26 @@ def take_back(answer: dict[str, Any]) -> tuple[Segmentation, tuple[Landmark, ...
     names = {value: name for value, name, _ in answer["segments"]}
     tags = {value: text for value, _, text in answer["segments"]}
     return Segmentation.from_tags(labels, grid, names, tags), _from_json(answer["landmarks"])
+
+
+def hand_back_results(folder: Path, results: Iterable[Result]) -> None:
+    """Without them, the first correction would stall the host while it detects all frames again.
+
+    The folder is the host's own, and private, so a pickle is safe.
+    """
+    with suppress(TypeError):  # A pictorial structure's evidence holds native objects.
+        (folder / _SOLUTIONS).write_bytes(pickle.dumps([own.unpinned for own in results]))
+
+
+def take_back_results(folder: Path, model: Model) -> list[Result]:
+    """By frame; empty if they could not be handed back."""
+    if not (folder / _SOLUTIONS).exists():
+        return []
+    (frames, pins), solutions = take_over(folder), pickle.loads((folder / _SOLUTIONS).read_bytes())
+    return [
+        model.result_of(own, Context(scan, model.anatomy, thread_count(None)), pins.get(n, ()))
+        for n, (own, scan) in enumerate(zip(solutions, frames.scans, strict=True))
+    ]
 
 
 def _as_json(landmarks: Iterable[Landmark]) -> list[dict[str, Any]]:

@@ -123,6 +123,7 @@ def segment_frames(progress: Progress, model: str, frames: str) -> dict[str, Any
         handover.hand_back(Path(frames, f"{number}.labels.npy"), own, result.landmarks)
         for number, (own, result) in enumerate(zip(found, cine.frames, strict=True))
     ]
+    handover.hand_back_results(Path(frames), cine.frames)
     phases = cine_function(found, beats=bool(cine.phases)).phases or cine.phases
     return {"frames": answers, "phases": phases, "messages": cine.messages}
 
