@@ -21,7 +21,7 @@ _KEPT_SURFACES = 2  # a registration's two
 _SIGHT_LINES = 120
 _CLEARANCE_RADII = 0.01  # so that a line of sight does not meet the triangle that it starts on
 # What counts beside open space: facing the surface squarely, and looking from outside.
-_SQUARE_WEIGHT, _OUTSIDE_WEIGHT = 0.15, 0.05
+_SQUARE_WEIGHT, _OUTSIDE_WEIGHT = 0.15, 0.2
 
 
 _by_stamp: dict[int, SurfaceScan] = {}

@@ -85,7 +85,7 @@ def test_heat_is_read_between_cells_and_a_far_look_alike_is_ignored(seed):
     answer = Answer(np.maximum(peak(*truth[:2]), peak(70, 70) + 1)[:, None], 1, 0)
     place, spread = answer.place(0, truth + np.append(rng.uniform(-3, 3, 2), 0), 12)
     assert np.linalg.norm(place - truth[:2]) < 0.4 and spread < 4
-    assert answer.heights(np.array([3.0]), np.array([3.0]))[0] == pytest.approx([2], abs=0.05)
+    assert answer.heights(np.array([3.0]), np.array([3.0]))[0, 0] == pytest.approx(2, abs=0.05)
 
 
 def test_a_trained_network_labels_and_places_new_subjects(network_model, stack_model):

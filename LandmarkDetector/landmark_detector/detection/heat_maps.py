@@ -12,7 +12,7 @@ SLICE_REACH = 2
 """A landmark's heat map is taught in the slices that lie nearer to it than this."""
 _MEDIAN_ROUNDS = 6
 _WINDOW_SIGMAS = 2.5
-_SURENESS_RANGE = (0.15, 0.75)  # A slice is certain well before all of its pixels are.
+_SURENESS_STEP = 0.12  # from even odds that a tissue is in a slice, to certainty
 _FEW_CELLS = 2.0  # A tissue that fills fewer in a slice is hardly there.
 
 
@@ -29,6 +29,22 @@ def softmax(logits: Array, axis: int | tuple[int, ...]) -> Array:
 def sureness(shares: Array, few: float) -> Array:
     """[..., slice] A tissue's typical share where it has any, from [..., slice, j, i]."""
     return np.square(shares).sum(axis=(-2, -1)) / (shares.sum(axis=(-2, -1)) + few)
+
+
+def tissue_ends(columns: Array, least_sureness: Array) -> Array:
+    """[tissue, side, kind] Its first and its last slice, each with a standard deviation.
+
+    `least_sureness` is [tissue, side]. The ends of a tissue that is nowhere are NaN.
+    """
+    ends = np.zeros((len(columns), 2, 2))
+    for (sure, areas), leasts, own in zip(columns, least_sureness, ends, strict=True):
+        widest = int(areas.argmax())
+        for outwards, least, end in zip((-1, 1), leasts, own, strict=True):
+            there = np.clip(0.5 + (sure[widest::outwards][1:] - least) / (2 * _SURENESS_STEP), 0, 1)
+            reached = np.minimum.accumulate(there)
+            end[:] = widest + outwards * reached.sum(), np.sqrt(np.sum(reached * (1 - reached)))
+        own[:, 0] += 0 if sure[widest] > 0.5 else np.nan
+    return ends
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,37 +70,20 @@ class Answer:
         return shares.reshape(*shares.shape[:2], -1, CELL * shares.shape[4])
 
     @cached_property
-    def _coarse_shares(self) -> Array:
-        """[tissue, slice, j, i] In one pixel of each cell."""
+    def columns(self) -> Array:
+        """[tissue, kind, slice] Its sureness and its area, from one pixel of each cell."""
         if not self.tissues:
-            return np.zeros((0, len(self.outputs), 1, 1))
-        return softmax(self._classes[:, :, 0, 0], 0)[1:]
+            return np.zeros((0, 2, len(self.outputs)))
+        shares = softmax(self._classes[:, :, 0, 0], 0)[1:]
+        return np.stack([sureness(shares, _FEW_CELLS), shares.sum(axis=(2, 3))], axis=1)
 
-    @cached_property
-    def _presence(self) -> Array:
-        """[tissue, slice] The chance that it is there."""
-        return np.interp(sureness(self._coarse_shares, _FEW_CELLS), _SURENESS_RANGE, (0, 1))
-
-    @property
-    def unsure_slices(self) -> Array:
-        return np.flatnonzero(np.any((self._presence > 0) & (self._presence < 1), axis=0))
-
-    def heights(self, starts: Array, sigma: Array) -> tuple[Array, Array]:
-        """Each landmark's expected slice near its start, then each tissue's first and last; and
-        their standard deviations. Those of a tissue that is nowhere are NaN."""
+    def heights(self, starts: Array, sigma: Array) -> Array:
+        """(landmarks, 2) Each one's expected slice near its start, and the standard deviation."""
         slices, logits = np.arange(len(self.outputs))[:, None], self.outputs[:, : self.landmarks]
         odds = np.exp(np.minimum(logits, 30)).sum(axis=(2, 3), dtype=float) + 1e-4
         chances = softmax(-np.log1p(1 / odds) - 0.5 * ((slices - starts) / sigma) ** 2, 0)
         means = np.sum(chances * slices, axis=0)
-        rows = [*zip(means, np.sum(chances * (slices - means) ** 2, axis=0), strict=True)]
-        areas = self._coarse_shares.sum(axis=(2, 3))
-        for there, widest in zip(self._presence, areas.argmax(axis=1).tolist(), strict=True):
-            for outwards in (-1, 1):
-                reached = np.minimum.accumulate(there[widest::outwards])
-                end = widest + outwards * reached[1:].sum() if reached[0] > 0.5 else np.nan
-                rows.append((end, np.sum(reached * (1 - reached))))
-        heights, variances = np.transpose(rows)
-        return heights, np.sqrt(variances)
+        return np.c_[means, np.sqrt(np.sum(chances * (slices - means) ** 2, axis=0))]
 
     def place(self, landmark: int, start: Array, sigma: float) -> tuple[Array, float]:
         """The median of a landmark's heat near a start and in the slices about it, as (i, j); and

@@ -53,13 +53,13 @@ class Tissues:
         check_array("walls", np.array(self.walls), (count,), (0, count), integer=True)
         check_array("end landmarks", self.end_landmarks, (count, 2), (NONE, 1e4), integer=True)
 
-    def label(self, members: Sequence[Array], grid: Grid, scan: Scan, pins: Array) -> Labelling:
-        """`members` are each network's [class, k, j, i] chances on the grid. `pins` may be NaN."""
+    def label(self, members: Sequence[Array], grid: Grid, scan: Scan, points: Array) -> Labelling:
+        """`members` are each network's [class, k, j, i] chances on the grid. Points may be NaN."""
         voxel_ml = abs(np.linalg.det(grid.index_to_lps)) / 1000
         shares = np.mean(members, axis=0)
         doubts = np.mean([np.sum(own[1:] * (1 - own[1:]), axis=(1, 2, 3)) for own in members], 0)
         scatters = np.std([own[1:].sum(axis=(1, 2, 3)) for own in members], axis=0)
-        shares = self._ending_at(shares, grid.to_index(pins)[:, 2])
+        shares = self._ending_at(shares, grid.to_index(points)[:, 2])
         sides = np.concatenate([shares[1:, :, [0, -1]], shares[1:, ..., [0, -1]].swapaxes(2, 3)], 3)
         numbers, box = most_likely(shares, grid, scan.grid)
         if numbers[box].any():
@@ -73,10 +73,10 @@ class Tissues:
             np.sum(sides > 0.5, axis=(1, 2, 3)) > _FEW_PIXELS,
         )
 
-    def _ending_at(self, shares: Array, pinned_slices: Array) -> Array:
-        """A tissue whose end is pinned fills the slices up to the pin, and none beyond."""
+    def _ending_at(self, shares: Array, point_slices: Array) -> Array:
+        """A tissue whose end a point marks fills the slices up to that, and none beyond."""
         slices = np.arange(shares.shape[1])
-        ends = np.append(pinned_slices, np.nan)[self.end_landmarks].round()
+        ends = np.append(point_slices, np.nan)[self.end_landmarks].round()
         for side, outwards in enumerate((-1, 1)):
             for end in np.unique(ends[~np.isnan(ends[:, side]), side]):
                 tied = 1 + np.flatnonzero(ends[:, side] == end)

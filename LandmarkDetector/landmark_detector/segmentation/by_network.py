@@ -1,6 +1,7 @@
 """Segmenting with a model's own network."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from landmark_detector.core.errors import LandmarkError, some_of
 from landmark_detector.core.landmark import doubts_of, least_sure, positions_of, status_of
 from landmark_detector.core.scan import Scan
-from landmark_detector.detection.candidate import Context, or_else
+from landmark_detector.detection.candidate import Context
 from landmark_detector.detection.model import Model
 from landmark_detector.detection.result import Result
 from landmark_detector.detection.tissues import Labelling, VolumeMargins
@@ -28,13 +29,10 @@ def segment_by_network(result: Result, model: Model, threads: int) -> Segmentati
         raise LandmarkError(NO_NETWORK)
     if tuple(point.label for point in landmarks) != model.labels:
         raise LandmarkError("the points are from another model")
-    tracked = list(compress(landmarks, model.is_tracked))
-    points = positions_of(tracked)
-    pins = np.where([[point.status == "corrected"] for point in tracked], points, np.nan)
     labelling = network.label(
-        Context(scan, model.anatomy, threads, pins),
-        result.pose,
-        or_else(points, result.unpinned.candidate.points_lps_mm),
+        Context(scan, model.anatomy, threads),
+        replace(result.unpinned.candidate, pose=result.pose),
+        positions_of(landmarks)[model.is_tracked],
     )
     values, margins = network.tissues.values, network.margins
     names = names_of(values, model.segment_names)

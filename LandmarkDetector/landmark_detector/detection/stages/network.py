@@ -6,9 +6,9 @@ import numpy as np
 
 from landmark_detector.core.geometry import Grid, transform
 from landmark_detector.detection.anatomy import Anatomy
-from landmark_detector.detection.candidate import Candidate, Context
+from landmark_detector.detection.candidate import Candidate, Context, or_else
 from landmark_detector.detection.crops import CELL, CropLayout
-from landmark_detector.detection.heat_maps import Answer
+from landmark_detector.detection.heat_maps import Answer, tissue_ends
 from landmark_detector.detection.stage import Stage
 from landmark_detector.detection.tissues import Labelling, Tissues, VolumeMargins
 from landmark_detector.io.records import stored
@@ -25,6 +25,8 @@ class Readout:
     """(landmarks,) The standard deviation of the prior about each earlier point."""
     pulls: Array
     """(landmarks,) How far each goes towards its heat, within the slices."""
+    least_sureness: Array
+    """(tissues, 2) For a tissue to reach a further slice, downwards and upwards."""
     height_weights: Array
     """(landmarks, heights + 1) On each height above its own: those of the earlier points, of the
     heat and of the tissues' ends; and on a slice's thickness."""
@@ -34,20 +36,26 @@ class Readout:
     def check(self, landmarks: int, tissues: int) -> None:
         check_array("reaches", self.reach_mm, (landmarks,), (1e-6, 1e5))
         check_array("pulls", self.pulls, (landmarks,), (0, 1))
+        check_array("least sureness", self.least_sureness, (tissues, 2), (0, 1))
         shape = (landmarks, 2 * (landmarks + tissues) + 1)
         check_array("height weights", self.height_weights, shape, (-100, 100))
         require(len(self.on_slices) == landmarks, "landmark counts differ")
 
-    def heights(self, answer: Answer, starts: Array, grid: Grid) -> tuple[Array, Array]:
+    def heat_heights(self, answer: Answer, starts: Array, grid: Grid) -> Array:
+        return answer.heights(starts[:, 2], np.maximum(self.reach_mm / grid.spacing_mm[2], 1))
+
+    def gaps(self, starts: Array, heat_heights: Array, columns: Array) -> tuple[Array, Array]:
         """(landmarks, heights + 1) What the weights apply to, and its deviations; in slices."""
-        sigmas = np.maximum(self.reach_mm / grid.spacing_mm[2], 1)
-        heights, deviations = answer.heights(starts[:, 2], sigmas)
-        gaps = np.nan_to_num(np.append(starts[:, 2], heights) - starts[:, 2:])
-        return np.c_[gaps, np.ones(len(gaps))], np.r_[np.zeros(len(gaps)), deviations, 0]
+        ends = tissue_ends(columns, self.least_sureness).reshape(-1, 2)
+        heights, deviations = np.vstack([starts[:, 2:] * (1, 0), heat_heights, ends]).T
+        gaps = np.nan_to_num(heights - starts[:, 2:])
+        return np.c_[gaps, np.ones(len(gaps))], np.append(deviations, 0)
 
     def read(self, answer: Answer, starts: Array, grid: Grid) -> tuple[Array, Array]:
         """The points as indices of the grid, and their spreads in millimetres."""
-        gaps, deviations = self.heights(answer, starts, grid)
+        gaps, deviations = self.gaps(
+            starts, self.heat_heights(answer, starts, grid), answer.columns
+        )
         points, (pixel_mm, _, slice_mm) = starts.copy(), grid.spacing_mm
         heights = np.clip(starts[:, 2] + np.sum(gaps * self.height_weights, 1), -1, grid.size[2])
         points[:, 2] = np.where(self.on_slices, heights.round(), heights)
@@ -103,13 +111,17 @@ class Network(Stage):
         ]
 
     def answer(self, context: Context, candidate: Candidate) -> tuple[Grid, Answer]:
-        """With tissues, one network reads all slices, and the others those that it is unsure of."""
+        """With tissues, one network reads all slices, and the others those at an unsure end."""
         crop = self.layout.crop(context, candidate.pose, candidate.points_lps_mm)
         cells, (first, *others) = crop.cells, self.members
         answer = Answer(
             first.run(cells, context.threads), len(candidate.support), self._tissue_count
         )
-        unsure = answer.unsure_slices if self.tissues else np.arange(len(cells))
+        unsure = np.arange(len(cells))
+        if self.tissues:
+            ends = tissue_ends(answer.columns, self.readout.least_sureness)
+            nearest = np.abs(unsure - ends[ends[..., 1] > 0, :1])
+            unsure = unsure[np.any(nearest < 1, axis=0)]
         if others and len(unsure):
             outputs, cells = answer.outputs, cells[unsure]
             outputs[unsure] += sum(member.run(cells, context.threads) for member in others)
@@ -117,10 +129,12 @@ class Network(Stage):
             answer = replace(answer, outputs=outputs)
         return crop.grid, answer
 
-    def label(self, context: Context, pose: Array, points_lps_mm: Array) -> Labelling:
-        """By all networks. A pin on a tissue's end decides its last slice."""
+    def label(self, context: Context, candidate: Candidate, points_lps_mm: Array) -> Labelling:
+        """By all networks. A point on a tissue's end decides its last slice, if it is not NaN."""
         assert self.tissues
-        crop = self.layout.crop(context, pose, points_lps_mm)
+        crop = self.layout.crop(
+            context, candidate.pose, or_else(points_lps_mm, candidate.points_lps_mm)
+        )
         cells, counts = crop.cells, (len(points_lps_mm), self._tissue_count)
         shares = [Answer(own.run(cells, context.threads), *counts).shares for own in self.members]
-        return self.tissues.label(shares, crop.grid, context.scan, context.pins())
+        return self.tissues.label(shares, crop.grid, context.scan, points_lps_mm)

@@ -133,7 +133,7 @@ def _margins(cascade: Cascade, without_fold: Sequence[Network]) -> VolumeMargins
     def label(augmented: AugmentedScan) -> tuple[Labelling, Example]:
         network, context = without_fold[augmented.fold], augmented.context
         [found] = network.run(context, [augmented.candidate])
-        labelling = network.label(context, found.pose, found.points_lps_mm)
+        labelling = network.label(context, found, found.points_lps_mm)
         return replace(labelling, numbers=np.zeros(0)), augmented.example
 
     seen = [own for own in cascade.visit("margins", label, 1) if own[1].tissues is not None]
