@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from landmark_detector.cli import options
 from landmark_detector.cli.terminal import Terminal, aligned
 from landmark_detector.cohort.cases import detect_in_file
+from landmark_detector.cohort.function_tables import FUNCTION_PAGE, FUNCTION_TABLE
 from landmark_detector.cohort.outputs import MEAN_POSE, measurement_outputs, view_outputs
 from landmark_detector.cohort.registering import RegistrationFiles
 from landmark_detector.cohort.segmenting import segment_scans
@@ -24,7 +25,9 @@ from landmark_detector.detection.result import require_anatomy
 from landmark_detector.heart.aha import aha_segments, myocardium_value
 from landmark_detector.heart.beat import PHASES
 from landmark_detector.heart.belonging import require_own_labels
+from landmark_detector.heart.estimates import Estimate
 from landmark_detector.heart.planes import is_heart
+from landmark_detector.heart.tables import FUNCTION_COLUMNS, with_margin
 from landmark_detector.heart.views import heart_views
 from landmark_detector.io.dataset import load_dataset
 from landmark_detector.io.image_writing import check_image_name, write_image
@@ -32,7 +35,13 @@ from landmark_detector.io.meshes import check_mesh_name, is_mesh, write_mesh
 from landmark_detector.io.ownership import require_not_among
 from landmark_detector.io.scans import case_name, read_label_map
 from landmark_detector.io.spacing import Spacing
-from landmark_detector.io.tables import MEASUREMENT_COLUMNS, measurement_rows, write_table
+from landmark_detector.io.tables import (
+    MEASUREMENT_COLUMNS,
+    from_text,
+    measurement_rows,
+    read_table,
+    write_table,
+)
 from landmark_detector.registration.intensity import REFINEMENTS, Refinement, refine
 from landmark_detector.registration.mean_pose import (
     in_mean_pose,
@@ -55,6 +64,8 @@ from landmark_detector.segmentation.label_maps import (
     read_status,
 )
 from landmark_detector.segmentation.segment import ATLAS_COUNT
+
+_LISTED_PATIENTS = 5
 
 
 @click.command()
@@ -127,21 +138,27 @@ def _residual_table(registration: Registration) -> str:
 
 @click.command()
 @options.scans
-@click.option(
-    "--atlases", required=True, type=options.PATH, metavar="DATASET", help="With labels/."
-)
 @options.model
 @options.folder
-@click.option("--count", type=click.IntRange(1), default=ATLAS_COUNT, help="Atlases to fuse.")
-@click.option("--fusion", type=click.Choice(FUSIONS), default=FUSIONS[0])
-@options.allow_doubtful
-@options.pins
+@click.option(
+    "--body-sizes", type=options.PATH, metavar="TABLE", help="Heights and weights, to index by."
+)
+@click.option(
+    "--pins", type=options.PATH, metavar="MARKUPS|DIR", help="Points to hold, or reviewed results."
+)
 @options.series
 @options.spacing
+@options.scheduler
 @options.threads
+@click.option(
+    "--atlases", type=options.PATH, metavar="DATASET", help="With labels/; in the network's place."
+)
+@click.option("--count", type=click.IntRange(1), default=ATLAS_COUNT, help="Atlases to fuse.")
+@click.option("--fusion", type=click.Choice(FUSIONS), default=FUSIONS[0], help="Of the atlases.")
+@options.allow_doubtful
 @click.pass_obj
-def segment(terminal: Terminal, /, model_name: str, **choices: Any) -> None:
-    """Segment scans from the most similar cases of a data set."""
+def segment(terminal: Terminal, /, model_name: str, output: Path, **choices: Any) -> None:
+    """Segment scans by the model's network or from atlases; for hearts, measure their function."""
 
     def report(path: Path, found: Segmentation) -> None:
         volumes = ", ".join(
@@ -152,10 +169,29 @@ def segment(terminal: Terminal, /, model_name: str, **choices: Any) -> None:
 
     with threadpool_limits(1):
         summary = segment_scans(
-            load_model(model_name), progress=terminal, on_case=report, **choices
+            model_name, output=output, progress=terminal, on_case=report, **choices
         )
+    if summary.cases > len(summary.failures) and (output / FUNCTION_TABLE).exists():
+        terminal.say(_function_summary(output))
     if summary.failures:
         sys.exit(1)
+
+
+def _function_summary(folder: Path) -> str:
+    """A few patients' ejection fractions, or else the names of those to check."""
+    table = read_table(folder / FUNCTION_TABLE, FUNCTION_COLUMNS)
+    rows = [dict(zip(FUNCTION_COLUMNS, row, strict=True)) for row in table]
+    lines = []
+    for row in rows if len(rows) <= _LISTED_PATIENTS else ():
+        value, margin = row["lv_ef_percent"], row["lv_ef_margin90_percent"]
+        text = value and with_margin(Estimate(float(value), float(margin) if margin else None))
+        text = f"LV ejection fraction {text}%" if text else "no ejection fraction"
+        lines.append(f"{from_text(row['case'])}: {text}. Status: {row['status']}. {row['reason']}")
+    if not lines and (names := [from_text(r["case"]) for r in rows if r["status"] in UNSURE]):
+        lines.append(f"{len(names)} of {len(rows)} patients need a check: {some_of(names)}.")
+    lines.append(f"Function: {folder / FUNCTION_TABLE}")
+    lines.append(f"Contours, the least sure first: {folder / FUNCTION_PAGE}")
+    return "\n".join(map(str.rstrip, lines))
 
 
 @click.command()
