@@ -63,7 +63,7 @@ def models(terminal: Terminal) -> None:
 def detect(
     terminal: Terminal, /, scans: Sequence[Path], model_name: str, output: Path, **choices: Any
 ) -> None:
-    """Find landmarks in scans, cines, stacks, meshes, or folders of these. A rerun resumes."""
+    """Find landmarks in scans, 2D images, cines, meshes, or folders of these. A rerun resumes."""
 
     def report(record: Record) -> None:
         place = output / (record.case if record.frame_count > 1 else record.markups[0])

@@ -253,7 +253,7 @@ def _report(
     # Matplotlib takes longer to load than a detection takes to run.
     from landmark_detector.report.page import write_report
 
-    figures = [summary_table(evaluation.summary())] if evaluation.cases else []
+    figures = [summary_table(evaluation.summary(within))] if evaluation.cases else []
     terminal.say("\n".join([evaluation.method, *figures, *evaluation.caveats]))
     page = write_report(evaluation, folder, title, evaluation.method, within, about)
     terminal.say(f"Report: {page}")

@@ -28,7 +28,7 @@ def _spacing(text: str) -> Spacing | None:
 
 
 def spacing_option(*names: str, text: str) -> Callable[[_Command], _Command]:
-    return click.option(*names, type=_spacing, metavar="MM|X,Y,Z", help=text)
+    return click.option(*names, type=_spacing, metavar="MM|X,Y[,Z]", help=text)
 
 
 PATH = click.Path(path_type=Path, readable=False)
@@ -43,7 +43,7 @@ folder = click.option("--output", required=True, type=PATH, metavar="DIR", help=
 maps = click.option("--maps", is_flag=True, help="Also write the maps behind the points.")
 series = click.option("--series", metavar="NUMBER", help="Which DICOM series, if several fit.")
 spacing = spacing_option(
-    "--spacing", "spacing_mm", text="The voxel size of slice stacks, which carry none."
+    "--spacing", "spacing_mm", text="For pictures and slice stacks, which carry none."
 )
 scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's workers."

@@ -110,10 +110,13 @@ def summary_table(summary: dict[str, Any]) -> str:
         for label, figures in [*summary["landmarks"].items(), ("all", summary)]
     ]
     statuses = ", ".join(f"{count} {status}" for status, count in summary["statuses"].items())
+    shares = ", ".join(
+        f"{share:.1%} within {mm} mm" for mm, share in summary["share_within_mm"].items()
+    )
     return (
         f"{aligned(rows)}\nMean error {summary['mean_mm']:.3g} mm over {summary['cases']} scans; "
         f"{statuses}; {summary['share_within_radius90']:.0%} within their radius.\n"
-        f"{shape_text(summary)}"
+        f"Success rates: {shares}.\n{shape_text(summary)}"
     )
 
 

@@ -21,7 +21,7 @@ from landmark_detector.cohort.records import (
     frame_file,
     markups_names,
 )
-from landmark_detector.core.errors import LandmarkError, naming, some_of
+from landmark_detector.core.errors import LandmarkError, some_of
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.core.scan import Frames
 from landmark_detector.core.version import VERSION
@@ -32,7 +32,7 @@ from landmark_detector.heart.beat import CineResult, detect_cine
 from landmark_detector.io.folders import listing
 from landmark_detector.io.image_writing import frames_as_nrrd, nrrd_bytes
 from landmark_detector.io.markups import markups_text
-from landmark_detector.io.scans import read_frames, suffix_among
+from landmark_detector.io.scans import suffix_among
 from landmark_detector.io.spacing import GivenSpacing
 from landmark_detector.io.tables import table_text
 
@@ -50,7 +50,7 @@ class CaseDetector:
     def __init__(self, model: str | PathLike[str], *, maps: bool, picture: bool) -> None:
         self.maps, self.picture = maps, picture
         self._packed = PackedModel(model)
-        self.identity = self._packed.identity
+        self.identity, self.is_flat = self._packed.identity, self._packed.model.is_flat
 
     def __call__(self, order: Order, threads: int) -> DetectedCase:
         model = self._packed.model
@@ -95,12 +95,11 @@ def detect_in_file(
     threads: int | None,
     spacing_mm: GivenSpacing = None,
 ) -> CineResult:
-    frames = read_frames(source, series=series, spacing_mm=spacing_mm)
+    frames = model.read(source, series, spacing_mm)
     pinned = _pins(Path(pins), case, frames) if pins else {}
-    with naming(source):  # It refuses a mesh for a model of volumes, and the reverse.
-        model.anatomy.intensity.seen(frames.scans[0])
     cine = detect_cine(model, frames, pins=pinned, threads=threads)
-    if frames.scans[0].notes and not series:  # A reader that chose among series has said so.
+    # A reader that chose among series has said so.
+    if frames.scans[0].notes and not series and not model.is_flat:
         cine = replace(cine, notes=(*cine.notes, *series_of(Path(source))))
     if not pins or any(pinned.values()):
         return cine

@@ -52,6 +52,7 @@ def detect_cohort(
             threads=threads,
             progress=progress,
             scheduler=scheduler,
+            is_flat=detector.is_flat,
         )
 
 

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+
 from landmark_detector.cohort.specimens import read_specimens, with_dataset
 from landmark_detector.core.errors import LandmarkError, some_of
+from landmark_detector.core.geometry import lie_at_zero_height
 from landmark_detector.core.landmark import positions_of
 from landmark_detector.io.ownership import Outputs
 from landmark_detector.io.tps import tps_name, tps_text
@@ -57,6 +60,9 @@ def export_cohort(
         if (name := name_of(case)) in names:
             raise LandmarkError(f"{names[name]} and {case} would both be {name}; rename one")
         names[name], positions[name] = case, positions_of(landmarks)
+    placed = np.vstack(list(positions.values()))
+    if lie_at_zero_height(placed[~np.isnan(placed[:, 0])]):
+        positions = {name: own[:, :2] for name, own in positions.items()}
     with Outputs(output.parent, ("export", source)).staged() as stage:
         text = text_of(cohort.labels, positions)
         (stage / output.name).write_bytes(text.encode(errors="replace"))
@@ -64,6 +70,9 @@ def export_cohort(
     points = [point for _, landmarks in cohort.landmarks for point in landmarks]
     doubted = [n for n, own in cohort.landmarks if any(p.status == "doubtful" for p in own)]
     notes = {
+        "Some images are flipped, and an analysis in 2D will not turn them back:": _flipped(
+            positions
+        ),
         "Some points are doubtful; review": doubted,
         "This format cannot hold some names, so they are now": [n for n in names if n != names[n]],
     }
@@ -75,3 +84,18 @@ def export_cohort(
         unreviewed=sum(not point.is_decided for point in points),
         messages=(*cohort.messages, *(f"{k} {some_of(own)}." for k, own in notes.items() if own)),
     )
+
+
+def _flipped(positions: Mapping[str, Array]) -> list[str]:
+    """The 2D shapes that are mirror images of most."""
+    fullest = min(positions.values(), key=lambda own: np.isnan(own).sum())
+    if fullest.shape[1] > 2:
+        return []
+    sides: dict[bool, list[str]] = {False: [], True: []}
+    for name, own in positions.items():
+        if (shared := ~np.isnan(own + fullest)[:, 0]).sum() > 2:
+            ours, theirs = (
+                points[shared] - points[shared].mean(axis=0) for points in (own, fullest)
+            )
+            sides[bool(np.linalg.det(ours.T @ theirs) < 0)].append(name)
+    return min(sides[True], sides[False], key=len)

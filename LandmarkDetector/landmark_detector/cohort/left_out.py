@@ -27,15 +27,19 @@ _OTHER_FORMATS = (
     *(".tif", ".tiff", ".lsm", ".czi", ".mrc", ".aim", ".isq", ".am", ".vol", ".vff", ".txm"),
     *(".brik", ".head", ".mif", ".ecat", ".dcm", ".dicom", ".ima", ".npy", ".npz"),
 )
+_NO_VOLUME, _NO_RADIOGRAPH = "DICOM that makes no volume", "DICOM that is no radiograph"
 _SCAN_LIKE = (*SCAN_SUFFIXES, *_OTHER_FORMATS, *_DATA, *_ARCHIVES)
 
 
-def left_out(paths: Iterable[Path], sources: Collection[Path]) -> Iterator[str]:
+def left_out(
+    paths: Iterable[Path], sources: Collection[Path], *, is_flat: bool = False
+) -> Iterator[str]:
     """A message for each folder and reason. The paths are absolute."""
     cases, seen = {source.resolve() for source in sources}, set[Path]()
     for path in paths:
         if path.is_dir():
-            yield from _left_in(path, cases, seen, is_in_case=False, is_hidden=False)
+            for message in _left_in(path, cases, seen, is_in_case=False, is_hidden=False):
+                yield message.replace(_NO_VOLUME, _NO_RADIOGRAPH) if is_flat else message
 
 
 def _left_in(
@@ -82,7 +86,7 @@ def _reason(file: Path, headed: Collection[str], *, is_scan: bool, is_in_case: b
         return "label maps" if is_label_map else "in the results folder, or beside unreadable files"
     looks_like_scan = suffix_among(file, _SCAN_LIKE) or suffix_among(unpacked, _SCAN_LIKE)
     if (looks_like_scan or not is_in_case) and is_dicom(file):
-        return "" if is_in_case or file.name == "DICOMDIR" else "DICOM that makes no volume"
+        return "" if is_in_case or file.name == "DICOMDIR" else _NO_VOLUME
     if is_picture(file):
         return "pictures that make no stack" * bool(looks_like_scan)
     return "not in a format that can be read; unpack it, or convert it to NRRD" * bool(

@@ -13,7 +13,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, Self, TypeAlias
 
 from landmark_detector.core.errors import LandmarkError
-from landmark_detector.core.measurements import Measurement
+from landmark_detector.core.measurements import Combination, Measurement
 from landmark_detector.core.resources import built_in_models
 from landmark_detector.detection.model import Model
 from landmark_detector.io.ownership import STATE, was_written
@@ -179,12 +179,16 @@ def _model_fields(path: Path, wanted_version: int) -> Fields | None:
 
 
 def _identity(fields: Fields) -> ModelIdentity:
-    measurements = tuple(
-        Measurement(own["name"], own["kind"], tuple(map(tuple, own["ends"])), own["widening"])
-        for own in fields["measurements"]
-    )
+    measurements = tuple(map(_measurement, fields["measurements"]))
     name, sha256 = str(fields["name"]), str(fields["sha256"])
     return ModelIdentity(name, sha256, tuple(fields["labels"]), measurements)
+
+
+def _measurement(fields: Fields) -> Measurement:
+    shared = fields["name"], fields["kind"], tuple(map(tuple, fields["ends"])), fields["widening"]
+    if "terms" in fields:
+        return Combination(*shared, tuple(map(_measurement, fields["terms"])))
+    return Measurement(*shared)
 
 
 def _read(path: Path) -> tuple[int, Fields] | None:

@@ -10,9 +10,11 @@ from typing import ClassVar, Generic
 
 from landmark_detector.cohort.left_out import left_out
 from landmark_detector.cohort.orders import Order, Outcome, Product, Work, attempt
-from landmark_detector.cohort.sources import find_sources, name_cases, stamp_of
+from landmark_detector.cohort.sources import find_films, find_sources, name_cases, stamp_of
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.progress import Progress, thread_count
+from landmark_detector.io.flat_files import films_among
+from landmark_detector.io.folders import walk
 from landmark_detector.io.scans import needs_spacing
 from landmark_detector.io.spacing import GivenSpacing, Spacing, as_spacing
 
@@ -79,21 +81,25 @@ def run_cohort(
     progress: Progress,
     scheduler: str | None = None,
     spacing_mm: GivenSpacing = None,
+    is_flat: bool = False,
 ) -> CohortSummary:
-    """Failures go to `progress.fail` as they happen, and stop nothing."""
+    """Failures go to `progress.fail` as they happen, and stop nothing.
+
+    `is_flat` tells that the model takes 2D images, which decides what a folder of pictures is.
+    """
     paths = [Path(os.path.abspath(path)) for path in scans]  # noqa: PTH100 (links keep their names)
-    sources = find_sources(paths, output)
-    for message in left_out(paths, sources):
+    sources = (find_films if is_flat else find_sources)(paths, output)
+    for message in left_out(paths, sources, is_flat=is_flat):
         progress.warn(message)
     if not sources:
-        raise LandmarkError(_NO_SCAN.format(", ".join(map(str, paths))))
-    cases = _orders(command, sources, series, as_spacing(spacing_mm))
+        raise LandmarkError(_no_scan_in(paths, is_flat=is_flat))
+    cases = _orders(command, sources, series, as_spacing(spacing_mm), is_flat=is_flat)
     cases = command.with_pins(cases, Path(pins).absolute()) if pins else cases
     orders = [order for order in cases if not command.is_done(order)]
     summary = CohortSummary(len(cases), len(cases) - len(orders))
     for path in set(paths) - {folder for source in sources for folder in (source, *source.parents)}:
         summary.cases += 1
-        summary.failures[str(path)] = _NO_SCAN.format(path)
+        summary.failures[str(path)] = _no_scan_in([path], is_flat=is_flat)
         progress.fail(summary.failures[str(path)])
     if summary.skipped:
         progress.note(f"{summary.skipped} of {len(cases)} scans were done already.")
@@ -111,18 +117,31 @@ def run_cohort(
     return summary
 
 
+def _no_scan_in(folders: Sequence[Path], *, is_flat: bool) -> str:
+    named = ", ".join(map(str, folders))
+    if is_flat:
+        return f"{named}: the folder holds no 2D image, and the model learnt from 2D images"
+    if any(films_among(files) for folder in folders for _, files in walk(folder)):
+        return _NO_SCAN.format(named) + "; the model learnt from 3D scans, and takes no 2D images"
+    return _NO_SCAN.format(named)
+
+
 def _orders(
     command: Command[Product],
     sources: Sequence[Path],
     series: str | None,
     spacing_mm: Spacing | None,
+    *,
+    is_flat: bool,
 ) -> list[Order]:
     stamps = {source: stamp_of(source) for source in sources}
     earlier = command.earlier_orders(stamps)
     new = name_cases([s for s in sources if s not in earlier], lambda n: not command.is_taken(n))
     names = {s: order.case for s, order in earlier.items()} | {s: name for name, s in new.items()}
     spacings = {source: order.spacing_mm for source, order in earlier.items()}
-    spacings |= {source: spacing_mm for source in sources if spacing_mm and needs_spacing(source)}
+    spacings |= {
+        own: spacing_mm for own in sources if spacing_mm and (is_flat or needs_spacing(own))
+    }
     return [
         Order(
             names[source],

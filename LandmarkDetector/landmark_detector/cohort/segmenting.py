@@ -14,6 +14,7 @@ from landmark_detector.core.progress import Progress
 from landmark_detector.detection.model import Model
 from landmark_detector.io.body_sizes import read_body_sizes
 from landmark_detector.io.spacing import GivenSpacing
+from landmark_detector.segmentation.atlases import require_volumes
 from landmark_detector.segmentation.fusion import Fusion
 from landmark_detector.segmentation.label_maps import Segmentation
 from landmark_detector.segmentation.segment import ATLAS_COUNT
@@ -42,6 +43,7 @@ def segment_scans(
     Failures go to `progress.fail` as they happen, and stop nothing.
     """
     packed, output, progress = PackedModel(model), Path(output), progress or Progress()
+    require_volumes(packed.model)
     if atlases is None and not packed.model.labels_tissues:
         raise LandmarkError(
             "this model has no network that labels tissues; give --atlases, or train it with "

@@ -25,9 +25,10 @@ def read_side(
         if points:
             raise LandmarkError(f"{path} holds points already; give a scan with {points}")
         note = f"{path} names no frame, so it is taken for LPS; give its scan to check that."
-        return Side(read_landmarks(path), None, (note,) * (not read_point_list(path).is_lps))
-    frames = read_frames(path, series=series, spacing_mm=spacing_mm)
+        listed = read_point_list(path)
+        return Side(read_landmarks(path), None, (note,) * (not (listed.is_lps or listed.on_image)))
     if points:
+        frames = read_frames(path, series=series, spacing_mm=spacing_mm)
         landmarks = read_landmarks(points, case_name(path), frames.scans[0])
         with naming(points):
             require_inside(landmarks, frames.scans[0].grid)
@@ -35,6 +36,7 @@ def read_side(
             return Side(landmarks, frames.only())
     if model is None:
         raise LandmarkError(f"{path}: give its points, or a --model to find them with")
+    frames = model.read(path, series, spacing_mm)
     result = next(iter(detect_cine(model, frames, threads=threads).key_frames.values()))
     with naming(path):
         require_anatomy(result)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from landmark_detector.cohort.records import is_by_product
+from landmark_detector.io.flat_files import films_among
 from landmark_detector.io.folders import is_dicom, listing, walk
 from landmark_detector.io.scans import SCAN_SUFFIXES, case_key, case_name, scans_among, suffix_among
 from landmark_detector.io.slices.numbering import is_picture, series_in
@@ -47,23 +48,53 @@ def find_sources(paths: Iterable[Path], output: Path) -> list[Path]:
     return list(dict.fromkeys(sources))
 
 
+def find_films(paths: Iterable[Path], output: Path) -> list[Path]:
+    """As `find_sources` for a model of 2D images: each file is a case, and no folder a stack."""
+    sources = []
+    for path in paths:
+        seen = {output.resolve()} - {path.resolve()}
+        sources += _films_in(path, seen) if path.is_dir() else [path]
+    return list(dict.fromkeys(sources))
+
+
+def _films_in(folder: Path, avoided: set[Path]) -> list[Path]:
+    """Volumes and meshes count too, so that each is refused by name."""
+    if folder.resolve() in avoided or is_by_product(folder):
+        return []
+    try:
+        files, folders = listing(folder)
+    except PermissionError:
+        return [folder]  # Reading it will name the fault.
+    found = sorted({*_scans_in(files), *films_among(files)})
+    for inner in _without_labels(folder, folders):
+        found += _films_in(inner, avoided | {folder.resolve()})
+    return found
+
+
+def _scans_in(files: Sequence[Path]) -> list[Path]:
+    scans = (file for file in scans_among(files) if not suffix_among(file, (".seg.nrrd",)))
+    return [scan for scan in scans if not is_by_product(scan)]
+
+
+def _without_labels(folder: Path, folders: list[Path]) -> list[Path]:
+    """A data set's label maps are no scans."""
+    return [own for own in folders if own.name != "labels" or folder / "images" not in folders]
+
+
 def _look_in(folder: Path, avoided: set[Path]) -> _Contents:
     """A DICOM case is the highest folder that holds one study and no other scan."""
     if folder.resolve() in avoided or is_by_product(folder):
         return _Contents([], frozenset(), ())
     try:
         files, folders = listing(folder)
-        scans = [f for f in scans_among(files) if not suffix_among(f, (".seg.nrrd",))]
-        scans = [scan for scan in scans if not is_by_product(scan)]
-        scans += [folder] * is_stack(folder)
+        scans = _scans_in(files) + [folder] * is_stack(folder)
         others = [f for f in files if not suffix_among(f, SCAN_SUFFIXES) and not is_picture(f)]
         headers = _some_headers(others)
     except PermissionError:
         return _Contents([folder], frozenset([folder]), ())  # Reading it will name the fault.
     if len({own[0].study for own in headers if own and len(own) > 1}) > 1:
         scans, headers = scans + list(filter(is_dicom, others)), []  # Each file is a volume.
-    if folder / "images" in folders:
-        folders = [inner for inner in folders if inner.name != "labels"]
+    folders = _without_labels(folder, folders)
     parts = [_look_in(inner, avoided | {folder.resolve()}) for inner in folders]
     planes = [plane for own in headers for plane in own or ()]
     lone = (

@@ -38,7 +38,8 @@ class EdgeFit:
         self.side_mm = float(np.max((np.ptp(inside, axis=0).clip(1)) * scan.grid.spacing_mm))
         scan = scan.shrunk(self.side_mm / _VOXELS_ACROSS)
         spacing_mm, indices = scan.grid.spacing_mm, scan.grid.to_index(corners)
-        self._reach = np.ceil(_REACH * self.side_mm / spacing_mm).astype(int)
+        extends = np.array(scan.grid.size) > 1
+        self._reach = np.ceil(_REACH * self.side_mm / spacing_mm).astype(int) * extends
         low, high = np.clip([indices.min(axis=0), indices.max(axis=0)], 0, scan.grid.size).astype(
             int
         )
@@ -48,8 +49,8 @@ class EdgeFit:
         )
         values = scan.sample(self._grid, nearest=True)
         labels = np.nan_to_num(label_map.sample(self._grid, nearest=True)).T
-        is_fine = spacing_mm < _THICK * spacing_mm.min()
-        axes = np.flatnonzero(is_fine).tolist() if is_fine.sum() > 1 else [0, 1, 2]
+        is_fine = extends & (spacing_mm < _THICK * spacing_mm[extends].min())
+        axes = np.flatnonzero(is_fine if is_fine.sum() > 1 else extends).tolist()
         self._flux = _unit_gradient(values.T, spacing_mm, axes)
         self._strides = np.array(self._flux.strides[1:]) // self._flux.itemsize
 

@@ -12,6 +12,14 @@ class TooLargeError(LandmarkError):
     """The scan covers too much space for this model to search."""
 
 
+class NoSpacingError(LandmarkError):
+    """The file carries no voxel size, and none was given."""
+
+
+class NoPixelSizeError(NoSpacingError):
+    """Likewise, of a 2D image."""
+
+
 class MismatchError(LandmarkError):
     """A label map does not belong to its scan."""
 

@@ -10,6 +10,7 @@ from stratified_forest.arrays import Array
 
 UNIT_CORNERS = np.array(list(product((0, 1), repeat=3)))
 _IDENTITY = np.eye(4)
+_ROUNDING_MM = 1e-4
 
 
 def affine(linear: Array, translation: Array | float = 0.0) -> Array:
@@ -38,6 +39,22 @@ def unit_axes(matrix: Array) -> Array:
 def spread_of(points: Array) -> float:
     """The RMS distance of points from their centre."""
     return float(np.sqrt(points.var(axis=0).sum()))
+
+
+def lie_at_zero_height(points: Array) -> bool:
+    """Whether S is 0 throughout, as in a 2D image that has no place of its own."""
+    return bool(len(points) and np.abs(points[:, 2]).max() < _ROUNDING_MM)
+
+
+def lie_in_a_plane(points: Array) -> bool:
+    """Exactly, as only the points of a 2D image do. Three in any plane prove nothing."""
+    if len(points) <= 3:
+        return lie_at_zero_height(points)
+    return bool(np.linalg.svd(points - points.mean(axis=0), compute_uv=False)[2] < _ROUNDING_MM)
+
+
+def onto_plane(plane: Array, points: Array) -> Array:
+    return transform(plane, untransform(plane, points) * (1, 1, 0))
 
 
 def turn_about_z(radians: float) -> Array:
@@ -97,6 +114,15 @@ class Grid:
     @cached_property
     def spacing_mm(self) -> Array:
         return axis_lengths(self.index_to_lps)
+
+    @property
+    def plane(self) -> Array | None:
+        """(4, 4) Of a 2D image: the rigid map to LPS from millimetres across, down and off it."""
+        if 1 not in self.size:
+            return None
+        across, down = unit_axes(self.index_to_lps).T[np.array(self.size) > 1]
+        axes = nearest_rotation(np.column_stack([across, down, np.cross(across, down)]))
+        return affine(axes, self.index_to_lps[:3, 3])
 
     @property
     def corners_lps_mm(self) -> Array:

@@ -1,12 +1,13 @@
 """A named point, as users get it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from landmark_detector.core.errors import LandmarkError, some_of
+from landmark_detector.core.geometry import Grid, onto_plane
 from stratified_forest.arrays import Array
 
 Status = Literal["found", "doubtful", "absent", "corrected", "accepted"]
@@ -15,6 +16,8 @@ UNSURE = _LEAST_SURE_FIRST[:2]
 Position = tuple[float, float, float]
 SIGMAS_PER_RADIUS = 2.5
 """Nine tenths of a round Gaussian in 3D lie within this many standard deviations."""
+SIGMAS_PER_FLAT_RADIUS = 2.146
+"""Likewise in 2D: the square root of -2 ln 0.1."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,14 @@ def pin_at(label: str, position: Sequence[float] | Array | None) -> Landmark:
         raise LandmarkError(f"the position of {label!r} is not three finite numbers")
     x, y, z = map(float, position)
     return Landmark(label, "corrected", (x, y, z), pinned=True)
+
+
+def in_plane_of(grid: Grid, point: Landmark) -> Landmark:
+    """A point that was put just above or below a 2D image goes onto it."""
+    if point.position_lps_mm is None or (plane := grid.plane) is None:
+        return point
+    x, y, z = onto_plane(plane, np.array(point.position_lps_mm)).tolist()
+    return replace(point, position_lps_mm=(x, y, z))
 
 
 def positions_of(landmarks: Sequence[Landmark]) -> Array:

@@ -15,7 +15,8 @@ from landmark_detector.core.geometry import Grid, affine, transform, unit_axes
 from stratified_forest import resample, shrink, warp
 from stratified_forest.arrays import Array
 
-MAX_VOXELS, MAX_FRAMES = 2**31, 1000
+MAX_VOXELS, MAX_FRAMES, MAX_PIXELS = 2**31, 1000, 8192**2
+_MOST_COLOURS = 4  # red, green, blue and alpha
 _THICK_SLICE_RATIO = 1.3
 _LARGEST_VALUE = 1e30
 _BLANKED = "Some voxels have no value (NaN or infinity), and were taken as blank."
@@ -60,6 +61,7 @@ class Scan:
         It comes slice by slice, so that a large scan is held only once.
         """
         check_shape(stored.size)
+        stored = _one_millimetre_thick(stored)
         to_lps = stored.index_to_lps
         if not np.all(np.abs(to_lps) < 1e9) or np.linalg.matrix_rank(to_lps[:3, :3]) < 3:
             raise LandmarkError("the scan's spacing, origin or direction is not valid")
@@ -206,11 +208,11 @@ class Frames:
     ) -> "Frames":
         """`index_to_lps` replaces the image's own geometry."""
         size, components = image.GetSize(), image.GetNumberOfComponentsPerPixel()
-        check_shape(*(((*size, components), 1) if components_are_frames else (size, components)))
+        check_shape(size, components, components_are_frames=components_are_frames)
         voxels = sitk.GetArrayViewFromImage(image)
         if components > 1:
-            voxels = np.moveaxis(voxels, -1, 0)
-        volumes = voxels.reshape(-1, *size[2::-1])
+            voxels = np.moveaxis(voxels, -1, 0) if components_are_frames else grey_of(voxels)
+        volumes = voxels.reshape(-1, *(*size, 1)[2::-1])
         to_lps = index_to_lps_of(image) if index_to_lps is None else index_to_lps
         return cls(tuple(Scan.from_array(volume, to_lps) for volume in volumes))
 
@@ -227,7 +229,7 @@ class Frames:
     def only(self) -> Scan:
         if len(self.scans) > 1:
             raise LandmarkError(
-                f"the scan has several frames ({len(self.scans)}); one 3D volume is needed here"
+                f"the scan has several frames ({len(self.scans)}); one is needed here"
             )
         return self.scans[0]
 
@@ -238,15 +240,43 @@ def _alignment(axes: Array) -> Array:
     return np.array([cosines.sum(), *cosines])
 
 
-def check_shape(size: tuple[int, ...], components: int = 1) -> None:
-    """Require 2D or 3D frames with one value per voxel. It needs only a header."""
+def _one_millimetre_thick(grid: Grid) -> Grid:
+    """A 2D image's third axis means nothing, so whatever its header has there is replaced."""
+    if 1 not in grid.size:
+        return grid
+    to_lps, axis = grid.index_to_lps.astype(float), grid.size.index(1)
+    with np.errstate(all="ignore"):  # What is not valid is refused later.
+        normal = np.cross(*np.roll(to_lps[:3, :3], -axis, axis=1).T[1:])
+        to_lps[:3, axis] = normal / np.linalg.norm(normal)
+    return Grid(grid.size, to_lps)
+
+
+def grey_of(colours: Array) -> Array:
+    """The mean of red, green and blue, which lie along the last axis. Alpha plays no part."""
+    if colours.shape[-1] < 3:
+        return np.ascontiguousarray(colours[..., 0], np.float32)
+    return (colours[..., 0].astype(np.float32) + colours[..., 1] + colours[..., 2]) / 3
+
+
+def is_flat_size(size: tuple[int, ...]) -> bool:
+    return 1 in (*size, 1)[:3]
+
+
+def check_shape(
+    size: tuple[int, ...], components: int = 1, *, components_are_frames: bool = False
+) -> None:
+    """Require 3D frames with one value per voxel, or a 2D image. It needs only a header."""
+    if components_are_frames:
+        size, components = (*(*size, 1)[: max(len(size), 3)], components), 1
     shown = " x ".join(map(str, size))
     if min(size) <= 0:
         raise LandmarkError("the scan is empty")
     if sum(length > 1 for length in size[:3]) < 2:
         raise LandmarkError(f"the scan is a line ({shown}); an image or a volume is needed")
-    if components != 1:
+    if components > (_MOST_COLOURS if is_flat_size(size) else 1):
         raise LandmarkError(f"the scan has {components} values per voxel; one is needed")
+    if is_flat_size(size) and math.prod(size[:3]) > MAX_PIXELS:
+        raise LandmarkError(f"the image ({shown}) has more than {MAX_PIXELS:,} pixels; reduce it")
     if sum(length > 1 for length in size[3:]) > 1:
         raise LandmarkError(f"the scan has more than four dimensions ({shown})")
     if math.prod(size) > MAX_VOXELS or math.prod(size[3:]) > MAX_FRAMES:
@@ -256,9 +286,11 @@ def check_shape(size: tuple[int, ...], components: int = 1) -> None:
 
 
 def index_to_lps_of(image: sitk.Image | sitk.ImageFileReader) -> Array:
-    dimension = image.GetDimension()
-    direction = np.reshape(image.GetDirection(), (dimension, dimension))[:3, :3]
-    return affine(direction * image.GetSpacing()[:3], np.array(image.GetOrigin()[:3]))
+    dimension, to_lps = image.GetDimension(), np.eye(4)
+    steps = np.reshape(image.GetDirection(), (dimension, dimension)) * image.GetSpacing()
+    n = min(dimension, 3)
+    to_lps[:n, :n], to_lps[:n, 3] = steps[:n, :n], image.GetOrigin()[:n]
+    return to_lps
 
 
 def to_image(voxels: Array, grid: Grid) -> sitk.Image:

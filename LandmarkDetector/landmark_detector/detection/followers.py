@@ -15,7 +15,6 @@ from landmark_detector.io.records import stored
 from stratified_forest.arrays import Array, check_array, require
 
 PATCH_SIDE, _REACH = 7, 4  # steps
-_SLIDES = np.indices((2 * _REACH + 1,) * 3).reshape(3, -1).T - _REACH
 _GAIN = 25.0  # log-odds for a unit of correlation
 _PRIOR_STEPS = (2.5, 1.2)  # of the first search, and of the one from the neighbours' answer
 _NEIGHBOURHOOD = 0.12  # of the anatomy's scale
@@ -23,11 +22,21 @@ _DOUBLING_DISTANCE = 0.25  # of the scale: this far from the landmarks, an error
 _LEAST_MATCH, _LEAST_CONTRAST = 0.25, 0.1  # the second is of the median over the points
 
 
+def cube_shape(side: int, *, is_flat: bool) -> tuple[int, int, int]:
+    """In a 2D image it is a square."""
+    return side, side, 1 if is_flat else side
+
+
+def _offsets(shape: tuple[int, int, int]) -> Array:
+    return np.indices(shape).reshape(3, -1).T - np.array(shape) // 2
+
+
 def cubes_about(scan: Scan, points_lps_mm: Array, steps_lps_mm: Array, side: int) -> Array:
-    """(points, side, side, side) The values along the three columns of `steps_lps_mm`."""
-    offsets = (np.indices((side,) * 3).reshape(3, -1).T - side // 2) @ steps_lps_mm.T
+    """(points, *cube_shape) The values along the three columns of `steps_lps_mm`."""
+    shape = cube_shape(side, is_flat=scan.is_flat)
+    offsets = _offsets(shape) @ steps_lps_mm.T
     source = scan.shrunk(float(np.linalg.norm(steps_lps_mm, axis=0).min()))
-    return source.values_at(points_lps_mm[:, None] + offsets).reshape(-1, side, side, side)
+    return source.values_at(points_lps_mm[:, None] + offsets).reshape(-1, *shape)
 
 
 @stored("followers")
@@ -39,7 +48,7 @@ class Followers:
     """(points, 3) Beside the anatomy's mean shape."""
     step_mm: float
     patches: Array
-    """(points, side, side, side) What lies about each, along the anatomy's axes."""
+    """(points, *cube_shape) What lies about each, along the anatomy's axes."""
     widening: float
     """Their radii over those that the landmarks near them suggest."""
 
@@ -49,7 +58,8 @@ class Followers:
         count = len(self.numbers)
         require(count and np.all(np.diff(self.numbers) > 0), "the semi-landmarks are out of order")
         check_array("semi-landmarks", self.mean_mm, (count, 3), (-1e5, 1e5))
-        check_array("their patches", self.patches, (count, *[PATCH_SIDE] * 3), (-127, 127))
+        shape = cube_shape(PATCH_SIDE, is_flat=self.patches.shape[3:] == (1,))
+        check_array("their patches", self.patches, (count, *shape), (-127, 127))
         require(0 < self.widening < 1e3, "the semi-landmarks' widening is out of range")
 
     def follow(
@@ -104,14 +114,14 @@ class Followers:
         steps = pose[:3, :3] * self.step_mm
         squared_gaps = np.sum((self.mean_mm[:, None] - self.mean_mm) ** 2, axis=2)
         together = np.exp(-0.5 * squared_gaps / (_NEIGHBOURHOOD * anatomy.scale_mm) ** 2)
-        points = start
+        points, tried = start, _offsets(cube_shape(2 * _REACH + 1, is_flat=scan.is_flat))
         contrasts: list[Array] = []
         for prior in _PRIOR_STEPS:
             correlations, contrast = self._correlations(scan, points, steps)
-            log_odds = _GAIN * correlations - 0.5 * np.sum(_SLIDES**2, axis=1) / prior**2
+            log_odds = _GAIN * correlations - 0.5 * np.sum(tried**2, axis=1) / prior**2
             chances = np.exp(log_odds - log_odds.max(axis=1, keepdims=True))
             chances /= chances.sum(axis=1, keepdims=True)
-            slides, matches = chances @ _SLIDES, np.sum(chances * correlations, axis=1)
+            slides, matches = chances @ tried, np.sum(chances * correlations, axis=1)
             if not contrasts:
                 votes = together * np.maximum(matches, 1e-3) ** 2
                 slides = votes @ slides / votes.sum(axis=1, keepdims=True)
@@ -125,18 +135,19 @@ class Followers:
 
         side, axes, within = PATCH_SIDE + 2 * _REACH, (1, 2, 3), slice(2 * _REACH + 1)
         cubes = cubes_about(scan, points, steps, side)
+        shape, sides = cubes.shape[1:], self.patches.shape[1:]
         cubes -= cubes.mean(axis=axes, keepdims=True)
         patches = self.patches.astype(np.float32)
         patches -= patches.mean(axis=axes, keepdims=True)
-        patches /= patches.std(axis=axes, keepdims=True) * PATCH_SIDE**3 + 1e-9
-        spectrum = fft.rfftn(cubes, axes=axes) * fft.rfftn(patches, (side,) * 3, axes).conj()
-        products = fft.irfftn(spectrum, (side,) * 3, axes)[:, within, within, within]
-        inner = (slice(None), *[slice(PATCH_SIDE // 2, side - PATCH_SIDE // 2)] * 3)
+        patches /= patches.std(axis=axes, keepdims=True) * patches[0].size + 1e-9
+        spectrum = fft.rfftn(cubes, axes=axes) * fft.rfftn(patches, shape, axes).conj()
+        products = fft.irfftn(spectrum, shape, axes)[:, within, within, within]
+        inner = (slice(None), *(slice(own // 2, own // 2 + within.stop) for own in sides))
         means, squares = (
-            ndimage.uniform_filter(own, (1, *[PATCH_SIDE] * 3))[inner] for own in (cubes, cubes**2)
+            ndimage.uniform_filter(own, (1, *sides))[inner] for own in (cubes, cubes**2)
         )
         spreads = np.sqrt(np.maximum(squares - means**2, 0)).reshape(len(points), -1)
         # The floor keeps a nearly empty place from matching by its faint edge.
         floor = 0.3 * np.median(spreads.max(axis=1)) + 1e-30
         correlations = products.reshape(len(points), -1) / np.hypot(spreads, floor)
-        return correlations, spreads[:, len(_SLIDES) // 2]
+        return correlations, spreads[:, spreads.shape[1] // 2]

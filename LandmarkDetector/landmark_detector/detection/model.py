@@ -11,12 +11,18 @@ import numpy as np
 import SimpleITK as sitk
 
 from landmark_detector.core.curves import Curve
-from landmark_detector.core.errors import TooLargeError
+from landmark_detector.core.errors import (
+    LandmarkError,
+    NoPixelSizeError,
+    NoSpacingError,
+    TooLargeError,
+    naming,
+)
 from landmark_detector.core.geometry import transform, untransform
-from landmark_detector.core.landmark import Landmark, Points, positions_of
+from landmark_detector.core.landmark import Landmark, Points, in_plane_of, positions_of
 from landmark_detector.core.measurements import Measurement, measure
 from landmark_detector.core.progress import thread_count
-from landmark_detector.core.scan import Scan
+from landmark_detector.core.scan import Frames, Scan
 from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.detection.anatomy import Anatomy, fixes_pose
 from landmark_detector.detection.candidate import Context
@@ -31,7 +37,8 @@ from landmark_detector.detection.stages.network import Network
 from landmark_detector.detection.standardising import standardised
 from landmark_detector.detection.uncertainty import Uncertainty, Verdict
 from landmark_detector.io.records import stored
-from landmark_detector.io.scans import read_scan
+from landmark_detector.io.scans import read_frames
+from landmark_detector.io.spacing import GivenSpacing
 from landmark_detector.io.templates import Segment
 from pictorial_structures.graph import spanning_tree
 from stratified_forest.arrays import Array, require
@@ -121,12 +128,43 @@ class Model:
         labels = self.tracked_labels
         return [(labels[a], labels[b]) for a, b in own or spanning_tree(squared_lengths)]
 
-    def detect(self, scan: ScanSource, *, pins: Points = (), threads: int | None = None) -> Result:
-        """Find the landmarks in a file or a SimpleITK image. Threads do not change the answer."""
+    @property
+    def is_flat(self) -> bool:
+        """Whether it takes 2D images."""
+        return self.anatomy.pose_model.is_flat
+
+    def read(
+        self, path: str | PathLike[str], series: str | None = None, spacing_mm: GivenSpacing = None
+    ) -> Frames:
+        """As `read_frames`, but what the model cannot take is refused for that reason first."""
+        try:
+            frames = read_frames(path, series=series, spacing_mm=spacing_mm)
+        except NoSpacingError as error:
+            if isinstance(error, NoPixelSizeError) == self.is_flat:
+                raise
+            raise LandmarkError(f"{path}: {self.anatomy.pose_model.refusal}") from None
+        with naming(path):
+            self.anatomy.pose_model.check(self.anatomy.intensity.seen(frames.scans[0]))
+        return frames
+
+    def detect(
+        self,
+        scan: ScanSource,
+        *,
+        pins: Points = (),
+        threads: int | None = None,
+        spacing_mm: GivenSpacing = None,
+    ) -> Result:
+        """Find the landmarks in a file or a SimpleITK image. Threads do not change the answer.
+
+        `spacing_mm` is for a file that carries none.
+        """
         if isinstance(scan, sitk.Image):
             scan = Scan.from_image(scan)
         elif not isinstance(scan, Scan):
-            scan = read_scan(scan)
+            frames = self.read(scan, None, spacing_mm)
+            with naming(scan):
+                scan = frames.only()
         context = Context(scan, self.anatomy, thread_count(threads))
         return self.result_of(self.solve(context), context, pins)
 
@@ -141,6 +179,7 @@ class Model:
 
     def result_of(self, unpinned: Solution, context: Context, pins: Points = ()) -> Result:
         pinned, labels = pins_by_label(pins, self.labels), self.tracked_labels
+        pinned = {label: in_plane_of(context.scan.grid, pin) for label, pin in pinned.items()}
         places = positions_of([pinned.get(label, Landmark(label, "absent")) for label in labels])
         solution = self._rescued(unpinned, replace(context, pins_lps_mm=places))
         best, verdict = solution.candidate, solution.verdict

@@ -15,7 +15,7 @@ import pictorial_structures as pictorial
 import stratified_forest as forest
 from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import LandmarkError, naming
-from landmark_detector.core.measurements import Measurement
+from landmark_detector.core.measurements import Combination, Measurement
 from landmark_detector.core.resources import built_in_models
 from landmark_detector.detection import stages  # noqa: F401 (each has its tag)
 from landmark_detector.detection.migrations import MIGRATIONS
@@ -41,6 +41,7 @@ for _tag, _kind in {
     "forest": forest.Forest,
     "graph": pictorial.Graph,
     "measurement": Measurement,
+    "combination of measurements": Combination,
     "parts and graph": pictorial.Structure,
     "probes": forest.Probes,
     "segment": Segment,

@@ -57,8 +57,17 @@ class PoseModel(ABC):
 
     def check(self, scan: Scan) -> None:
         if scan.is_flat != self.is_flat:
-            kinds = ("a 3D volume", "2D images") if self.is_flat else ("a 2D image", "3D volumes")
-            raise LandmarkError("this is {}, but the model learnt from {}".format(*kinds))
+            raise LandmarkError(self.refusal)
+
+    @property
+    def refusal(self) -> str:
+        """Of a scan with the other number of dimensions."""
+        if self.is_flat:
+            return "this is a 3D volume, but the model learnt from 2D images"
+        return (
+            "this is a 2D image, but the model learnt from 3D volumes; for a stack of slices, give "
+            "their folder"
+        )
 
     @abstractmethod
     def scan_pose(self, scan: Scan) -> Array:

@@ -18,6 +18,7 @@ from landmark_detector.core.scan import Scan, to_image
 from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.io.atomic import staged_files
 from landmark_detector.io.curve_files import with_curve_files
+from landmark_detector.io.flat_files import films_among, holds_one_slice
 from landmark_detector.io.folders import listing
 from landmark_detector.io.image_writing import write_image
 from landmark_detector.io.markups import (
@@ -158,8 +159,8 @@ def load_dataset(
     _require_one_kind(folder, scans.values())
     if not scans:
         raise LandmarkError(
-            f"{folder}: no NIfTI, NRRD or MetaImage scans here or in images/, and no slice stacks "
-            "or meshes there or in meshes/"
+            f"{folder}: no NIfTI, NRRD or MetaImage scans here or in images/, and no 2D images, "
+            "slice stacks or meshes there or in meshes/"
         )
     lists, unreadable = _point_lists(folder, points_folder, scans)
     lists = with_curve_files(lists, scans, points_folder)
@@ -299,12 +300,16 @@ def _folders(folder: Path, if_empty: str = "images") -> tuple[Path, Path]:
 
 
 def _scans(folder: Path) -> dict[str, Path]:
-    """Files, and folders of slices."""
+    """Files, and folders of slices. Pictures beside volumes or meshes only show those."""
     if not folder.is_dir():
         return {}
     files, folders = listing(folder)
     stacks = [inner for inner in folders if inner.name not in _PARTS and is_stack(inner)]
-    return _keyed(sorted(scans_among(files) + stacks), case_name)
+    scans = scans_among(files) + stacks
+    if all(map(holds_one_slice, scans)):
+        taken = {case_key(case_name(scan)) for scan in scans}
+        scans += [film for film in films_among(files) if case_key(case_name(film)) not in taken]
+    return _keyed(sorted(scans), case_name)
 
 
 def _require_one_kind(folder: Path, scans: Iterable[Path]) -> None:

@@ -25,6 +25,7 @@ from landmark_detector.io.descriptions import (
     is_described,
 )
 from landmark_detector.io.fcsv import parse_fcsv
+from landmark_detector.io.image_points import parse_coordinate_pairs
 from landmark_detector.io.json_text import parse_json
 from landmark_detector.io.mesh_points import parse_amira, parse_picked_points, parse_pts
 from landmark_detector.io.point_frames import in_frame_of
@@ -75,7 +76,7 @@ def read_point_lists(path: Path) -> dict[str, PointList]:
         if suffix == ".tps":
             return parse_tps(text)
         if suffix in TABLE_SUFFIXES:
-            return parse_wide_table(text) or parse_point_table(text)
+            return parse_wide_table(text) or parse_coordinate_pairs(text) or parse_point_table(text)
         return {"": _parse_json(text)}
     except OSError as error:
         raise LandmarkError(f"{path}: {error.strerror}") from error

@@ -13,9 +13,10 @@ import numpy as np
 
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.geometry import Grid, affine, axis_lengths, turn_by, unit_axes
-from landmark_detector.core.scan import Frames, check_shape
+from landmark_detector.core.scan import Frames, Scan, check_shape, grey_of
 from landmark_detector.io.placement import compare_with_slicer, farthest_mm, shown_mm
 from landmark_detector.io.raw_voxels import check_compression, open_raw, read_volumes
+from landmark_detector.io.spacing import Spacing, pixels_to_lps
 from stratified_forest.arrays import Array
 
 _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4"}
@@ -88,22 +89,37 @@ class _Header:
         return np.reshape(self.sform, (3, 4))
 
 
-def read_nifti(path: Path, image_path: Path | None = None) -> Frames:
-    """`image_path` holds the voxels of a pair."""
+def read_nifti(
+    path: Path, image_path: Path | None = None, spacing_mm: Spacing | None = None
+) -> Frames:
+    """`image_path` holds the voxels of a pair. `spacing_mm` is for a 2D image that states none."""
     check_compression(path, _STARTS)
     with open_raw(path) as file:
         header = _parse(file.read(max(_LAYOUTS)), is_pair=image_path is not None)
     size = header.dim[1 : header.dim[0] + 1]
     [code] = header.datatype
-    check_shape(size[:4], _COLOUR_CHANNELS.get(code) or math.prod(size[4:]))
-    if code not in _TYPES:
+    colours = _COLOUR_CHANNELS.get(code, 1)
+    check_shape(size[:4], colours * math.prod(size[4:]))
+    if math.prod(size[4:]) > 1:
+        check_shape(size)  # Colours and frames together are too many dimensions.
+    if code not in _TYPES and colours == 1:
         raise LandmarkError("the scan's values are not real numbers")
-    grid, count = Grid(size[:3], _index_to_lps(header, header.prefers_sform)), math.prod(size[3:])
+    if size[2:3] in ((), (1,)):
+        size, header = (*size[:2], 1, *size[3:]), _with_third_axis(header)
+    is_unsized = size[2] == 1 and not (header.prefers_sform or all(header.pixdim[1:3]))
+    to_lps = (
+        pixels_to_lps(spacing_mm) if is_unsized else _index_to_lps(header, header.prefers_sform)
+    )
+    grid, count = Grid(size[:3], to_lps), math.prod(size[3:])
+    dtype = f"{colours}u1" if colours > 1 else header.byte_order + _TYPES[code]
     slope, intercept = (x if math.isfinite(x) else 0.0 for x in header.rescale)
     with open_raw(image_path or path) as file:
         file.seek(max(int(header.offset[0]), 0 if image_path else header.length + 4))
         rescale = (slope, intercept) if slope else (1, 0)
-        scans = read_volumes(file, header.byte_order + _TYPES[code], grid, count, rescale)
+        scans = read_volumes(file, dtype, grid, count, rescale)
+    if math.prod(size[4:]) > 1:  # ITK stores a vector's components as volumes.
+        grey = grey_of(np.stack([scan.voxels for scan in scans], axis=-1))
+        scans, count = (Scan(grey, scans[0].grid.index_to_lps, scans[0].stored_grid),), 1
     frames = Frames(scans, _times_ms(header, count))
     _note_doubtful_sides(frames, header)
     compare_with_slicer(frames, *_in_slicer(header))
@@ -126,6 +142,16 @@ def _parse(data: bytes, *, is_pair: bool) -> _Header:
         if is_valid and (is_pair or header.magic[0].startswith(b"n+")):
             return header
     raise ValueError("not a NIfTI header")
+
+
+def _with_third_axis(header: _Header) -> _Header:
+    """Writers of 2D images may leave it 0."""
+    rows = header.sform_rows.copy()
+    with np.errstate(all="ignore"):
+        if not rows[:, 2].any():
+            rows[:, 2] = np.cross(rows[:, 0], rows[:, 1])
+    pixdim = (*header.pixdim[:3], header.pixdim[3] or 1.0, *header.pixdim[4:])
+    return replace(header, pixdim=pixdim, sform=tuple(rows.ravel().tolist()))
 
 
 def _times_ms(header: _Header, count: int) -> tuple[float, ...] | None:

@@ -1,9 +1,12 @@
 """Telling the user when Slicer would not show a file where it is placed here."""
 
+from pathlib import Path
+
 import numpy as np
+import SimpleITK as sitk
 
 from landmark_detector.core.geometry import UNIT_CORNERS, Grid, transform
-from landmark_detector.core.scan import Frames
+from landmark_detector.core.scan import Frames, index_to_lps_of
 from stratified_forest.arrays import Array
 
 _UNNOTICED = 0.1  # of a voxel
@@ -33,3 +36,17 @@ def compare_with_slicer(frames: Frames, in_slicer: Array | None, cause: str) -> 
         return
     for scan in frames.scans:
         scan.is_placed_apart = True
+
+
+def dicom_place_in_slicer(path: Path) -> Array | None:
+    """Which of a file's tags ITK heeds depends on the kind of file, so it is asked."""
+    if not str(path).isprintable():  # SimpleITK aborts on a name that is not valid Unicode.
+        return None
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO("GDCMImageIO")
+    reader.SetFileName(str(path))
+    try:
+        reader.ReadImageInformation()
+    except RuntimeError:
+        return None
+    return index_to_lps_of(reader)

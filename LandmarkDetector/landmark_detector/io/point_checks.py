@@ -6,6 +6,7 @@ from itertools import compress, product
 import numpy as np
 
 from landmark_detector.core.errors import LandmarkError, some_of
+from landmark_detector.core.geometry import transform
 from landmark_detector.core.scan import Scan
 from landmark_detector.core.surface import Surface, SurfaceScan
 from landmark_detector.io.point_lists import TO_LPS
@@ -30,6 +31,10 @@ def require_own_points(points_lps_mm: Mapping[str, Array], scan: Scan) -> None:
         cause = _UNKNOWN_CAUSE.format("scan")
         if scan.grid.holds(points * TO_LPS["RAS"]).all():
             cause = "they would lie inside if LPS and RAS were exchanged"
+        elif (
+            scan.is_flat and scan.grid.holds(transform(scan.stored_grid.index_to_lps, points)).all()
+        ):
+            cause = "they may be in pixels, as when Slicer takes a picture's pixels for 1 mm"
         raise LandmarkError(
             f"{len(outside)} of {len(points)} points lie outside the scan ({some_of(outside)}); "
             + cause

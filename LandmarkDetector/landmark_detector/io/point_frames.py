@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from landmark_detector.core.errors import LandmarkError
-from landmark_detector.core.geometry import Grid
+from landmark_detector.core.geometry import Grid, affine, transform
 from landmark_detector.core.scan import Scan
 from landmark_detector.core.surface import Surface, SurfaceScan
 from landmark_detector.io.descriptions import as_landmark, describe
+from landmark_detector.io.image_points import map_to_lps
 from landmark_detector.io.point_lists import TO_LPS, Point, PointList
 from stratified_forest.arrays import Array
 
@@ -22,6 +23,9 @@ def in_frame_of(points: PointList, scan: Scan | Grid | None) -> PointList:
     Without a scan, a mesh file's own coordinates are LPS, as they are for Slicer.
     """
     positions = np.reshape([position for _, position in points.placed], (-1, 3))
+    if points.on_image and len(positions):
+        stored = scan.stored_grid if isinstance(scan, Scan) else scan
+        return _mapped(points, map_to_lps(points.on_image, positions, stored))
     if points.is_lps or not len(positions) or (scan is None and points.is_of_mesh_file):
         return replace(points, is_lps=True)
     remedy = "put the points in a table, and " * points.is_of_mesh_file
@@ -39,8 +43,12 @@ def in_frame_of(points: PointList, scan: Scan | Grid | None) -> PointList:
         raise LandmarkError(unsettled)
     if not fitting:
         raise LandmarkError(f"some points lie outside the scan either way, so {unsettled}")
-    flipped = tuple(_flipped(point, TO_LPS[fitting[0]]) for point in points.points)
-    return replace(points, points=flipped, is_lps=True)
+    return _mapped(points, affine(np.diag(TO_LPS[fitting[0]])))
+
+
+def _mapped(points: PointList, to_lps: Array) -> PointList:
+    moved = tuple(_moved(point, to_lps) for point in points.points)
+    return replace(points, points=moved, is_lps=True, on_image=None)
 
 
 def _on_surface(positions: Array, surface: Surface) -> list[str]:
@@ -57,10 +65,10 @@ def _on_surface(positions: Array, surface: Surface) -> list[str]:
     return [name for name, gap in gaps.items() if gap <= 2 * least + _TIED]
 
 
-def _flipped(point: Point, signs: Array) -> Point:
+def _moved(point: Point, to_lps: Array) -> Point:
     """Its description follows, or the point would seem to have been moved by a person."""
     if point.position is None:
         return point
-    x, y, z = position = point.position * signs
+    x, y, z = position = transform(to_lps, point.position)
     described = describe(replace(as_landmark(point), position_lps_mm=(x, y, z)))
     return replace(point, position=position, description=described)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -31,6 +32,18 @@ class Point:
     """Whether its file calls it a semi-landmark. Those of curves need not say so."""
 
 
+@dataclass(frozen=True)
+class ImageAxes:
+    """What is known of points that have two coordinates."""
+
+    unit: Literal["lps", "mm", "px", ""] = ""
+    """L and P; or along the image's columns and rows, in a unit that the file may not name."""
+    runs_up: bool = False
+    """Whether the second is counted from the last row, as in tpsDig."""
+    scale: float | None = None
+    """The size of a pixel by the file, in a unit that it does not name."""
+
+
 @dataclass(frozen=True, eq=False)
 class PointList:
     points: tuple[Point, ...]
@@ -42,6 +55,8 @@ class PointList:
     """Whether its format has the coordinates of the mesh's file, whichever frame that is in."""
     aliases: tuple[str, ...] = ()
     """What else its file calls the case."""
+    on_image: ImageAxes | None = None
+    """If its file has two coordinates. The third is 0, and they are not yet in LPS."""
 
     def __post_init__(self) -> None:
         for point in self.points:

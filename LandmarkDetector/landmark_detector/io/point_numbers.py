@@ -12,6 +12,7 @@ from stratified_forest.arrays import Array
 MISSING = 9999
 """What Landmark Editor and MorphoJ have for each coordinate of a missing point."""
 _MISSING_CODES = (MISSING, -MISSING, 999, -999)
+NUMBERS = {2: "two numbers", 3: "three numbers"}
 
 
 def fields_of(line: str) -> list[str]:
@@ -20,17 +21,21 @@ def fields_of(line: str) -> list[str]:
     return line.strip().split(",") if len(fields) == 1 else fields
 
 
-def position_of(fields: Sequence[str]) -> Array | None:
-    """None for a point that is marked as missing."""
-    if len(fields) == 2:
-        raise LandmarkError("the point has 2 coordinates, and 3 are needed")
-    if len(fields) == 3 and all(is_blank(field) or field == "?" for field in fields):
+def position_of(fields: Sequence[str], axes: int = 3) -> Array | None:
+    """None for a point that is marked as missing. With two axes, the third coordinate is 0."""
+    if len(fields) in (2, 3) and len(fields) != axes:
+        raise LandmarkError(f"the point has {len(fields)} coordinates, and {axes} are needed")
+    if len(fields) == axes and all(is_blank(field) or field == "?" for field in fields):
         return None
     try:
-        x, y, z = (float(field.replace(",", ".")) for field in fields)
+        numbers = np.reshape([float(field.replace(",", ".")) for field in fields], axes)
     except ValueError:
-        raise LandmarkError(f"{' '.join(fields)[:60]!r} is not three numbers") from None
-    return None if x == y == z and x in _MISSING_CODES else np.array([x, y, z])
+        raise LandmarkError(f"{' '.join(fields)[:60]!r} is not {NUMBERS[axes]}") from None
+    # On an image, 999 and 999 is a pixel like any other.
+    codes = {MISSING, -MISSING, -999} if axes == 2 else _MISSING_CODES
+    return (
+        None if len(set(numbers)) == 1 and numbers[0] in codes else np.pad(numbers, (0, 3 - axes))
+    )
 
 
 def count_of(text: str) -> int:

@@ -9,7 +9,16 @@ from landmark_detector.core.errors import LandmarkError, naming
 from landmark_detector.core.labels import folded
 from landmark_detector.core.landmark import Landmark
 from landmark_detector.io.descriptions import describe, described_point
-from landmark_detector.io.point_lists import TO_LPS, TO_MM, Point, PointList, is_blank, labelled
+from landmark_detector.io.point_lists import (
+    TO_LPS,
+    TO_MM,
+    ImageAxes,
+    Point,
+    PointList,
+    is_blank,
+    labelled,
+)
+from landmark_detector.io.point_numbers import NUMBERS
 from landmark_detector.io.scans import case_key
 from landmark_detector.io.tables import SUMMARY_ROWS, TITLE_ROWS, from_text, spreadsheet_rows
 from stratified_forest.arrays import Array
@@ -23,8 +32,8 @@ _NAMES = {
     "radius": ("radius90_mm",),
     "unit": ("unit", "units"),
 }
-_AXIS = re.compile(r"([lpsraxyz])(?:[ _]*[(\[]?([a-zμ]?m)[)\]]?)?")
-_FRAMES = {"lps": "LPS", "ras": "RAS", "xyz": "LPS"}
+_AXIS = re.compile(r"([lpsraxyz])(?:[ _]*[(\[]?([a-zμ]?m|px|pixels?)[)\]]?)?")
+_FRAMES = {"lps": "LPS", "ras": "RAS", "xyz": "LPS", "lp": "LPS", "xy": "LPS"}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?\d{1,3}([.,' ])\d{3}(\1\d{3})*(?!\1)[.,]\d+")
 _SPACED = re.compile(r"[+-]?\d{1,3}([' ])\d{3}(\1\d{3})*")
@@ -54,7 +63,7 @@ class _Numbers:
     def in_mm(self, texts: list[str], mm_per_unit: list[float]) -> Array:
         plain = list(map(_ungrouped, texts))
         if not all(map(_NUMBER.fullmatch, plain)):
-            raise LandmarkError(f"{' | '.join(texts)} is not three numbers")
+            raise LandmarkError(f"{' | '.join(texts)} is not {NUMBERS[len(texts)]}")
         position = np.array([text.replace(",", ".") for text in plain], float) * mm_per_unit
         for text, mm in zip(plain, position, strict=True):
             if mark := re.search("[.,]", text):
@@ -89,7 +98,7 @@ def parse_point_table(text: str) -> dict[str, PointList]:
             if rows[-1]:
                 raise LandmarkError(f"row {len(rows)} opens a quotation mark that never closes")
             return _read_rows(rows, header)
-    raise LandmarkError("no header row with a label column and l,p,s or r,a,s or x,y,z")
+    raise LandmarkError("no header row with a label column and l,p,s or r,a,s or x,y,z or x,y")
 
 
 def _find_header(rows: list[list[str]], delimiter: str) -> _Header | None:
@@ -97,16 +106,30 @@ def _find_header(rows: list[list[str]], delimiter: str) -> _Header | None:
         cells = [folded(cell).lstrip("# ") for cell in row]
         matches = [(found, n) for n, cell in enumerate(cells) if (found := _AXIS.fullmatch(cell))]
         columns = {found[1]: n for found, n in matches}
-        units = {found[1]: found[2] or "" for found, _ in matches}
+        units = {found[1]: _unit(found[2] or "") for found, _ in matches}
         for role, names in _NAMES.items():
             if name := next((name for name in names if name in cells), None):
                 columns[role] = cells.index(name)
         axes = next((axes for axes in _FRAMES if set(axes) <= units.keys()), None)
         if axes and "label" in columns:
-            if len(matches) > len(units) or any(units[a] not in ("", *TO_MM) for a in axes):
+            own = {units[axis] for axis in axes}
+            is_known = own <= {"", *TO_MM} or (axes, own) == ("xy", {"px"})
+            if len(matches) > len(units) or not is_known:
                 raise LandmarkError(f"row {number + 1} has a column twice, or an unknown unit")
             return _Header(number, row, columns, axes, [units[axis] for axis in axes], delimiter)
     return None
+
+
+def _unit(name: str) -> str:
+    return "px" if name.startswith("pixel") else name
+
+
+def _image_axes(header: _Header) -> ImageAxes | None:
+    if header.axes != "xy":
+        return ImageAxes("lps") if header.axes == "lp" else None
+    if "px" in header.units:
+        return ImageAxes("px")
+    return ImageAxes("mm" if any(header.units) or "unit" in header.columns else "")
 
 
 def _read_rows(rows: list[list[str]], header: _Header) -> dict[str, PointList]:
@@ -131,8 +154,10 @@ def _read_rows(rows: list[list[str]], header: _Header) -> dict[str, PointList]:
         if cell.get("case") != "" and (is_point or (case and case_key(case) in spellings)):
             by_case.setdefault(spellings.setdefault(case_key(case), case), []).append(point)
     numbers.require_clear(header.delimiter)
+    is_lps, on_image = header.axes in ("lps", "ras"), _image_axes(header)
     return {
-        case: PointList(labelled(points), header.axes != "xyz") for case, points in by_case.items()
+        case: PointList(labelled(points), is_lps, on_image=on_image)
+        for case, points in by_case.items()
     }
 
 
@@ -151,7 +176,7 @@ def _point(cell: dict[str, str], header: _Header, numbers: _Numbers) -> Point:
     if all(map(is_blank, texts)) or not _is_defined(cell.get("defined", "")):
         return point
     position = numbers.in_mm(texts, _mm_per_unit(header, folded(cell.get("unit", ""))))
-    position *= TO_LPS[_FRAMES[header.axes]]
+    position = np.pad(position, (0, 3 - len(position))) * TO_LPS[_FRAMES[header.axes]]
     for status in ("found", "doubtful", "accepted"):
         # Our own table: these rows are not a person's corrections.
         if folded(cell.get("status", "")).rstrip(".") == status:
@@ -175,6 +200,8 @@ def _is_defined(flag: str) -> bool:
 
 
 def _mm_per_unit(header: _Header, in_row: str) -> list[float]:
+    if "px" in header.units:
+        return [1.0, 1.0]  # They stay pixels until their image is known.
     if in_row and (in_row not in TO_MM or set(header.units) - {"", in_row}):
         raise LandmarkError(f"the unit {in_row!r} is not um, mm, cm or m, or not the header's")
     return [TO_MM[unit or in_row or "mm"] for unit in header.units]

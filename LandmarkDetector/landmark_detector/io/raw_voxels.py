@@ -10,7 +10,7 @@ import numpy as np
 
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.geometry import Grid
-from landmark_detector.core.scan import Scan
+from landmark_detector.core.scan import Scan, grey_of
 from stratified_forest.arrays import Array
 
 _GZIP_START = b"\x1f\x8b\x08"
@@ -48,7 +48,8 @@ def read_volumes(
 
     def slices() -> Iterator[Array]:
         for _ in range(grid.size[2]):
-            values = np.frombuffer(file.read(slice_bytes), dtype).reshape(grid.size[1::-1])
+            values = np.frombuffer(file.read(slice_bytes), dtype)
+            values = (grey_of(values) if values.ndim > 1 else values).reshape(grid.size[1::-1])
             if rescale != (1, 0):
                 with np.errstate(all="ignore"):  # What is not finite is blanked later.
                     values = values * rescale[0] + rescale[1]

@@ -1,4 +1,4 @@
-"""Reading scans from image files, DICOM, slice stacks and meshes."""
+"""Reading scans from image files, pictures, DICOM, slice stacks and meshes."""
 
 import re
 import struct
@@ -12,7 +12,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from landmark_detector.core.errors import LandmarkError, naming
-from landmark_detector.core.scan import Frames, Scan, check_shape, index_to_lps_of
+from landmark_detector.core.scan import Frames, Scan, check_shape, index_to_lps_of, is_flat_size
 from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.io.checksums import check_metaimage, check_nrrd, read_header
 from landmark_detector.io.folders import is_dicom
@@ -20,11 +20,12 @@ from landmark_detector.io.meshes import MESH_SUFFIXES, is_mesh, read_mesh
 from landmark_detector.io.mgh import read_mgh
 from landmark_detector.io.nifti import read_nifti
 from landmark_detector.io.nrrd_units import space_units_mm
+from landmark_detector.io.picture_files import PICTURE_SUFFIXES, is_flat_picture, read_picture
 from landmark_detector.io.placement import compare_with_slicer
-from landmark_detector.io.slices.numbering import is_picture, series_in
+from landmark_detector.io.slices.numbering import series_in
 from landmark_detector.io.slices.stacks import is_stack, read_stack
 from landmark_detector.io.slices.tiff_pages import TIFF_SUFFIXES, has_several_pages
-from landmark_detector.io.spacing import GivenSpacing, Spacing, as_spacing
+from landmark_detector.io.spacing import GivenSpacing, Spacing, as_spacing, pixels_to_lps
 
 _NIFTI, _METAIMAGE = (".nii.gz", ".nii"), (".mha", ".mhd")
 _NRRD = (".seg.nrrd", ".seq.nrrd", ".seq.nhdr", ".nrrd", ".nhdr")
@@ -43,7 +44,8 @@ def suffix_among(path: Path, suffixes: tuple[str, ...]) -> str:
 
 
 def case_name(
-    path: Path, suffixes: tuple[str, ...] = (*SCAN_SUFFIXES, *_PAIR_IMAGE, *TIFF_SUFFIXES, ".dcm")
+    path: Path,
+    suffixes: tuple[str, ...] = (*SCAN_SUFFIXES, *_PAIR_IMAGE, *PICTURE_SUFFIXES, ".dcm"),
 ) -> str:
     return path.name[: len(path.name) - len(suffix_among(path, suffixes))]
 
@@ -77,13 +79,13 @@ def scans_among(files: Sequence[Path]) -> list[Path]:
 
 
 def needs_spacing(path: Path) -> bool:
-    return is_stack(path, 2) if path.is_dir() else is_picture(path)
+    return is_stack(path, 2) if path.is_dir() else bool(suffix_among(path, PICTURE_SUFFIXES))
 
 
 def read_scan(
     path: str | PathLike[str], *, series: str | None = None, spacing_mm: GivenSpacing = None
 ) -> Scan:
-    """One 3D volume, or a mesh as a `SurfaceScan`."""
+    """One 3D volume, a 2D image, or a mesh as a `SurfaceScan`."""
     frames = read_frames(path, series=series, spacing_mm=spacing_mm)
     with naming(path):
         return frames.only()
@@ -129,9 +131,9 @@ def _merged(layers: tuple[Scan, ...]) -> Scan:
 def read_frames(
     path: str | PathLike[str], *, series: str | None = None, spacing_mm: GivenSpacing = None
 ) -> Frames:
-    """A volume, a mesh or a cine. `series` chooses in a DICOM folder where several fit.
+    """A volume, 2D image, mesh or cine. `series` chooses in a DICOM folder where several fit.
 
-    `spacing_mm` is one voxel size or three, and applies only to files that carry none.
+    `spacing_mm` is one number or one for each axis, and applies only to files that carry none.
     """
     spacing = as_spacing(spacing_mm)
     with naming(path):
@@ -151,6 +153,8 @@ _DAMAGED = "the file is truncated or damaged, or is not the image that its name 
 def _read(path: Path, series: str | None, spacing_mm: Spacing | None) -> Frames:
     if not path.exists():
         raise LandmarkError("no such file")
+    if path.is_file() and is_flat_picture(path):
+        return Frames((read_picture(Path(itk_path(path)), spacing_mm),))
     if needs_spacing(path):
         return Frames((read_stack(Path(itk_path(path)), spacing_mm),))
     suffix = suffix_among(path, SCAN_SUFFIXES)
@@ -160,13 +164,13 @@ def _read(path: Path, series: str | None, spacing_mm: Spacing | None) -> Frames:
         # pydicom takes longer to load than a detection takes to run.
         from landmark_detector.io.dicom.volumes import read_dicom
 
-        return read_dicom(path, series)
+        return read_dicom(path, series, spacing_mm)
     if suffix_among(path, _MINC):
         # ITK takes MINC's RAS coordinates for LPS, which would swap a scan's sides.
         raise LandmarkError("MINC files are not read; convert this one to NIfTI with mnc2nii")
     if not suffix or not path.is_file():
         raise LandmarkError(
-            "not a NIfTI, NRRD, MetaImage, Analyze, MGZ, DICOM, TIFF or mesh file; "
+            "not a NIfTI, NRRD, MetaImage, Analyze, MGZ, DICOM, TIFF, PNG, JPEG, BMP or mesh file; "
             "to convert it, open it in Slicer and save it as .nrrd"
         )
     with path.open("rb") as file:
@@ -175,14 +179,14 @@ def _read(path: Path, series: str | None, spacing_mm: Spacing | None) -> Frames:
     if suffix in MESH_SUFFIXES:
         return Frames((SurfaceScan(read_mesh(Path(itk_path(path)))),))
     if suffix in _NIFTI:
-        return read_nifti(path)
+        return read_nifti(path, None, spacing_mm)
     if suffix in _PAIR_HEADER + _PAIR_IMAGE:
         header, image = (_partner(path, suffixes) for suffixes in (_PAIR_HEADER, _PAIR_IMAGE))
         if not header or not image:
             lacking = case_name(path) + (".img" if header else ".hdr")
             raise LandmarkError(f"the file is one of a pair, and {lacking} is not beside it")
-        return read_nifti(header, image)
-    return read_mgh(path) if suffix in _MGH else _read_with_itk(path, suffix)
+        return read_nifti(header, image, spacing_mm)
+    return read_mgh(path) if suffix in _MGH else _read_with_itk(path, suffix, spacing_mm)
 
 
 def _partner(path: Path, suffixes: tuple[str, ...]) -> Path | None:
@@ -193,7 +197,7 @@ def _partner(path: Path, suffixes: tuple[str, ...]) -> Path | None:
     return next(filter(Path.is_file, map(path.with_name, names)), None)
 
 
-def _read_with_itk(path: Path, suffix: str) -> Frames:
+def _read_with_itk(path: Path, suffix: str, spacing_mm: Spacing | None) -> Frames:
     if not path.name.endswith((suffix, suffix.upper())):
         raise LandmarkError(f"the suffix has mixed letter case; rename it to {suffix}")
     reader = sitk.ImageFileReader()
@@ -204,16 +208,24 @@ def _read_with_itk(path: Path, suffix: str) -> Frames:
     fields = read_header(path, ":")[0] if suffix in _NRRD else {}
     # ITK takes the frames of a Slicer sequence for the components of a vector.
     is_sequence = "list" in fields.get("kinds", "").split()
-    check_shape(*(((*size, components), 1) if is_sequence else (size, components)))
+    check_shape(size, components, components_are_frames=is_sequence)
     (check_nrrd if suffix in _NRRD else check_metaimage)(path)
     image, units = reader.Execute(), space_units_mm(fields)
     in_slicer = index_to_lps_of(image)
     to_lps = in_slicer * np.array([*(units or (1, 1, 1)), 1])[:, None]
+    if is_flat_size(size) and not _states_spacing(fields or read_header(path, "=")[0]):
+        to_lps = pixels_to_lps(spacing_mm)
     frames = Frames.from_image(image, components_are_frames=is_sequence, index_to_lps=to_lps)
     if not units:
         frames.add_note("The file's space units are unknown, and were taken for millimetres.")
-    compare_with_slicer(frames, in_slicer, "it takes a NRRD's space units for millimetres")
+    cause = "it takes a NRRD's space units, or pixels of no stated size, for millimetres"
+    compare_with_slicer(frames, in_slicer, cause)
     return frames
+
+
+def _states_spacing(fields: dict[str, str]) -> bool:
+    names = ("spacedirections", "spacings", "elementspacing", "elementsize")
+    return any(re.search(r"\d", fields.get(name, "")) for name in names)
 
 
 def itk_path(path: Path) -> str:

@@ -100,7 +100,8 @@ def _parse(fields: dict[str, Any]) -> Description:
         raise LandmarkError("'description' must be text")
     definitions = _texts(fields, "definitions", '{"apex": "The tip."}')
     [labels] = known_labels(list(base.definitions), {"'definitions'": list(definitions)}).values()
-    measurements = base.measurements + parse_measurements(fields.get("measurements", {}))
+    measurements = base.measurements
+    measurements += parse_measurements(fields.get("measurements", {}), measurements)
     spacing = fields.get("spacing_mm")
     by_case, for_all = (spacing, None) if isinstance(spacing, dict) else ({}, spacing)
     with naming("'spacing_mm'"):

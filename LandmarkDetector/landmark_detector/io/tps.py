@@ -12,7 +12,7 @@ import numpy as np
 
 from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import LandmarkError, naming
-from landmark_detector.io.point_lists import Point, PointList
+from landmark_detector.io.point_lists import ImageAxes, Point, PointList
 from landmark_detector.io.point_numbers import count_of, fields_of, position_of
 from landmark_detector.io.tables import as_number
 from stratified_forest.arrays import Array
@@ -36,6 +36,8 @@ class _Specimen:
     blocks: list[_Block]
     """The landmarks, and then each curve."""
     fields: dict[str, str] = field(default_factory=dict)
+    axes: int = 0
+    """Of each point. Some programs write LM= for three, so the first point decides."""
 
     @property
     def names(self) -> list[str]:
@@ -66,12 +68,16 @@ def _specimens(text: str) -> list[_Specimen]:
         key, is_field, value = (part.strip() for part in line.partition("="))
         with naming(f"line {number}"):
             if is_field and key.upper() in ("LM", "LM3"):
-                specimens.append(_Specimen([_Block(number, count_of(value))]))
+                axes = 3 if key.upper() == "LM3" else 0
+                specimens.append(_Specimen([_Block(number, count_of(value))], axes=axes))
             elif not specimens or not key:
                 continue
             elif not is_field:
-                position = position_of(fields_of(line))
-                is_missing = position is None or np.all(position == -1)  # as tpsDig marks it
+                fields, own = fields_of(line), specimens[-1]
+                own.axes = own.axes or (2 if len(fields) == 2 else 3)
+                position = position_of(fields, own.axes)
+                # tpsDig marks a missing point so.
+                is_missing = position is None or np.all(position[: own.axes] == -1)
                 specimens[-1].blocks[-1].positions.append(None if is_missing else position)
             elif key.upper() == "POINTS":
                 is_closed = "OUTLINES" in specimens[-1].fields
@@ -79,7 +85,7 @@ def _specimens(text: str) -> list[_Specimen]:
             else:
                 specimens[-1].fields[key.upper()] = value
     if not specimens:
-        raise LandmarkError("not a TPS file: no line starts with LM3=")
+        raise LandmarkError("not a TPS file: no line starts with LM3= or LM=")
     for block in (block for own in specimens for block in own.blocks):
         if len(block.positions) != block.count:
             raise LandmarkError(
@@ -104,14 +110,20 @@ def _point_list(specimen: _Specimen, labels: Sequence[str]) -> PointList:
         Curve(f"C{n}", tuple(f"C{n}-{i}" for i in range(1, own.count + 1)), own.is_closed)
         for n, own in enumerate(others, 1)
     )
-    scale = _scale(specimen)
+    scale, on_image = _scale(specimen), None
+    is_lps = specimen.fields.get("COMMENT", "").startswith(_IS_LPS)
+    if specimen.axes == 2 and is_lps:
+        on_image = ImageAxes("lps")
+    elif specimen.axes == 2:
+        # With a scale they are pixels. Without one, a program may have applied it already.
+        on_image = ImageAxes("", True) if scale == 1 else ImageAxes("px", True, scale)
+        scale = 1
     points = tuple(
         Point(label, None if position is None else position * scale)
         for block, own in zip(specimen.blocks, (labels, *(c.labels for c in curves)), strict=True)
         for label, position in zip(own, block.positions, strict=True)
     )
-    is_lps = specimen.fields.get("COMMENT", "").startswith(_IS_LPS)
-    return PointList(points, is_lps, curves, is_of_mesh_file=True, aliases=tuple(specimen.names))
+    return PointList(points, is_lps and not on_image, curves, True, tuple(specimen.names), on_image)
 
 
 def _scale(specimen: _Specimen) -> float:
@@ -135,7 +147,7 @@ def _lines(labels: Sequence[str], specimens: Mapping[str, Array]) -> Iterator[st
     """All points are landmarks here, since geomorph drops those of curves unless it is asked."""
     listed = _LABELS + json.dumps(list(labels)).replace("=", r"\u003d")
     for number, (name, positions) in enumerate(specimens.items()):
-        yield f"LM3={len(labels)}"
+        yield f"{'LM3' if positions.shape[1] == 3 else 'LM'}={len(labels)}"
         yield from (" ".join(as_number(x) or "NA" for x in point) for point in positions.tolist())
         # Without a scale before it, geomorph would look for one in a name that holds "SCALE".
         yield from ("SCALE=1.0", f"ID={name}", f"COMMENT={_IS_LPS}{listed * (number == 0)}")

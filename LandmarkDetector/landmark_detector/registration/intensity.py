@@ -25,7 +25,8 @@ from stratified_forest.arrays import Array
 Refinement = Literal["affine", "b-spline"]
 REFINEMENTS: tuple[Refinement, ...] = get_args(Refinement)
 _BORDER, _MOST_MOVE = 0.6, 0.18  # of the landmarks' RMS distance from their centre
-_VOXELS = 60_000
+_VOXELS, _PIXELS = 60_000, 30_000
+_FEWEST_VOXELS = 4  # along an axis, for ITK's filters
 _CELLS = 5
 
 
@@ -42,9 +43,11 @@ def refine(
         raise LandmarkError(f"the refinements are {' and '.join(REFINEMENTS)}, not {until!r}")
     if isinstance(fixed, SurfaceScan) or isinstance(moving, SurfaceScan):
         raise LandmarkError("a mesh has no intensities to refine by; register by its points alone")
+    if fixed.is_flat != moving.is_flat or fixed.is_flat > bool(registration.planes):
+        raise LandmarkError("2D images are refined only against each other, from a fit in 2D")
     region = _region(fixed, registration.knots[0])
-    shrunk = moving.shrunk(min(region.GetSpacing()))
-    images = region, to_image(shrunk.voxels, shrunk.grid)
+    shrunk = moving.shrunk(min(np.compress(np.array(fixed.grid.size) > 1, region.GetSpacing())))
+    images = region, _as_volume(shrunk)
     steps = [to_itk(registration, fixed.grid)]
     correction = sitk.AffineTransform(3)
     correction.SetCenter(registration.knots[0].mean(axis=0).tolist())
@@ -93,12 +96,25 @@ def _region(scan: Scan, points: Array) -> sitk.Image:
     extent = np.minimum(around.max(axis=0) + border, corners.max(axis=0)) - low
     if extent.min() <= 0:
         raise LandmarkError("the fixed points lie outside the fixed scan")
-    wanted = np.maximum(np.cbrt(extent.prod() / _VOXELS), scan.grid.spacing_mm)
-    size = np.maximum(np.round(extent / wanted), 4).astype(int)
+    extends = np.array(scan.grid.size) > 1
+    voxel_mm = (
+        np.sqrt(extent.prod() / _PIXELS) if scan.is_flat else np.cbrt(extent.prod() / _VOXELS)
+    )
+    wanted = np.maximum(voxel_mm, scan.grid.spacing_mm)
+    size = np.maximum(np.round(extent / wanted), _FEWEST_VOXELS).astype(int)
     spacing = extent / size
     grid = Grid(tuple(size.tolist()), frame @ affine(np.diag(spacing), low + spacing / 2))
-    values = scan.shrunk(float(spacing.min())).sample(grid)
+    values = scan.shrunk(float(spacing[extends].min())).sample(grid)
     return to_image(np.nan_to_num(values, nan=float(scan.voxels.min())), grid)
+
+
+def _as_volume(scan: Scan) -> sitk.Image:
+    """A 2D image is repeated on both sides, so that nothing draws a fit out of its plane."""
+    if not scan.is_flat:
+        return to_image(scan.voxels, scan.grid)
+    voxels = np.repeat(scan.voxels, 2 * _FEWEST_VOXELS + 1, axis=2 - scan.slice_axis)
+    back = affine(np.eye(3), -_FEWEST_VOXELS * np.eye(3)[scan.slice_axis])
+    return to_image(voxels, Grid(voxels.shape[::-1], scan.grid.index_to_lps @ back))
 
 
 def _method(threads: int | None) -> sitk.ImageRegistrationMethod:

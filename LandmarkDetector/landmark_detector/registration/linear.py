@@ -9,7 +9,10 @@ from landmark_detector.core.geometry import affine, nearest_rotation, transform
 from stratified_forest.arrays import Array
 
 LinearKind = Literal["rigid", "similarity", "similarity9", "affine"]
-PARAMETERS: dict[LinearKind, int] = {"rigid": 6, "similarity": 7, "similarity9": 9, "affine": 12}
+_PARAMETERS: dict[int, dict[LinearKind, int]] = {
+    2: {"rigid": 3, "similarity": 4, "similarity9": 5, "affine": 6},
+    3: {"rigid": 6, "similarity": 7, "similarity9": 9, "affine": 12},
+}
 _FLAT = 0.01  # of the points' largest spread
 _LEAST_SCALE = 0.05
 _MOST_ROUNDS = 300
@@ -23,6 +26,11 @@ class Pairs:
     """(pairs,) Of each coordinate of a pair's difference."""
     axes: Array = field(default_factory=lambda: np.eye(3))
     """Orthonormal columns: the fixed directions along which `similarity9` scales."""
+    dimensions: int = 3
+    """With 2, the third coordinate is 0 on both sides, and every map leaves it alone."""
+
+    def parameters(self, kind: LinearKind) -> int:
+        return _PARAMETERS[self.dimensions][kind]
 
     def __len__(self) -> int:
         return len(self.fixed)
@@ -36,7 +44,7 @@ class Pairs:
 
     def obstacle(self, kind: LinearKind) -> str:
         """Why these pairs do not determine such a map, if so."""
-        dimensions = 2 if kind in ("rigid", "similarity") else 3
+        dimensions = self.dimensions - (kind in ("rigid", "similarity"))
         if len(self) <= dimensions:
             return (
                 f"it needs {dimensions + 1} points that both scans have, and there are {len(self)}"
@@ -46,6 +54,8 @@ class Pairs:
             # Points that leave a plane by less than they are uncertain might as well lie in it.
             least = max(_FLAT * spreads[0], np.sqrt(self.variances.min() / 2))
             if not spreads[dimensions - 1] > least:
+                if dimensions == 1:
+                    return "the points lie in one place"
                 return f"the points lie {'in one plane' if spreads[1] > least else 'on one line'}"
         return ""
 
@@ -55,16 +65,17 @@ class Pairs:
         fixed_centre, moving_centre = (
             np.average(points, axis=0, weights=weights) for points in (self.fixed, self.moving)
         )
-        source = (self.fixed - fixed_centre) * np.sqrt(weights)[:, None]
-        target = (self.moving - moving_centre) * np.sqrt(weights)[:, None]
+        n, linear = self.dimensions, np.eye(3)
+        source = (self.fixed - fixed_centre)[:, :n] * np.sqrt(weights)[:, None]
+        target = (self.moving - moving_centre)[:, :n] * np.sqrt(weights)[:, None]
         if kind == "affine":
-            linear = np.linalg.lstsq(source, target)[0].T
+            linear[:n, :n] = np.linalg.lstsq(source, target)[0].T
         elif kind == "similarity9":
-            linear = _scaled_along(self.axes, source, target)
+            linear[:n, :n] = _scaled_along(self.axes[:n, :n], source, target)
         else:
-            linear = nearest_rotation(target.T @ source)
+            linear[:n, :n] = rotation = nearest_rotation(target.T @ source)
             if kind == "similarity":
-                linear *= np.sum(target * (source @ linear.T)) / np.sum(source**2)
+                linear[:n, :n] *= np.sum(target * (source @ rotation.T)) / np.sum(source**2)
         return affine(linear, moving_centre - linear @ fixed_centre)
 
 

@@ -29,6 +29,7 @@ def in_mean_pose(result: Result) -> sitk.Image:
     spacing_mm = 1 / np.linalg.norm(steps, axis=0)
     corners = untransform(to_lps, scan.grid.corners_lps_mm)
     size = np.maximum(np.round(np.ptp(corners, axis=0) / spacing_mm), 2).astype(int)
+    size[2] = 1 if scan.is_flat else size[2]
     start = corners.mean(axis=0) - spacing_mm * (size - 1) / 2
     grid = Grid(tuple(size.tolist()), affine(np.diag(spacing_mm), start))
     values = scan.sample_filled(Grid(grid.size, to_lps @ grid.index_to_lps))

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from landmark_detector.core.geometry import spread_of
-from landmark_detector.registration.linear import PARAMETERS, LinearKind, Pairs
+from landmark_detector.registration.linear import LinearKind, Pairs
 from stratified_forest.arrays import Array
 
 _FALSE_ALARMS = 0.02
@@ -17,7 +17,7 @@ _LEAST_MISS = 0.08  # of the points' RMS distance from their centre
 def find_outliers(pairs: Pairs, kind: LinearKind) -> Array:
     """(pairs,) At most a third are outliers, and the rest still determine the fit."""
     # With few points, a flexible map bends to take in an outlier, or cannot tell which one it is.
-    judges: list[LinearKind] = ["similarity", kind] if PARAMETERS[kind] > 7 else [kind]
+    judges: list[LinearKind] = [kind] if kind in ("rigid", "similarity") else ["similarity", kind]
     spread = spread_of(pairs.moving)
     for judge in judges:
         outliers = _contradicted(pairs, judge)
@@ -31,9 +31,9 @@ def find_outliers(pairs: Pairs, kind: LinearKind) -> Array:
 def _contradicted(pairs: Pairs, kind: LinearKind) -> Array:
     """Outliers mask each other, so drop the worst pair again and again, with an F-test."""
     kept, outliers = np.ones(len(pairs), bool), np.zeros(len(pairs), bool)
-    costs = _costs(pairs, kind)
+    costs, axes = _costs(pairs, kind), pairs.dimensions
     for dropped in range(1, len(pairs) // 3 + 1):
-        freedom = 3 * (len(pairs) - dropped) - PARAMETERS[kind]
+        freedom = axes * (len(pairs) - dropped) - pairs.parameters(kind)
         suspects = np.flatnonzero(kept)[np.argsort(-costs)[:_SUSPECTS]]
         options = [kept & (np.arange(len(pairs)) != suspect) for suspect in suspects]
         trials = [
@@ -44,8 +44,11 @@ def _contradicted(pairs: Pairs, kind: LinearKind) -> Array:
         if freedom < 2 or not trials:
             break
         before, (costs, kept) = costs.sum(), min(trials, key=lambda trial: trial[0].sum())
-        ratio = max(before - costs.sum(), 0) / 3 / max(costs.sum() / freedom, 1)
-        if scipy.special.fdtrc(3, freedom, ratio) * math.comb(len(pairs), dropped) < _FALSE_ALARMS:
+        ratio = max(before - costs.sum(), 0) / axes / max(costs.sum() / freedom, 1)
+        if (
+            scipy.special.fdtrc(axes, freedom, ratio) * math.comb(len(pairs), dropped)
+            < _FALSE_ALARMS
+        ):
             outliers = ~kept
     return outliers
 

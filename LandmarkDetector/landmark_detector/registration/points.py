@@ -4,15 +4,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import compress
-from typing import Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, cast, get_args
 
 import numpy as np
 import scipy
 
 from landmark_detector.core.errors import LandmarkError
-from landmark_detector.core.geometry import nearest_rotation, spread_of, transform, untransform
+from landmark_detector.core.geometry import (
+    lie_at_zero_height,
+    nearest_rotation,
+    spread_of,
+    transform,
+    untransform,
+)
 from landmark_detector.core.labels import pair_labels
 from landmark_detector.core.landmark import (
+    SIGMAS_PER_FLAT_RADIUS,
     SIGMAS_PER_RADIUS,
     Landmark,
     Points,
@@ -29,6 +36,8 @@ from stratified_forest.arrays import Array
 Kind = Literal["rigid", "similarity", "similarity9", "affine", "thin-plate"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 PointMap: TypeAlias = Callable[[Array], Array]
+Planes: TypeAlias = tuple[Array, Array]
+"""Of the fixed and the moving 2D image, as `Grid.plane` gives them."""
 MAX_POINTS = 1000
 _PERSONS_SIGMA = 0.002  # of the points' spread, where none was detected
 _UNKNOWN_RADIUS = 1.0  # of the points' spread, for a detected point that has no radius
@@ -36,6 +45,9 @@ _BENDING = 0.01  # variance per millimetre of distance, in units of the points' 
 _MIRRORED = (
     "One set of points looks like the other's mirror image. "
     "Check left and right, and the order of the slices."
+)
+_FLIPPED = (
+    "One set of points looks like the other's mirror image. Check whether an image is flipped."
 )
 
 
@@ -62,6 +74,8 @@ class Registration:
     status: Status
     """That of the least sure paired point."""
     messages: tuple[str, ...] = ()
+    planes: Planes | None = None
+    """If it is between 2D images. It then leaves the distance from their planes as it is."""
 
     @property
     def rms_mm(self) -> float:
@@ -78,27 +92,43 @@ class Registration:
     def map_back(self, moving_lps_mm: Array) -> Array:
         """A thin plate has no exact inverse, so it is fitted the other way through its knots."""
         if self.kind == "thin-plate":
-            return _thin_plate(*self.knots[::-1])(np.asarray(moving_lps_mm, float))
+            return _thin_plate(*self.knots[::-1], self.planes and self.planes[::-1])(
+                np.asarray(moving_lps_mm, float)
+            )
         return untransform(self.matrix, moving_lps_mm)
 
     @cached_property
     def _map(self) -> PointMap:
         if self.kind == "thin-plate":
-            return _thin_plate(*self.knots)
+            return _thin_plate(*self.knots, self.planes)
         return partial(transform, self.matrix)
 
 
 def register_points(
-    fixed: Points, moving: Points, kind: Kind = "rigid", *, axes: Array | None = None
+    fixed: Points,
+    moving: Points,
+    kind: Kind = "rigid",
+    *,
+    axes: Array | None = None,
+    planes: Planes | None = None,
 ) -> Registration:
-    """`similarity9` scales along the columns of `axes`, by default those of LPS."""
+    """`similarity9` scales along the columns of `axes`, by default those of LPS.
+
+    Points of 2D images are fitted within their `planes`, which need not be given if S is 0.
+    """
     if kind not in KINDS:
         raise LandmarkError(f"the transforms are {', '.join(KINDS)}, not {kind!r}")
     linear_kind: LinearKind = "affine" if kind == "thin-plate" else kind
     sides = _by_label(fixed, moving)
     labels = [label for label in sides[0] if all(_is_placed(s.get(label)) for s in sides)]
     ours, theirs = ([side[label] for label in labels] for side in sides)
-    pairs = pair_up(ours, theirs, np.eye(3) if axes is None else axes)
+    if planes is None and lie_at_zero_height(positions_of(ours + theirs)):
+        planes = np.eye(4), np.eye(4)
+    pairs = pair_up(ours, theirs, np.eye(3) if axes is None else axes, is_flat=bool(planes))
+    fixed_frame, moving_frame = planes or (np.eye(4), np.eye(4))
+    if planes:
+        fixed_mm, moving_mm = map(untransform, planes, (pairs.fixed, pairs.moving))
+        pairs = Pairs(fixed_mm * (1, 1, 0), moving_mm * (1, 1, 0), pairs.variances, dimensions=2)
     if obstacle := pairs.obstacle(linear_kind):
         raise LandmarkError(f"no {kind} transform can be fitted: {obstacle}")
     is_mirrored = _is_mirrored(pairs)
@@ -108,17 +138,20 @@ def register_points(
     mapped = transform(matrix, pairs.fixed)
     if kind == "thin-plate":
         doubted = ["doubtful" in (a.status, b.status) for a, b in zip(ours, theirs, strict=True)]
-        slack = used.variances * np.array(doubted)[~outliers] / (_BENDING * _spread(used.moving))
-        mapped = _thin_plate(used.fixed, used.moving, slack)(pairs.fixed)
+        # The kernel is a length in 3D, and an area in 2D.
+        bending = _BENDING * (1 if planes else _spread(used.moving))
+        slack = used.variances * np.array(doubted)[~outliers] / bending
+        level = planes and (np.eye(4), np.eye(4))
+        mapped = _thin_plate(used.fixed, used.moving, level, slack)(pairs.fixed)
     distances = np.linalg.norm(mapped - pairs.moving, axis=1).tolist()
     residuals = {label: Residual(label, "unpaired", None) for label in sides[0] | sides[1]}
     messages = [*doubts_of(ours, "fixed points"), *doubts_of(theirs, "moving points")]
-    messages += [_MIRRORED] * is_mirrored
+    messages += [_FLIPPED if planes else _MIRRORED] * is_mirrored
     for label, is_outlier, distance in zip(labels, outliers, distances, strict=True):
         residuals[label] = Residual(label, "outlier" if is_outlier else "used", distance)
         if is_outlier:
             messages.append(f"{label} is an outlier, {distance:.3g} mm off, and was left out.")
-    knots = used.fixed, mapped[~outliers]
+    knots = transform(fixed_frame, used.fixed), transform(moving_frame, mapped[~outliers])
     kept = tuple(
         tuple(replace(side[label], label=label) for label in compress(labels, ~outliers))
         for side in sides
@@ -126,22 +159,26 @@ def register_points(
     return Registration(
         kind,
         tuple(residuals.values()),
-        matrix,
+        moving_frame @ matrix @ np.linalg.inv(fixed_frame),
         knots,
         kept,
         status_of(ours + theirs),
         tuple(messages),
+        planes,
     )
 
 
-def pair_up(fixed: Sequence[Landmark], moving: Sequence[Landmark], axes: Array) -> Pairs:
+def pair_up(
+    fixed: Sequence[Landmark], moving: Sequence[Landmark], axes: Array, *, is_flat: bool = False
+) -> Pairs:
     """Placed points, in step. A person's counts as twice as exact as the surest detected one."""
     radii = np.array([[p.radius90_mm or np.nan for p in side] for side in (fixed, moving)])
-    sigmas, positions = radii / SIGMAS_PER_RADIUS, positions_of(moving)
+    per_radius = SIGMAS_PER_FLAT_RADIUS if is_flat else SIGMAS_PER_RADIUS
+    sigmas, positions = radii / per_radius, positions_of(moving)
     persons = (
         np.nanmin(sigmas) / 2 if np.isfinite(sigmas).any() else _PERSONS_SIGMA * _spread(positions)
     )
-    unknown = np.nanmax([*sigmas.flat, _UNKNOWN_RADIUS * _spread(positions) / SIGMAS_PER_RADIUS])
+    unknown = np.nanmax([*sigmas.flat, _UNKNOWN_RADIUS * _spread(positions) / per_radius])
     is_detected = [[p.status in ("found", "doubtful") for p in side] for side in (fixed, moving)]
     sigmas = np.where(np.isnan(sigmas), np.where(is_detected, unknown, persons), sigmas)
     variances = np.sum(sigmas**2, axis=0)
@@ -168,17 +205,31 @@ def _spread(points: Array) -> float:
 def _is_mirrored(pairs: Pairs) -> bool:
     if pairs.obstacle("affine") or np.linalg.det(pairs.fit("affine")) > 0:
         return False
-    mirrored = replace(pairs, fixed=-pairs.fixed)
+    mirrored = replace(pairs, fixed=pairs.fixed * (-1, 1, 1))
     as_is, flipped = (own.misses(own.fit("similarity")).mean() for own in (pairs, mirrored))
     return bool(flipped < as_is / 2)
 
 
-def _thin_plate(source: Array, target: Array, slack: Array | float = 0.0) -> PointMap:
-    """In 3D its kernel is the distance. A knot with slack need not be met."""
+def _thin_plate(
+    source: Array, target: Array, planes: Planes | None, slack: Array | float = 0.0
+) -> PointMap:
+    """Its kernel is the distance r in 3D, and r² log r in 2D. A knot with slack need not be met."""
     gaps = np.linalg.norm(source[:, None] - source, axis=2) + np.diag(np.full(len(source), np.inf))
     if gaps.min() < 1e-4 * _spread(source):
         raise LandmarkError("no thin-plate transform can be fitted: two fixed points coincide")
+    start, end = planes or (np.eye(4), np.eye(4))
+    n, kernel = (2, "thin_plate_spline") if planes else (3, "linear")
     spline = scipy.interpolate.RBFInterpolator(
-        source, target, smoothing=slack, kernel="linear", degree=1
+        untransform(start, source)[:, :n],
+        untransform(end, target)[:, :n],
+        smoothing=slack,
+        kernel=cast(Any, kernel),
+        degree=1,
     )
-    return lambda points: spline(points.reshape(-1, 3)).reshape(points.shape)
+
+    def mapped(points: Array) -> Array:
+        own = untransform(start, points.reshape(-1, 3))
+        own[:, :n] = spline(own[:, :n])
+        return transform(end, own).reshape(points.shape)
+
+    return mapped

@@ -7,7 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from landmark_detector.core.errors import LandmarkError
-from landmark_detector.core.geometry import Grid, affine, transform
+from landmark_detector.core.geometry import Grid, affine, transform, untransform
 from landmark_detector.core.landmark import Status
 from landmark_detector.core.scan import Scan, to_image
 from landmark_detector.io.atomic import staged_files
@@ -20,7 +20,8 @@ from stratified_forest.arrays import Array
 
 _TRANSFORM_FILES = (".h5", ".tfm", ".txt")
 _STATUS_SUFFIX = ".status.txt"
-_FIELD_VOXELS = 600_000
+_FIELD_VOXELS, _FIELD_PIXELS = 600_000, 100_000
+_LAYER_MM = 2.0
 _FIELD_BORDER = 0.05
 
 
@@ -52,11 +53,24 @@ def field_grid(registration: Registration, within: Grid | None) -> Grid:
     knots = registration.knots[0]
     doubled = knots.mean(axis=0) + 2 * (knots - knots.mean(axis=0))
     corners = doubled if within is None else np.vstack([knots, within.corners_lps_mm])
+    if registration.planes:
+        return _flat_field_grid(registration.planes[0], corners)
     border = _FIELD_BORDER * np.ptp(corners, axis=0).max()
     extent = np.ptp(corners, axis=0) + 2 * border
     spacing_mm = np.cbrt(extent.prod() / _FIELD_VOXELS)
     size = np.ceil(extent / spacing_mm).astype(int) + 1
     return Grid(tuple(size.tolist()), affine(spacing_mm * np.eye(3), corners.min(axis=0) - border))
+
+
+def _flat_field_grid(plane: Array, corners_lps_mm: Array) -> Grid:
+    """A layer in the plane and one on either side, since ITK and Slicer interpolate in 3D."""
+    corners = untransform(plane, corners_lps_mm)[:, :2]
+    border = _FIELD_BORDER * np.ptp(corners, axis=0).max()
+    extent = np.ptp(corners, axis=0) + 2 * border
+    pixel_mm = np.sqrt(extent.prod() / _FIELD_PIXELS)
+    steps, start = np.diag([pixel_mm, pixel_mm, _LAYER_MM]), corners.min(axis=0) - border
+    size = np.ceil(extent / pixel_mm).astype(int) + 1
+    return Grid((*size.tolist(), 3), plane @ affine(steps, np.array([*start, -_LAYER_MM])))
 
 
 def check_transform_name(path: Path) -> None:

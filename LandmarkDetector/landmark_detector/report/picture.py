@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from landmark_detector.core.curves import Curve
+from landmark_detector.core.errors import some_of
 from landmark_detector.core.geometry import Grid, affine, unit_axes
 from landmark_detector.core.landmark import Landmark, positions_of
 from landmark_detector.core.scan import Scan
@@ -25,10 +26,18 @@ from landmark_detector.report.style import (
     headed_page,
     least_sure_first,
 )
-from landmark_detector.report.surface_picture import draw_on_surface, draw_surface_errors
+from landmark_detector.report.surface_picture import (
+    draw_misses,
+    draw_on_surface,
+    draw_surface_errors,
+    draw_view,
+)
+from landmark_detector.report.surface_views import SurfaceView
 from stratified_forest.arrays import Array
 
 _TILE = 300
+_CELL = (_TILE + GAP, _TILE + CAPTION + GAP)
+_FILM_ROWS, _FILM_COLUMNS, _WIDEST_FILM = 3, 2, 1.5
 _BOX_COLOUR, _PATCH_COLOUR = "#ff6ad5", "#4db8ff"
 _WORST_POINTS, _CLOSE_UPS_OF_MANY = 3, 22
 _CINE_FRAMES, _CINE_COLUMNS = 8, 4
@@ -53,6 +62,7 @@ class _Views:
         spacing, corners = scan.grid.spacing_mm, scan.grid.corners_lps_mm
         # The scan's own slices if they are thick, else its axial ones.
         normal = scan.slice_axis if spacing.max() > 2 * np.median(spacing) else 2
+        normal = scan.slice_axis if scan.is_flat else normal
         axes = unit_axes(scan.grid.index_to_lps)
         across, down = np.delete(axes, normal, axis=1).T
         # In a sagittal or coronal slice the second axis points to the head, which belongs on top.
@@ -71,6 +81,18 @@ class _Views:
         self.sides = [
             _plane(self.centre, side, -self._normal, self._span_mm) for side in axes.T[:2]
         ]
+        self.window = _window(scan.voxels if scan.is_flat else scan.sample(self.sides[0]))
+
+    def film(self, scan: Scan, height: int) -> SurfaceView:
+        """The whole of a 2D image, in which nothing hides a point."""
+        axes, corners = np.array([self._across, self._down, self._normal]), scan.grid.corners_lps_mm
+        extent = np.ptp(corners @ axes.T, axis=0)[:2]
+        pixel_mm = max(extent[0] / _WIDEST_FILM, extent[1]) / height
+        size = np.maximum(np.round(extent / pixel_mm), 1).astype(int)
+        start = corners.mean(axis=0) - pixel_mm * (size - 1) / 2 @ axes[:2]
+        grid = Grid((*size.tolist(), 1), affine(axes.T * pixel_mm, start))
+        shades = _shades(scan.shrunk(pixel_mm), grid, self.window)
+        return SurfaceView(grid.lps_to_index, np.full(shades.shape, np.inf), shades)
 
     def close_up(self, point_lps_mm: Array, detail_mm: float | None, widest: float = 0.7) -> Grid:
         """Near enough to see a distance of `detail_mm`, and wide enough to know the place."""
@@ -114,6 +136,8 @@ def draw_points(
     """Three views with every point projected onto them, then the slice through each point."""
     if isinstance(scan, SurfaceScan):
         return draw_on_surface(scan.surface, landmarks, headings, curves)
+    if scan.is_flat:
+        return _draw_film(scan, landmarks, headings, curves)
     points = positions_of(landmarks)
     views, has_patches = _Views(scan, points), isinstance(evidence, PictorialEvidence)
     tiles = [_Tile("Whole slice, all points", views.whole, landmarks)]
@@ -148,6 +172,27 @@ def draw_points(
     return _draw_page(scan, tiles, max(3, round(len(tiles) ** 0.5)), headings, views)
 
 
+def _draw_film(
+    scan: Scan, landmarks: Sequence[Landmark], headings: Sequence[str], curves: Sequence[Curve]
+) -> Image.Image:
+    """The whole image with its named points, and beside it the least sure of them close up."""
+    points = positions_of(landmarks)
+    views, absent = _Views(scan, points), [p.label for p in landmarks if not p.position_lps_mm]
+    tiles = [
+        _Tile(
+            _caption(landmarks[n]),
+            views.close_up(points[n], landmarks[n].radius90_mm),
+            [landmarks[n]],
+            True,
+        )
+        for n in least_sure_first(landmarks)[: _FILM_ROWS * _FILM_COLUMNS]
+    ]
+    film = draw_view(views.film(scan, _FILM_ROWS * _CELL[1] - CAPTION - GAP), landmarks, curves)
+    title = f"{headings[0]}    The least sure are shown close up. Circles are 90% radii."
+    headings = [title, *headings[1:], *[f"Absent: {some_of(absent)}"] * bool(absent)]
+    return _draw_page(scan, tiles, -(-len(tiles) // _FILM_ROWS), headings, views, film)
+
+
 def draw_errors(scan: Scan, landmarks: Sequence[Landmark], truth_lps_mm: Array) -> Image.Image:
     """One row: all points beside the true ones, then the slices through the worst."""
     if isinstance(scan, SurfaceScan):
@@ -158,11 +203,15 @@ def draw_errors(scan: Scan, landmarks: Sequence[Landmark], truth_lps_mm: Array) 
         ((np.array([true, found]), "white"), (true[None], TRUTH_COLOUR))
         for true, found in zip(truth_lps_mm, points, strict=True)
     ]
-    tiles = [_Tile("Whole slice, all points", views.whole, landmarks, marks=sum(marks, ()))]
-    for n in [n for n in np.argsort(-errors) if not np.isnan(truth_lps_mm[n, 0])][:_WORST_POINTS]:
+    whole = _Tile("Whole slice, all points", views.whole, landmarks, marks=sum(marks, ()))
+    tiles, count = ([], 4) if scan.is_flat else ([whole], _WORST_POINTS)
+    for n in [n for n in np.argsort(-errors) if not np.isnan(truth_lps_mm[n, 0])][:count]:
         miss = f"\n{errors[n]:.3g} mm off" if np.isfinite(errors[n]) else ""
         close_up = views.close_up(truth_lps_mm[n], errors[n])
         tiles.append(_Tile(_caption(landmarks[n]) + miss, close_up, [landmarks[n]], True, marks[n]))
+    if scan.is_flat:
+        film = draw_misses(views.film(scan, 2 * _CELL[1] - CAPTION - GAP), landmarks, truth_lps_mm)
+        return _draw_page(scan, tiles, 2, [], views, film)
     return _draw_page(scan, tiles, len(tiles), [], views)
 
 
@@ -178,17 +227,24 @@ def _plane(centre: Array, across: Array, down: Array, span_mm: float) -> Grid:
 
 
 def _draw_page(
-    scan: Scan, tiles: list[_Tile], columns: int, headings: Sequence[str], views: _Views
+    scan: Scan,
+    tiles: list[_Tile],
+    columns: int,
+    headings: Sequence[str],
+    views: _Views,
+    film: Image.Image | None = None,
 ) -> Image.Image:
-    window = _window(scan.sample(views.sides[0]))
-    cell = (_TILE + GAP, _TILE + CAPTION + GAP)
-    rows = -(-len(tiles) // columns)
-    page, top = headed_page(headings, columns * cell[0] + GAP, rows * cell[1])
+    """A 2D image goes to the left of the tiles."""
+    left, least = (film.width + 2 * GAP, film.height + CAPTION + GAP) if film else (GAP, 0)
+    rows = -(-len(tiles) // max(columns, 1))
+    page, top = headed_page(headings, left + columns * _CELL[0], max(rows * _CELL[1], least))
+    if film:
+        page.paste(film, (GAP, top + CAPTION))
     pen = ImageDraw.Draw(page)
     for number, tile in enumerate(tiles):
-        x, y = GAP + number % columns * cell[0], top + number // columns * cell[1]
+        x, y = left + number % columns * _CELL[0], top + number // columns * _CELL[1]
         colour = COLOURS[tile.landmarks[0].status] if tile.close_up else "white"
-        page.paste(_draw_tile(tile.scan or scan, tile, window), (x, y + CAPTION))
+        page.paste(_draw_tile(tile.scan or scan, tile, views.window), (x, y + CAPTION))
         for row, line in enumerate(tile.caption.split("\n")):
             corner = (x, y + 4 + row * CAPTION)
             pen.rectangle(pen.textbbox(corner, line, FONT), BACKGROUND)
@@ -202,13 +258,18 @@ def _window(values: Array) -> tuple[float, float]:
     return float(low), float(high if high > low else low + 1)
 
 
+def _shades(scan: Scan, grid: Grid, window: tuple[float, float]) -> Array:
+    return np.nan_to_num((scan.sample(grid)[0] - window[0]) / (window[1] - window[0])).clip(0, 1)
+
+
 def _draw_tile(scan: Scan, tile: _Tile, window: tuple[float, float]) -> Image.Image:
     shown = [point for point in tile.landmarks if point.position_lps_mm is not None]
     marks = [(points, colour) for points, colour in tile.marks if not np.isnan(points).any()]
     if tile.close_up and not shown and not marks:
         return Image.new("RGB", (_TILE, _TILE))
-    shades = np.clip((scan.sample(tile.grid)[0] - window[0]) / (window[1] - window[0]), 0, 1)
-    image = Image.fromarray((255 * np.nan_to_num(shades)).astype(np.uint8)).convert("RGB")
+    image = Image.fromarray((255 * _shades(scan, tile.grid, window)).astype(np.uint8)).convert(
+        "RGB"
+    )
     pen = ImageDraw.Draw(image)
 
     def pixels(points: Array) -> Array:

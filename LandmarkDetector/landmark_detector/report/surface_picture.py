@@ -39,24 +39,33 @@ def draw_on_surface(
     headings = [f"{headings[0]}    Circles are the 90% radii of doubtful points.", *headings[1:]]
     headings += [f"Absent: {some_of(absent)}"] * bool(absent)
     views = surface_views(surface, _WIDTH)
-    return _page([[_tile(view, landmarks, curves) for view in ends] for ends in views], headings)
+    return _page(
+        [[draw_view(view, landmarks, curves) for view in ends] for ends in views], headings
+    )
 
 
 def draw_surface_errors(
     surface: Surface, landmarks: Sequence[Landmark], truth_lps_mm: Array
 ) -> Image.Image:
     """The four long sides, with a line from each point to the true one."""
-    points, rows = positions_of(landmarks), []
-    for ends in surface_views(surface, _WIDTH)[:2]:
-        rows.append([_tile(view, landmarks, ()) for view in ends])
-        for view, tile in zip(ends, rows[-1], strict=True):
-            pen, shown = ImageDraw.Draw(tile), view.shows(truth_lps_mm)
-            pairs = zip(view.pixels(truth_lps_mm[shown]), view.pixels(points[shown]), strict=True)
-            for true, found in pairs:
-                if not np.isnan(found[0]):
-                    pen.line([*true, *found], "white")
-                draw_cross(pen, true[0], true[1], TRUTH_COLOUR, 3)
-    return _page(rows, [])
+    sides = surface_views(surface, _WIDTH)[:2]
+    return _page(
+        [[draw_misses(own, landmarks, truth_lps_mm) for own in ends] for ends in sides], []
+    )
+
+
+def draw_misses(
+    view: SurfaceView, landmarks: Sequence[Landmark], truth_lps_mm: Array
+) -> Image.Image:
+    tile, points = draw_view(view, landmarks, ()), positions_of(landmarks)
+    pen, shown = ImageDraw.Draw(tile), view.shows(truth_lps_mm)
+    for true, found in zip(
+        view.pixels(truth_lps_mm[shown]), view.pixels(points[shown]), strict=True
+    ):
+        if not np.isnan(found[0]):
+            pen.line([*true, *found], "white")
+        draw_cross(pen, true[0], true[1], TRUTH_COLOUR, 3)
+    return tile
 
 
 def _page(rows: list[list[Image.Image]], headings: Sequence[str]) -> Image.Image:
@@ -69,7 +78,9 @@ def _page(rows: list[list[Image.Image]], headings: Sequence[str]) -> Image.Image
     return page
 
 
-def _tile(view: SurfaceView, landmarks: Sequence[Landmark], curves: Sequence[Curve]) -> Image.Image:
+def draw_view(
+    view: SurfaceView, landmarks: Sequence[Landmark], curves: Sequence[Curve]
+) -> Image.Image:
     image = Image.fromarray((255 * view.shades).astype(np.uint8)).convert("RGB")
     pen, points = ImageDraw.Draw(image), positions_of(landmarks)
     at, is_shown = view.pixels(points), view.shows(points)

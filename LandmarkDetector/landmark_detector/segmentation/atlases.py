@@ -54,6 +54,11 @@ class Posed:
         return scan.shrunk(voxel_mm).sample(Grid(tuple(size.astype(int).tolist()), to_scan)).ravel()
 
 
+def require_volumes(model: Model) -> None:
+    if model.is_flat:
+        raise LandmarkError("segmenting needs 3D volumes, and this model learnt from 2D images")
+
+
 def alignment(target: Posed, atlas: Posed) -> Array:
     """Nine parameters, along the anatomy's own axes, from the target's LPS to the atlas's."""
     shared = [
@@ -96,6 +101,7 @@ class Atlases:
         threads: int | None = None,
         progress: Progress | None = None,
     ) -> None:
+        require_volumes(model)
         self.model, progress = model, progress or Progress()
         cases = [case for case in dataset.relabelled(model.labels).cases if case.label_map_path]
         if not cases:

@@ -14,7 +14,7 @@ from landmark_detector.core.surface import SurfaceScan
 from landmark_detector.detection.model import Model, ScanSource
 from landmark_detector.detection.result import Result, require_anatomy
 from landmark_detector.detection.tissues import most_likely
-from landmark_detector.segmentation.atlases import Atlas, Atlases, Posed, alignment
+from landmark_detector.segmentation.atlases import Atlas, Atlases, Posed, alignment, require_volumes
 from landmark_detector.segmentation.by_network import NO_NETWORK, segment_by_network
 from landmark_detector.segmentation.carrying import Workspace
 from landmark_detector.segmentation.fusion import FUSIONS, Ballot, Fusion
@@ -40,6 +40,8 @@ def segment(
     It starts from a scan, or from a result of that model, perhaps with corrections.
     """
     model = atlases.model if atlases is not None else model
+    if model:
+        require_volumes(model)
     if model is None or (atlases is None and not model.labels_tissues):
         raise LandmarkError(NO_NETWORK if model else "segmenting needs atlases or a model")
     if not isinstance(scan, Result):

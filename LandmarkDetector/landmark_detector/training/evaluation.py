@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.errors import LandmarkError, naming
 from landmark_detector.core.geometry import degrees_between, unit_axes
 from landmark_detector.core.landmark import Landmark, positions_of
 from landmark_detector.core.procrustes import LEAST_CASES, shape_agreement
@@ -24,8 +24,10 @@ FIGURES: dict[str, Callable[[Array], Any]] = {
     "median_mm": np.median,
     "max_mm": np.max,
 }
-AXES = ("left-right", "posterior-anterior", "superior-inferior")
+AXES: tuple[str, ...] = ("left-right", "posterior-anterior", "superior-inferior")
 _SMALL_ANATOMY_MM = 15
+_IMAGE_AXES = ("horizontal", "vertical")
+_CEPHALOMETRIC_MM = [2.0, 2.5, 3.0, 4.0]  # at which the ISBI 2015 challenge gives success rates
 
 
 def missed_mm_for(model: Model) -> float:
@@ -52,6 +54,8 @@ class CaseScore:
     """(landmarks, 3) Found less true; NaN where either is lacking."""
     pose: PoseScore | None
     leaves: Array | None
+    plane: Array | None = None
+    """Of a 2D image."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +95,12 @@ class Evaluation:
         centres = (
             np.nansum(offsets, axis=1)[paired.any(1)] / paired.sum(axis=1)[paired.any(1), None]
         )
-        distances = distances_mm or _round_distances(float(np.median(errors[known])))
+        median_mm, axes = float(np.median(errors[known])), AXES
+        usual = _round_distances(median_mm)
+        if planes := [score.plane[:3, :3] for score in self.cases if score.plane is not None]:
+            offsets, axes = offsets @ np.array(planes), _IMAGE_AXES
+            usual = _CEPHALOMETRIC_MM if 0.5 < median_mm < _CEPHALOMETRIC_MM[-1] else usual
+        distances = distances_mm or usual
         poses = [score.pose for score in self.cases if score.pose]
 
         def described(chosen: Array) -> dict[str, Any]:
@@ -117,7 +126,7 @@ class Evaluation:
             "shape": self._shape(),
             "centre": _statistics(np.linalg.norm(centres, axis=1)),
             "axes": {
-                axis: _statistics(np.abs(offsets[paired][:, n])) for n, axis in enumerate(AXES)
+                axis: _statistics(np.abs(offsets[paired][:, n])) for n, axis in enumerate(axes)
             },
             "landmarks": {
                 label: described(known & (np.arange(len(self.labels)) == n))
@@ -177,7 +186,9 @@ def evaluate(
         progress.warn(f"the model has no landmark called {', '.join(unknown)}")
 
     def score(case: Case) -> CaseScore:
-        return score_result(case, model.detect(case.read_scan(), threads=1), model)
+        scan = case.read_scan()
+        with naming(f"case {case.name}"):
+            return score_result(case, model.detect(scan, threads=1), model)
 
     scores = map_with_progress("Evaluating", score, dataset.cases, thread_count(threads), progress)
     return Evaluation(
@@ -201,4 +212,5 @@ def score_result(case: Case, result: Result, model: Model) -> CaseScore:
         result.points_lps_mm - truth,
         pose,
         leaf_signature(result.evidence),
+        result.scan.grid.plane,
     )

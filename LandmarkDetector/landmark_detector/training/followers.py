@@ -10,6 +10,7 @@ from landmark_detector.core.kriging import kriging
 from landmark_detector.detection.followers import (
     PATCH_SIDE,
     Followers,
+    cube_shape,
     cubes_about,
 )
 from landmark_detector.io.dataset import Case, Dataset
@@ -54,7 +55,8 @@ def learn_followers(
         return None
     anatomy = data.anatomy
     step_mm = max(anatomy.scale_mm / _STEPS_PER_SCALE, float(data.finest_mm.min()))
-    shapes, patches = [], np.zeros((len(numbers), *[PATCH_SIDE] * 3))
+    shape = cube_shape(PATCH_SIDE, is_flat=anatomy.pose_model.is_flat)
+    shapes, patches = [], np.zeros((len(numbers), *shape))
     for case, example in zip(cases, examples, strict=True):
         points = case.points_in_order(labels)[numbers]
         placed = ~np.isnan(points[:, 0])

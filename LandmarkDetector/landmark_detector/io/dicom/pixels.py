@@ -13,11 +13,13 @@ from pydicom.uid import (
 )
 
 from landmark_detector.core.errors import LandmarkError
+from landmark_detector.core.scan import grey_of
 from stratified_forest.arrays import Array
 
 _PIXEL_TAGS = (
     "SamplesPerPixel",
     "PhotometricInterpretation",
+    "PlanarConfiguration",
     "NumberOfFrames",
     "Rows",
     "Columns",
@@ -36,6 +38,7 @@ def stored_values(path: Path) -> Array:
         image = pydicom.dcmread(path, force=True, specific_tags=list(_PIXEL_TAGS))
         syntax = image.file_meta.setdefault("TransferSyntaxUID", ImplicitVRLittleEndian).value
         values = _decompressed(image) if syntax.is_compressed else image.pixel_array
+        values = grey_of(values) if image.get("SamplesPerPixel", 1) > 1 else values
         return values.reshape(int(image.get("NumberOfFrames") or 1), image.Rows, image.Columns)
     except (LandmarkError, MemoryError):
         raise
@@ -56,7 +59,8 @@ def _decompressed(image: pydicom.FileDataset) -> Array:
     meta.MediaStorageSOPClassUID = image.SOPClassUID
     meta.MediaStorageSOPInstanceUID = image.SOPInstanceUID = UID("2.25.1")
     image.preamble, image.file_meta = bytes(128), meta
-    image.PhotometricInterpretation = "MONOCHROME2"
+    if image.get("SamplesPerPixel", 1) == 1:
+        image.PhotometricInterpretation = "MONOCHROME2"
     copy = BytesIO()
     image.save_as(copy)
     try:

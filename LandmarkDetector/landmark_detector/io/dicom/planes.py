@@ -47,7 +47,7 @@ _GROUPS = (
 )
 _LARGE_VALUE_BYTES = 4096
 _MOST_SLICES = 65535
-_INVERTED = "The images are stored with white as the least value (MONOCHROME1), and were inverted."
+INVERTED = "The images are stored with white as the least value (MONOCHROME1), and were inverted."
 _BY_THICKNESS = "The file states no distance between its slices, so their thickness was taken."
 _UNPLACED = (
     "The file does not say where its slices lie. They were taken as axial, so check the sides."
@@ -116,7 +116,7 @@ def read_planes(path: Path) -> list[Plane] | None:
     if not is_dicom(path):
         return []
     try:
-        return _planes(path, _header(path))
+        return _planes(path, header_of(path))
     except _Unusable:
         return []
     except (PermissionError, LandmarkError, MemoryError):
@@ -129,7 +129,7 @@ def obstacle(path: Path, series: str) -> str | None:
     """Why a file gives no planes, if it is of the series with this number."""
     is_of_series = False
     try:
-        header = _header(path)
+        header = header_of(path)
         if is_of_series := str(int(header.SeriesNumber)) == series:
             _planes(path, header)
     except _Unusable as error:
@@ -139,7 +139,7 @@ def obstacle(path: Path, series: str) -> str | None:
     return None
 
 
-def _header(path: Path) -> pydicom.FileDataset:
+def header_of(path: Path) -> pydicom.FileDataset:
     return pydicom.dcmread(path, _LARGE_VALUE_BYTES, stop_before_pixels=True, force=True)
 
 
@@ -234,6 +234,17 @@ def _items(groups: Any) -> list[Any]:
     return [item[name].value[0] for name in _GROUPS if item is not None and item.get(name)]
 
 
+def rescale_of(sources: list[Any], *, is_inverted: bool) -> tuple[float, float]:
+    """The slope and the intercept that give stored values their meaning."""
+    value = partial(_value, sources)
+    slope, intercept = float(value("RescaleSlope", 1)) or 1.0, float(value("RescaleIntercept", 0))
+    if not is_inverted:
+        return slope, intercept
+    # Within the range of the stored values, as in Slicer.
+    top = -1 if value("PixelRepresentation") else 2 ** min(int(value("BitsStored", 0)), 32) - 1
+    return -slope, intercept + slope * top
+
+
 def _plane(path: Path, frame: int, sources: list[Any]) -> Plane | None:
     value = partial(_value, sources)
     place = [value(n) for n in ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")]
@@ -250,11 +261,7 @@ def _plane(path: Path, frame: int, sources: list[Any]) -> Plane | None:
     kinds = frozenset(map(str, [*words, value("ComplexImageComponent", "")]))
     # Its numbers change with the heart rate.
     sequence = re.sub(r"\d", "", str(value("SequenceName", "")))
-    slope, intercept = float(value("RescaleSlope", 1)) or 1.0, float(value("RescaleIntercept", 0))
-    if is_inverted := value("PhotometricInterpretation") == "MONOCHROME1":
-        # Within the range of the stored values, as in Slicer.
-        top = -1 if value("PixelRepresentation") else 2 ** min(int(value("BitsStored", 0)), 32) - 1
-        slope, intercept = -slope, intercept + slope * top
+    is_inverted = value("PhotometricInterpretation") == "MONOCHROME1"
     return Plane(
         path=path,
         frame=frame,
@@ -275,6 +282,6 @@ def _plane(path: Path, frame: int, sources: list[Any]) -> Plane | None:
         time_is_in_ms=clock in _TIMES_IN_MS,
         stamps=tuple("".join(str(value(name, "")) for name in names) for names in _STAMPS),
         echo_ms=_number(value("EffectiveEchoTime") or value("EchoTime")),
-        rescale=(slope, intercept),
-        notes=(_INVERTED,) * is_inverted,
+        rescale=rescale_of(sources, is_inverted=is_inverted),
+        notes=(INVERTED,) * is_inverted,
     )

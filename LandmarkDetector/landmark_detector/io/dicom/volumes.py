@@ -6,14 +6,14 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 from scipy import ndimage
 
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.geometry import Grid, affine
-from landmark_detector.core.scan import Frames, Scan, check_shape, index_to_lps_of
+from landmark_detector.core.scan import Frames, Scan, check_shape
 from landmark_detector.io.dicom.pixels import stored_values
 from landmark_detector.io.dicom.planes import Plane, obstacle, quietly, read_planes
+from landmark_detector.io.dicom.radiographs import is_radiograph, read_radiograph
 from landmark_detector.io.dicom.regrouping import part_echoes, rejoin_studies
 from landmark_detector.io.dicom.stacks import (
     Slice,
@@ -23,7 +23,8 @@ from landmark_detector.io.dicom.stacks import (
     find_stacks,
 )
 from landmark_detector.io.folders import is_dicom, walk
-from landmark_detector.io.placement import compare_with_slicer
+from landmark_detector.io.placement import compare_with_slicer, dicom_place_in_slicer
+from landmark_detector.io.spacing import Spacing
 from stratified_forest.arrays import Array
 
 MAX_FILES = 200_000
@@ -32,7 +33,8 @@ _MOST_MISSING = 1 / 3
 _RUN = 4  # So many like gaps in a row are a part with a spacing of its own.
 
 
-def read_dicom(path: Path, series: str | None) -> Frames:
+def read_dicom(path: Path, series: str | None, spacing_mm: Spacing | None) -> Frames:
+    """A volume or a cine; or, where there is none, the one radiograph."""
     files = [file for _, own in walk(path) for file in own] if path.is_dir() else [path]
     if len(files) > MAX_FILES:
         raise LandmarkError(f"the folder has more than {MAX_FILES:,} files")
@@ -42,8 +44,16 @@ def read_dicom(path: Path, series: str | None) -> Frames:
         every = [plane for planes in headers.values() for plane in planes or ()]
         every = part_echoes(rejoin_studies(every))
         stacks = find_stacks(every)
-        if not stacks and not path.is_dir() and not damaged:
-            raise LandmarkError("this DICOM file holds no 3D volume; give its folder")
+        if not stacks and (films := [f for f in files if is_dicom(f) and is_radiograph(f)]):
+            if len(films) > 1:
+                raise LandmarkError(f"the folder holds {len(films)} radiographs; give one of them")
+            return read_radiograph(films[0], spacing_mm)
+        if not stacks and not path.is_dir():
+            raise LandmarkError(
+                "the DICOM file is truncated or damaged"
+                if damaged
+                else "this DICOM file holds no 3D volume and no radiograph; give its folder"
+            )
         name = choose_stack(stacks, series, partial(_why_not, stacks, headers))
         frames, notes = _assemble(stacks[name])
     if len(stacks) > 1 and not series:
@@ -64,22 +74,12 @@ def read_dicom(path: Path, series: str | None) -> Frames:
 
 
 def _compare_stacked(frames: Frames, stack: Stack) -> None:
-    """Which of such a file's tags ITK heeds depends on the kind of file, so it is asked."""
     first, last = stack.first, stack.slices[-1].planes[0]
-    # SimpleITK aborts the process on a name that is not valid Unicode.
     if first.path != last.path or not str(first.path).isprintable():
         return
-    reader = sitk.ImageFileReader()
-    reader.SetImageIO("GDCMImageIO")
-    reader.SetFileName(str(first.path))
     step = (last.frame - first.frame) / (frames.scans[0].stored_grid.size[2] - 1)
-    try:
-        reader.ReadImageInformation()
-        in_slicer = index_to_lps_of(reader) @ affine(
-            np.diag([1, 1, step]), np.array([0, 0, first.frame])
-        )
-    except RuntimeError:
-        in_slicer = None
+    if (in_slicer := dicom_place_in_slicer(first.path)) is not None:
+        in_slicer = in_slicer @ affine(np.diag([1, 1, step]), np.array([0, 0, first.frame]))
     compare_with_slicer(frames, in_slicer, "its frames have no positions of their own")
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from landmark_detector.core.errors import LandmarkError, some_of
+from landmark_detector.core.errors import NoSpacingError, some_of
 from landmark_detector.core.geometry import Grid, affine
 from landmark_detector.core.scan import Scan
 from landmark_detector.io.folders import is_dicom, listing, walk
@@ -20,13 +20,12 @@ from landmark_detector.io.slices.numbering import (
     series_in,
 )
 from landmark_detector.io.slices.pictures import (
-    ONE_SLICE,
     Slices,
     slices_of_files,
     slices_of_tiff,
 )
-from landmark_detector.io.slices.tiff_pages import TIFF_SUFFIXES, has_several_pages
-from landmark_detector.io.spacing import Spacing
+from landmark_detector.io.slices.tiff_pages import has_several_pages
+from landmark_detector.io.spacing import HOW_TO_GIVE, Spacing, voxel_size_mm
 from stratified_forest import shrink
 from stratified_forest.arrays import Array
 
@@ -58,16 +57,11 @@ def read_stack(path: Path, spacing_mm: Spacing | None) -> Scan:
                 f"The slices' numbers go in steps of {step}; the spacing was taken as the distance "
                 "from one file to the next."
             )
-    elif path.suffix.lower() in TIFF_SUFFIXES:
-        slices = slices_of_tiff(path)
     else:
-        raise LandmarkError(ONE_SLICE)
+        slices = slices_of_tiff(path)
     if spacing_mm is None:
-        raise LandmarkError(
-            "slices carry no voxel size; give it in mm with --spacing, or as spacing_mm in a data "
-            f"set's dataset.json{_logged_size(path)}"
-        )
-    size, spacing = np.array(slices.size), np.array(spacing_mm)
+        raise NoSpacingError(f"slices carry no voxel size; {HOW_TO_GIVE}{_logged_size(path)}")
+    size, spacing = np.array(slices.size), voxel_size_mm(spacing_mm)
     factors = _reduction(size, spacing)
     # A block's value lies at the centre of its voxels.
     to_lps = affine(np.diag(spacing * factors), spacing * (factors - 1) / 2)
@@ -105,15 +99,8 @@ def _reduction(size: Array, spacing_mm: Array) -> Array:
 
 
 def _block_means(slices: Slices, factors: list[int]) -> Iterator[Array]:
-    reduced = (shrink(_grey(values)[None], (*factors[:2], 1))[0] for values in slices.values)
+    reduced = (shrink(values[None], (*factors[:2], 1))[0] for values in slices.values)
     while block := list(islice(reduced, factors[2])):
         with np.errstate(all="ignore"):
             mean = np.mean(block, axis=0)
         yield mean
-
-
-def _grey(values: Array) -> Array:
-    """Of a colour picture, the mean of red, green and blue."""
-    if values.ndim == 2 or values.shape[2] < 3:
-        return np.ascontiguousarray(values if values.ndim == 2 else values[..., 0], np.float32)
-    return (values[..., 0].astype(np.float32) + values[..., 1] + values[..., 2]) / 3
