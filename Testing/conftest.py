@@ -10,6 +10,7 @@ import SimpleITK as sitk
 from filelock import FileLock
 
 import landmark_detector
+from films import write_film_dataset
 from landmark_detector.core.geometry import turn_by
 from landmark_detector.core.resources import resource
 from phantoms import specimen, write_dataset, write_points
@@ -88,6 +89,23 @@ def mesh_model_file(made_once):
 @pytest.fixture(scope="session")
 def mesh_model(mesh_model_file):
     return landmark_detector.load_model(mesh_model_file)
+
+
+@pytest.fixture(scope="session")
+def film_model_file(made_once):
+    """Of 2D images, with a curve of semi-landmarks and a few measurements."""
+
+    def make(folder):
+        dataset = landmark_detector.load_dataset(write_film_dataset(folder, range(12)))
+        model = landmark_detector.train(dataset, landmark_detector.Settings().scaled(0.04))
+        landmark_detector.save_model(model, folder / "heads.ldmodel")
+
+    return made_once("films", make) / "heads.ldmodel"
+
+
+@pytest.fixture(scope="session")
+def film_model(film_model_file):
+    return landmark_detector.load_model(film_model_file)
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ from landmark_detector import Landmark, LandmarkError, Registration, register_po
 from landmark_detector.core.errors import naming
 from landmark_detector.core.geometry import unit_axes
 from landmark_detector.registration.points import Kind
-from landmark_detector.registration.sides import require_inside
+from landmark_detector.registration.sides import planes_of, require_inside
 from LandmarkDetectorLib import layers, markups, scan_nodes
 from LandmarkDetectorLib.following import Follower
 from LandmarkDetectorLib.spaces import PatientSpace, parents_of, place_under
@@ -45,6 +45,7 @@ class Alignment:
         if fixed.volume is moving.volume or fixed.points is moving.points:
             raise LandmarkError("Choose two different scans, each with its own points.")
         for side in (fixed, moving):
+            scan_nodes.require_pixel_size(side.volume)
             with naming(side.points.GetName()):
                 own = markups.read_landmarks(side.points, side.volume)
                 require_inside(own, scan_nodes.grid_of(side.volume))
@@ -53,6 +54,7 @@ class Alignment:
         self.problem = ""
         self._fitted_to = fixed.landmarks, moving.landmarks
         self._axes = unit_axes(fixed.space.grid.index_to_lps)
+        self._planes = planes_of(fixed.space.grid, moving.space.grid)
         self.registration = self._fit()
         self.node = self._transform_node()
         place_under(moving.volume, self.node, moving.points)
@@ -100,7 +102,7 @@ class Alignment:
             raise LandmarkError("The refined transform could not be read.")
 
     def _fit(self) -> Registration:
-        return register_points(*self._fitted_to, self.kind, axes=self._axes)
+        return register_points(*self._fitted_to, self.kind, axes=self._axes, planes=self._planes)
 
     def _transform_node(self) -> Any:
         """That of an earlier fit of these scans, unless the fixed scan now lies under it."""
@@ -123,7 +125,7 @@ class Alignment:
             for position in positions:
                 points.InsertNextPoint(scan_nodes.other_frame(position))
         spline = vtk.vtkThinPlateSplineTransform()
-        spline.SetBasisToR()
+        spline.SetBasis(vtk.VTK_RBF_R2LOGR if self._planes else vtk.VTK_RBF_R)
         spline.SetSourceLandmarks(source)
         spline.SetTargetLandmarks(target)
         self.node.SetAndObserveTransformFromParent(spline)

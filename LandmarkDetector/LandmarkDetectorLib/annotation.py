@@ -13,7 +13,7 @@ from landmark_detector.cohort.adding import add_own_case
 from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import some_of
 from landmark_detector.core.labels import pair_labels
-from landmark_detector.core.landmark import pin_at
+from landmark_detector.core.landmark import in_plane_of, pin_at
 from landmark_detector.io.atomic import staged_files
 from landmark_detector.io.scans import as_file_name
 from LandmarkDetectorLib import curves, layers, markups, meshes, scan_nodes
@@ -125,7 +125,7 @@ def add_to_dataset(
         Landmark(point.label, "accepted", point.position_lps_mm, pinned=True)
         if is_checked and not point.pinned
         else point
-        for point in space.from_own(landmarks_in(node, volume))
+        for point in (in_plane_of(scan.grid, p) for p in space.from_own(landmarks_in(node, volume)))
         if point.position_lps_mm
     ]
     if doubted := [point.label for point in points if point.status == "doubtful"]:

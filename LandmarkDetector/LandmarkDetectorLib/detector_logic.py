@@ -7,7 +7,7 @@ from typing import Any
 from landmark_detector import Landmark
 from landmark_detector.background import jobs
 from landmark_detector.io.spacing import GivenSpacing
-from LandmarkDetectorLib import markups, scan_nodes
+from LandmarkDetectorLib import markups, pixel_size, scan_nodes
 from LandmarkDetectorLib.cine_correction import correction_of, detect_in
 from LandmarkDetectorLib.correction import point_lists_of
 from LandmarkDetectorLib.job import Job
@@ -20,8 +20,12 @@ class LandmarkDetectorLogic(ResultsLogic):
     def load(
         self, path: PathName, series: str | None = None, spacing_mm: GivenSpacing = None
     ) -> Any:
-        """A volume node, or a model node for a mesh. A stack of slices needs its voxel size."""
+        """A volume node, or a model node for a mesh. Pictures and their stacks need a spacing."""
         return scan_nodes.load_volume(Path(path), series=series, spacing_mm=spacing_mm)
+
+    def set_pixel_size(self, volume: Any, spacing_mm: GivenSpacing) -> None:
+        """For a picture that Slicer itself has loaded, with a size that it made up."""
+        pixel_size.set_pixel_size(volume, spacing_mm)
 
     def detect(self, volume: Any, model: PathName) -> Any:
         """The volume's points for this model. Detecting again keeps their corrections."""

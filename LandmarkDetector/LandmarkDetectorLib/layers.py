@@ -8,6 +8,10 @@ from LandmarkDetectorLib import markups, meshes, sequences
 
 _OVERLAID_ON, _PUT_AWAY = "LandmarkDetector.OverlaidOn", "LandmarkDetector.PutAway"
 _OVERLAID_OPACITY = 0.5
+_SCAN_CLASSES = (
+    "vtkMRMLScalarVolumeNode",
+    "vtkMRMLVectorVolumeNode",
+)  # A picture may be in colour.
 
 
 def composites() -> list[Any]:
@@ -41,7 +45,7 @@ def _backgrounds() -> list[Any]:
     return [
         node
         for node in dict.fromkeys(filter(None, nodes))
-        if node.GetClassName() == "vtkMRMLScalarVolumeNode" and not node.GetHideFromEditors()
+        if node.GetClassName() in _SCAN_CLASSES and not node.GetHideFromEditors()
     ]
 
 

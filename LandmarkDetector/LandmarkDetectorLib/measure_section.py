@@ -118,4 +118,5 @@ def _as_text(reading: Reading) -> str:
     if reading.value is None:
         return ""
     margin = f" ± {reading.margin90:.2g}" if reading.margin90 else ""
-    return f"{reading.value:.4g}{margin} {'mm' if reading.unit == 'mm' else _('degrees')}"
+    unit = {"mm": " mm", "degrees": " " + _("degrees")}.get(reading.unit, "")
+    return f"{reading.value:.4g}{margin}{unit}"

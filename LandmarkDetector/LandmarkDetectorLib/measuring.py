@@ -18,6 +18,7 @@ from landmark_detector.segmentation.label_maps import colour_of
 from LandmarkDetectorLib import layers, markups, scan_nodes
 from LandmarkDetectorLib.correction import Correction
 from LandmarkDetectorLib.spaces import PatientSpace
+from stratified_forest.arrays import Array
 
 _MEASUREMENT = "LandmarkDetector.Measurement"
 _CLASSES = {2: "vtkMRMLMarkupsLineNode", 3: "vtkMRMLMarkupsAngleNode"}
@@ -39,10 +40,9 @@ def _draw(volume: Any, readings: Sequence[Reading]) -> None:
     }
     for number, reading in enumerate(readings):
         node = there.get(reading.name)
-        if node is None and reading.ends_lps_mm:
-            node = slicer.mrmlScene.AddNewNodeByClass(
-                _CLASSES[len(reading.ends_lps_mm)], reading.name
-            )
+        ends = _drawn_ends(np.array(reading.ends_lps_mm))
+        if node is None and len(ends):
+            node = slicer.mrmlScene.AddNewNodeByClass(_CLASSES[len(ends)], reading.name)
             node.SetAttribute(_MEASUREMENT, reading.name)
             markups.set_owner(node, volume)
             node.CreateDefaultDisplayNodes()
@@ -59,8 +59,15 @@ def _draw(volume: Any, readings: Sequence[Reading]) -> None:
             PatientSpace(volume).hold(node)
             with slicer.util.NodeModify(node):
                 node.RemoveAllControlPoints()
-                for end in reading.ends_lps_mm:
+                for end in ends:
                     node.AddControlPoint(scan_nodes.other_frame(end))
+
+
+def _drawn_ends(ends: Array) -> Array:
+    """Slicer's angles have three points, so a second line is moved to the start of the first."""
+    if len(ends) < 4:
+        return ends
+    return np.array([ends[1], ends[0], ends[0] + ends[3] - ends[2]])
 
 
 def read_series(path: Path, name: str) -> list[tuple[str, Reading]]:

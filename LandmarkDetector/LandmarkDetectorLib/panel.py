@@ -11,14 +11,16 @@ import slicer
 from slicer.i18n import tr as _
 
 from landmark_detector import Landmark, LandmarkError, Model
+from landmark_detector.core.errors import NoPixelSizeError, NoSpacingError
 from landmark_detector.core.landmark import UNSURE, Status
-from landmark_detector.io.scans import SCAN_SUFFIXES, needs_spacing
-from landmark_detector.io.slices.tiff_pages import TIFF_SUFFIXES
+from landmark_detector.io.picture_files import PICTURE_SUFFIXES
+from landmark_detector.io.scans import SCAN_SUFFIXES
 from landmark_detector.io.spacing import Spacing, as_spacing
 from LandmarkDetectorLib import choices, meshes, model_shelf, scan_nodes, views
 from LandmarkDetectorLib.hosting import panel_resource
 from LandmarkDetectorLib.marks import marks
 from LandmarkDetectorLib.patient import current
+from LandmarkDetectorLib.pixel_size import set_pixel_size
 
 STATUS_ORDER: tuple[Status, ...] = ("doubtful", "absent", "found", "corrected", "accepted")
 _STATUS_COLOURS = {
@@ -112,7 +114,15 @@ class Panel:
     def scan(self) -> Any:
         """The current scan, to act on. The views show it, whatever was put there meanwhile."""
         current.show()
-        return scan_nodes.required(current.node)
+        return self.with_pixel_size(scan_nodes.required(current.node))
+
+    def with_pixel_size(self, volume: Any) -> Any:
+        """Asks for it, if this is a 2D image whose size Slicer has made up."""
+        if volume and scan_nodes.lacks_pixel_size(volume):
+            set_pixel_size(volume, self._ask_for_pixel_size(volume.GetName()))
+            if volume is current.node:
+                views.show_volume(volume)
+        return volume
 
     def mark(self, points: Any, chosen_label: str = "") -> None:
         """Of the panels, the one on the screen decides whose radii and labels are drawn."""
@@ -223,8 +233,8 @@ class Panel:
         return self._rows[row] if 0 <= row < len(self._rows) else ""
 
     def ask_for_scan(self, selector: Any = None) -> None:
-        patterns = " ".join(f"*{suffix}" for suffix in (*SCAN_SUFFIXES, *TIFF_SUFFIXES))
-        kinds = _("Scans and meshes") + f" ({patterns})"
+        patterns = " ".join(f"*{suffix}" for suffix in (*SCAN_SUFFIXES, *PICTURE_SUFFIXES, ".dcm"))
+        kinds = _("Scans, 2D images and meshes") + f" ({patterns});;" + _("All files") + " (*)"
         if name := qt.QFileDialog.getOpenFileName(self.widget, _("Load a scan"), "", kinds):
             self.load(Path(name), selector=selector)
 
@@ -241,11 +251,26 @@ class Panel:
             raise LandmarkError(_("Slices need a voxel size, so nothing was loaded."))
         return as_spacing(text)
 
+    def _ask_for_pixel_size(self, name: str) -> Spacing | None:
+        question = _("{name} carries no pixel size. Give it in mm, as 0.1 or as 0.1,0.12:")
+        text = qt.QInputDialog.getText(self.widget, _("Pixel size"), question.format(name=name))
+        if not text.strip():
+            raise LandmarkError(_("A 2D image needs its pixel size, so nothing was done."))
+        return as_spacing(text)
+
     def load(self, path: Path, series: str | None = None, selector: Any = None) -> None:
         """As the current scan, or else into another selector."""
-        spacing_mm = self._ask_for_spacing(path) if needs_spacing(path) else None
-        with slicer.util.WaitCursor():
-            volume = scan_nodes.load_volume(path, series=series, spacing_mm=spacing_mm)
+
+        def loaded(spacing_mm: Spacing | None) -> Any:
+            with slicer.util.WaitCursor():
+                return scan_nodes.load_volume(path, series=series, spacing_mm=spacing_mm)
+
+        try:
+            volume = loaded(None)
+        except NoPixelSizeError:
+            volume = loaded(self._ask_for_pixel_size(path.name))
+        except NoSpacingError:
+            volume = loaded(self._ask_for_spacing(path))
         if selector:
             selector.setCurrentNode(volume)
         else:

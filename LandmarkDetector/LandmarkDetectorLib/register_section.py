@@ -63,12 +63,13 @@ class RegisterSection:
             self.ui.residualsFrame.visible = False
 
     def _register(self) -> None:
-        ui = self.ui
+        ui, fixed_scan = self.ui, self.panel.scan()
+        moving = self.panel.with_pixel_size(ui.movingSelector.currentNode())
         try:
             with slicer.util.WaitCursor():
                 self.logic.register(
-                    self.panel.scan(),
-                    ui.movingSelector.currentNode(),
+                    fixed_scan,
+                    moving,
                     self.panel.model_name,
                     KINDS[ui.kindBox.currentIndex],
                     fixed_points=ui.fixedPointsSelector.currentNode(),

@@ -11,11 +11,12 @@ import slicer
 import vtk
 
 from landmark_detector import Landmark, LandmarkError, read_frames
-from landmark_detector.core.errors import naming
+from landmark_detector.core.errors import NoPixelSizeError, naming
 from landmark_detector.core.geometry import Grid, affine
-from landmark_detector.core.landmark import Position
-from landmark_detector.core.scan import Frames, Scan
+from landmark_detector.core.landmark import Position, in_plane_of
+from landmark_detector.core.scan import Frames, Scan, check_shape, grey_of
 from landmark_detector.core.surface import SurfaceScan
+from landmark_detector.io.picture_files import printed_pixel_mm
 from landmark_detector.io.scans import case_name
 from landmark_detector.io.spacing import GivenSpacing
 from LandmarkDetectorLib import meshes, sequences
@@ -46,6 +47,33 @@ def grid_of(volume: Any) -> Grid:
     return Grid(image.GetDimensions() if image else (0, 0, 0), index_to_lps(volume))
 
 
+def is_flat(volume: Any) -> bool:
+    return not meshes.is_mesh(volume) and 1 in grid_of(volume).size
+
+
+def lacks_pixel_size(volume: Any) -> bool:
+    """Slicer gives a picture the size of its dots per inch, or else pixels of 1 mm."""
+    if not is_flat(volume) or volume.GetAttribute(_NOTES) is not None:
+        return False
+    grid, storage = grid_of(volume), volume.GetStorageNode()
+    pixel_mm = grid.spacing_mm[np.array(grid.size) > 1]
+    made_up = printed_pixel_mm(Path(storage.GetFileName() or "")) if storage else None
+    return any(np.allclose(pixel_mm, own, rtol=1e-4, atol=0) for own in (1.0, made_up or 1.0))
+
+
+def require_pixel_size(volume: Any) -> None:
+    if lacks_pixel_size(volume):
+        raise NoPixelSizeError(
+            f"{volume.GetName()} is a 2D image whose pixel size Slicer has made up; give the true "
+            "one, here or in the Volumes module."
+        )
+
+
+def vouch_for_pixel_size(volume: Any) -> None:
+    """As for a scan that our own reader loaded."""
+    volume.SetAttribute(_NOTES, json.dumps(notes_of(volume)))
+
+
 def required(volume: Any) -> Any:
     if volume is None or volume.GetScene() is None:
         raise LandmarkError("Choose a scan first.")
@@ -58,9 +86,9 @@ def require_voxels(work: str, *scans: Any) -> None:
 
 
 def on_surface(scan: Any, point: Landmark) -> Landmark:
-    """A point put beside a mesh, as a slice view allows, goes to the nearest place on it."""
+    """A point put beside a mesh or a 2D image, as views allow, goes to the nearest place on it."""
     if not meshes.is_mesh(scan) or point.position_lps_mm is None:
-        return point
+        return in_plane_of(grid_of(scan), point)
     x, y, z = meshes.scan_of(scan).surface.nearest(np.array([point.position_lps_mm]))[0].tolist()
     return replace(point, position_lps_mm=(x, y, z))
 
@@ -73,10 +101,13 @@ def scan_of(volume: Any) -> Scan:
     image = volume.GetImageData()
     if image is None or image.GetPointData().GetScalars() is None:
         raise LandmarkError(f"{volume.GetName()}: the scan is empty")
-    if image.GetNumberOfScalarComponents() != 1:
+    if (has_colours := image.GetNumberOfScalarComponents() != 1) and not is_flat(volume):
         raise LandmarkError(f"{volume.GetName()}: the scan has several values per voxel")
+    require_pixel_size(volume)
     with naming(volume.GetName()):
-        scan = Scan.from_array(slicer.util.arrayFromVolume(volume), index_to_lps(volume))
+        check_shape(image.GetDimensions(), image.GetNumberOfScalarComponents())
+        voxels = slicer.util.arrayFromVolume(volume)
+        scan = Scan.from_array(grey_of(voxels) if has_colours else voxels, index_to_lps(volume))
     scan.notes = tuple(dict.fromkeys((*notes_of(volume), *scan.notes)))
     return scan
 

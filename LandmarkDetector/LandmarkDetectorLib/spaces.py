@@ -95,7 +95,8 @@ class PatientSpace:
     def _fitted(self, own: Grid) -> tuple[Grid, bool]:
         if not self.shaping:
             return own, True
-        axes = [np.linspace(0, n - 1, min(n, _PROBES_PER_AXIS)) for n in own.size]
+        # A 2D image's own points would leave the third axis open.
+        axes = [np.linspace(0, max(n - 1, 1), np.clip(n, 2, _PROBES_PER_AXIS)) for n in own.size]
         indices = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 3)
         to_ras = scan_nodes.RAS_TO_LPS @ own.index_to_lps
         places = transform(
@@ -108,6 +109,7 @@ class PatientSpace:
         if np.abs(landed - indices).max() < _AFFINE_WITHIN_VOXELS:
             return grid, True
         low, high = landed.min(axis=0).round(), landed.max(axis=0).round()
+        low, high = (end * (np.array(own.size) > 1) for end in (low, high))
         size = tuple((high - low + 1).astype(int).tolist())
         return Grid(size, grid.index_to_lps @ affine(np.eye(3), low)), False
 

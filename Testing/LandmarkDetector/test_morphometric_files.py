@@ -84,7 +84,8 @@ def test_where_both_frames_fit_the_mesh_files_own_counts_but_a_table_must_say(is
 @pytest.mark.parametrize(
     ("name", "text", "complaint"),
     [
-        ("a.tps", "LM=2\n1 2\n3 4", "line 2: the point has 2 coordinates"),
+        ("a.tps", "LM3=2\n1 2\n3 4", "line 2: the point has 2 coordinates"),
+        ("a.tps", "LM=2\n1 2\n3 4", "2 coordinates that may be pixels"),
         ("a.tps", "LM3=2\n1 2 3\nID=a", "line 1 announces 2 points, but 1 follow"),
         ("a.tps", "LM3=1\n1 NA 3", "not three numbers"),
         ("a.tps", "LM3=1\n1 2 3\nSCALE=0", "no size"),

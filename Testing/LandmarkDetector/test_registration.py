@@ -99,10 +99,10 @@ def test_a_rigid_fit_never_scales_or_mirrors(seed):
     ("kind", "points", "complaint"),
     [
         ("rigid", [], "needs 3 points"),
-        ("rigid", [(0, 0, 0), (9, 0, 0)], "needs 3 points"),
+        ("rigid", [(0, 0, 0), (9, 0, 1)], "needs 3 points"),
         ("rigid", [(1, 1, 1)] * 3, "one line"),
         ("similarity", [(0, 0, 0), (9, 9, 9), (20, 20, 20.01), (-5, -5, -5)], "one line"),
-        ("affine", [(0, 0, 0), (9, 0, 0), (0, 9, 0)], "needs 4 points"),
+        ("affine", [(0, 0, 0), (9, 0, 0), (0, 9, 1)], "needs 4 points"),
         *(
             (k, [(0, 0, 0), (9, 0, 9), (0, 9, 0), (9, 9, 9), (4, 1, 4)], "one plane")
             for k in KINDS[2:]

@@ -100,8 +100,8 @@ def test_blank_is_background_in_a_mask_and_the_callers_array_is_kept():
 @pytest.mark.parametrize(
     ("image", "complaint"),
     [
-        (sitk.Image([8, 8], sitk.sitkInt16), "2D"),
-        (sitk.Image([8, 8, 1], sitk.sitkInt16), "2D"),
+        (sitk.Image([8, 1], sitk.sitkInt16), "a line"),
+        (sitk.Image([1, 8, 1], sitk.sitkInt16), "a line"),
         (sitk.Image([8, 8, 8], sitk.sitkVectorUInt8, 3), "3 values per voxel"),
         (sitk.Image([8, 8, 8, 2], sitk.sitkInt16), "several frames"),
     ],

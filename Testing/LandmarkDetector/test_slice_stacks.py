@@ -138,7 +138,8 @@ def test_faults_of_a_multi_page_tiff(tmp_path):
         path.write_bytes(whole[:length])
         assert "truncated" in refusal(path)
     assert "page 13 is 3 x 3" in refusal(write_pages(path, [*VOXELS, VOXELS[0, :3, :3]]))
-    assert "2D" in refusal(write_pages(path, VOXELS[:1]))
+    with pytest.raises(ld.LandmarkError, match=r"2D image.*give their folder"):
+        ld.load_model("cardiac-sax").detect(write_pages(path, VOXELS[:1]))
 
 
 def test_a_stack_past_the_limit_is_refused_by_its_first_header(tmp_path):

@@ -13,13 +13,7 @@ from landmark_detector.core.errors import LandmarkError
 
 _STDERR = 2
 _CODEC_LINE = re.compile(
-    rb"(?m)^(_?TIFF|LZW|ZIP|PackBits|JPEG|Fax|Predictor|libpng |.+\.(?i:tiff?): [A-Z]"
-    rb"|Corrupt JPEG|Premature end of JPEG|Invalid SOS|Warning: unknown JFIF).*\n"
-)
-# libjpeg only warns, and makes the rest up. Spare bytes among the headers do no harm.
-_MADE_UP_PIXELS = re.compile(
-    rb"Premature end of JPEG"
-    rb"|Corrupt JPEG data: (?!\d+ extraneous bytes before marker 0x(?!d[0-79]))"
+    rb"(?m)^(_?TIFF|LZW|ZIP|PackBits|JPEG|Fax|Predictor|libpng |.+\.(?i:tiff?): [A-Z]).*\n"
 )
 # Both logs belong to the whole process.
 _VTK_LOG, _CODEC_LOG = threading.Lock(), threading.Lock()
@@ -48,7 +42,7 @@ def failing_if_vtk_complains(message: str) -> Iterator[None]:
 def quiet_codecs() -> Iterator[None]:
     """libtiff prints a line for each private tag of each slice, and has no switch in Python.
 
-    Whatever other threads print meanwhile is passed on. Corrupt JPEG data raises ValueError.
+    Whatever other threads print meanwhile is passed on.
     """
     with _CODEC_LOG, tempfile.TemporaryFile() as log:
         try:
@@ -66,7 +60,5 @@ def quiet_codecs() -> Iterator[None]:
             os.close(terminal)
             sitk.ProcessObject.SetGlobalWarningDisplay(warns)
             log.seek(0)
-            if others := _CODEC_LINE.sub(b"", printed := log.read()):
+            if others := _CODEC_LINE.sub(b"", log.read()):
                 os.write(_STDERR, others)
-        if _MADE_UP_PIXELS.search(printed):
-            raise ValueError

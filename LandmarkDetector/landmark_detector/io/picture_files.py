@@ -1,10 +1,10 @@
-"""PNG, JPEG, TIFF and BMP files. ITK decodes them as it does in Slicer, but misses much damage."""
+"""PNG, JPEG, TIFF and BMP files. Their pixels lie as ITK has them, and so as in Slicer."""
 
 import os
 import re
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -19,9 +19,8 @@ from stratified_forest.arrays import Array
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", *TIFF_SUFFIXES)
 DAMAGED = "is truncated or damaged, or is a kind of picture that cannot be read"
-_JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
 # Pictures are often saved under another format's suffix, so their first bytes decide.
-_FORMATS = {b"\x89PNG": "PNG", _JPEG_START: "JPEG", b"BM": "BMP", b"II": "TIFF", b"MM": "TIFF"}
+_FORMATS = {b"\x89PNG": "PNG", b"\xff\xd8": "JPEG", b"BM": "BMP", b"II": "TIFF", b"MM": "TIFF"}
 _BMP_HEADER = struct.Struct("<10xI4xii2xHI")
 _PNG_HEADER = struct.Struct(">16xIIBB")
 _PNG_GREY, _PNG_GREY_AND_ALPHA = 0, 4
@@ -50,8 +49,17 @@ def read_picture(path: Path, spacing_mm: Spacing | None) -> Scan:
     return scan
 
 
+def printed_pixel_mm(path: Path) -> Spacing | None:
+    """What ITK, and so Slicer, makes of a picture's dots per inch. None for any other file."""
+    if path.suffix.lower() in PICTURE_SUFFIXES:
+        with suppress(LandmarkError), _reader_of(path, path.name) as reader:
+            reader.ReadImageInformation()
+            return tuple(reader.GetSpacing()[:2])
+    return None
+
+
 def picture_header(path: Path, name: str) -> tuple[tuple[int, int], int]:
-    """Its size and its bits per value, if the file is whole."""
+    """Its size and its bits per value, unless the file is plainly cut short."""
     with _reader_of(path, name) as reader, path.open("rb") as file:
         if reader.GetImageIO() == "BMPImageIO":
             # ITK fills up a short BMP without a word.
@@ -68,10 +76,6 @@ def picture_header(path: Path, name: str) -> tuple[tuple[int, int], int]:
             return (width, height), max(bits, 8)
         if reader.GetImageIO() == "JPEGImageIO":
             reader.ReadImageInformation()
-            check_shape(reader.GetSize())
-            # A preview inside the file has a start and an end of its own.
-            if (content := file.read()).count(_JPEG_END) < content.count(_JPEG_START):
-                raise ValueError
             return reader.GetSize()[:2], 8
         first, *others = read_pages(path, 2)
         if others:
@@ -83,7 +87,13 @@ def grey_pixels(path: Path, name: str) -> Array:
     """[row, column]"""
     with _reader_of(path, name) as reader:
         if reader.GetImageIO() == "PNGImageIO" and _is_grey_with_alpha(path):
-            return _grey_by_vtk(reader.GetFileName(), name)
+            return grey_of(_by_vtk(reader, name))  # SimpleITK has no type for such a pixel.
+        # ITK makes up the rest of a damaged JPEG. Only it knows what to make of CMYK, though.
+        if (
+            reader.GetImageIO() == "JPEGImageIO"
+            and (colours := _by_vtk(reader, name)).shape[2] <= 3
+        ):
+            return grey_of(colours)
         image = reader.Execute()
     values = sitk.GetArrayFromImage(image)
     values = values[0] if image.GetDimension() > 2 else values
@@ -118,17 +128,17 @@ def _is_grey_with_alpha(png: Path) -> bool:
     return kind == _PNG_GREY_AND_ALPHA or has_clear_grey
 
 
-def _grey_by_vtk(png: str, name: str) -> Array:
-    """SimpleITK has no type for a pixel of grey and alpha."""
+def _by_vtk(chosen: sitk.ImageFileReader, name: str) -> Array:
+    """[row, column, channel] Of a PNG or a JPEG."""
     from vtkmodules.util.numpy_support import vtk_to_numpy
-    from vtkmodules.vtkIOImage import vtkPNGReader
+    from vtkmodules.vtkIOImage import vtkJPEGReader, vtkPNGReader
 
-    reader = vtkPNGReader()
+    reader = vtkPNGReader() if chosen.GetImageIO() == "PNGImageIO" else vtkJPEGReader()
     with failing_if_vtk_complains(f"{name} {DAMAGED}"):
-        reader.SetFileName(png)
+        reader.SetFileName(chosen.GetFileName())
         reader.Update()
     image = reader.GetOutput()
     if reader.GetErrorCode() or (values := image.GetPointData().GetScalars()) is None:
         raise ValueError
     width, height, _ = image.GetDimensions()
-    return grey_of(vtk_to_numpy(values).reshape(height, width, -1)[::-1])  # VTK's rows run upwards.
+    return np.reshape(vtk_to_numpy(values), (height, width, -1))[::-1]  # VTK's rows run upwards.

@@ -40,7 +40,7 @@ def segment(
     It starts from a scan, or from a result of that model, perhaps with corrections.
     """
     model = atlases.model if atlases is not None else model
-    if model:
+    if model is not None:
         require_volumes(model)
     if model is None or (atlases is None and not model.labels_tissues):
         raise LandmarkError(NO_NETWORK if model else "segmenting needs atlases or a model")

@@ -1,0 +1,134 @@
+import numpy as np
+import pytest
+import slicer
+from PIL import Image
+
+from clicks import choose, click, drag, point, rows, statuses
+from demo_scans import RAS, own_list
+from films import MARKS, PIXEL_MM, film, write_picture
+from landmark_detector import LandmarkError, load_dataset
+from LandmarkDetectorLib import scan_nodes
+from LandmarkDetectorLib.patient import current
+
+PIXELS, TRUTH = film(100)
+
+
+def as_slicer_loads(app, path, pixel_mm=1.0, *, in_colour=False):
+    """slicer-core reads no pictures, so this makes the node that the application would."""
+    Image.fromarray(PIXELS).save(path, dpi=(25.4 / pixel_mm,) * 2)
+    kind = "vtkMRMLVectorVolumeNode" if in_colour else "vtkMRMLScalarVolumeNode"
+    values = np.dstack([PIXELS] * 3) if in_colour else PIXELS
+    to_ras = np.diag([-pixel_mm, -pixel_mm, 1, 1])
+    volume = slicer.util.addVolumeFromArray(values[None], to_ras, path.stem, kind)
+    storage = app.scene.AddNewNodeByClass("vtkMRMLVolumeArchetypeStorageNode")
+    storage.SetFileName(str(path))
+    volume.SetAndObserveStorageNodeID(storage.GetID())
+    current.choose(volume)
+    return volume
+
+
+def assert_found(panel):
+    misses = [point(panel, label) * RAS - TRUTH[label] for label in MARKS]
+    assert np.linalg.norm(misses, axis=1).mean() < 1
+
+
+@pytest.fixture
+def loaded(app, tmp_path):
+    def load(panel, seed, degrees=0, selector=None):
+        app.dialogs.typed = str(PIXEL_MM)
+        panel.load(write_picture(tmp_path / f"{seed}.png", film(seed, degrees)[0]), None, selector)
+        return selector.currentNode() if selector else current.node
+
+    return load
+
+
+def test_a_film_is_detected_mapped_and_corrected_in_its_plane(
+    app, detector, loaded, views, film_model_file
+):
+    loaded(detector, 100)
+    detector.offer_models(str(film_model_file))
+    click(detector.ui.detectButton)
+    assert_found(detector)
+    end = drag(detector, views[0], "nose", (12, 5))
+    np.testing.assert_allclose(point(detector, "nose"), end * (1, 1, 0), atol=0.5)
+    detector.logic.correct(detector.correction.node, {"eye": TRUTH["eye"] * RAS + (0, 0, 3)})
+    assert (statuses(detector)["nose"], point(detector, "eye")[2]) == ("corrected", 0)
+    detector.ui.mapBox.currentIndex = 1
+    overlay = scan_nodes.find_derived("vtkMRMLScalarVolumeNode", "map")
+    assert slicer.util.arrayFromVolume(overlay).shape == (1, *PIXELS.shape)
+
+
+@pytest.mark.parametrize(("pixel_mm", "in_colour"), [(1, True), (25.4 / 30, False)])
+def test_a_size_that_slicer_made_up_gives_no_millimetres(
+    pixel_mm, in_colour, app, detector, film_model_file, tmp_path
+):
+    volume = as_slicer_loads(app, tmp_path / "a.jpg", pixel_mm, in_colour=in_colour)
+    with pytest.raises(LandmarkError, match="made up"):
+        detector.logic.detect(volume, film_model_file)
+    detector.offer_models(str(film_model_file))
+    app.dialogs.typed = ""
+    click(detector.ui.detectButton)
+    assert "needs its pixel size" in detector.ui.messageLabel.text
+    assert not detector.correction
+    app.dialogs.typed = str(PIXEL_MM)
+    click(detector.ui.detectButton)
+    assert_found(detector)
+
+
+def test_a_size_from_the_volumes_module_is_trusted(app, detector, film_model_file, tmp_path):
+    volume = as_slicer_loads(app, tmp_path / "a.jpg")
+    volume.SetSpacing(PIXEL_MM, PIXEL_MM, 1)
+    assert detector.logic.detect(volume, film_model_file)
+
+
+def test_points_stay_on_their_pixels_when_the_size_is_given(app, trainer, tmp_path):
+    as_slicer_loads(app, tmp_path / "a.jpg", in_colour=True)
+    trainer.ui.folderEdit.text, app.dialogs.typed = str(tmp_path / "set"), str(PIXEL_MM)
+    placed = own_list((label, TRUTH[label] / PIXEL_MM + (0, 0, 0.3)) for label in MARKS)
+    trainer.ui.pointsSelector.setCurrentNode(placed)
+    click(trainer.ui.addCaseButton)
+    [case] = load_dataset(tmp_path / "set").cases
+    np.testing.assert_allclose(case.points_in_order(MARKS), [TRUTH[n] for n in MARKS], atol=1e-6)
+    np.testing.assert_array_equal(case.read_scan().voxels[0], PIXELS)
+    assert trainer.logic.start_checking(tmp_path / "set").wait()["cases"] == 1
+
+
+def test_angles_between_lines_are_drawn_and_ratios_listed(app, atlas, loaded, film_model_file):
+    loaded(atlas, 100)
+    atlas.offer_models(str(film_model_file))
+    click(atlas.ui.measureButton)
+    texts = {name: text for name, text, _ in rows(atlas.ui.measurementTable)}
+    [angle] = slicer.util.getNodesByClass("vtkMRMLMarkupsAngleNode")
+    assert angle.GetAngleDegrees() == pytest.approx(float(texts["tilt"].split()[0]), abs=0.06)
+    assert texts["index"][-1].isdigit()
+
+
+@pytest.mark.parametrize("kind", ["Similarity", "Affine", "Thin plate"])
+def test_slicer_moves_a_film_as_the_fit_does(kind, app, atlas, loaded, film_model_file):
+    fixed = loaded(atlas, 100)
+    loaded(atlas, 101, 20, atlas.ui.movingSelector)
+    current.choose(fixed)
+    atlas.offer_models(str(film_model_file))
+    choose(atlas.ui.kindBox, kind)
+    click(atlas.ui.registerButton)
+    alignment = atlas.logic.alignment
+    probes = np.random.default_rng(0).uniform(30, 90, (9, 3)) * (1, 1, 0)
+    expected = alignment.registration.map_points(probes)
+    there = [alignment.node.GetTransformFromParent().TransformPoint(at * RAS) for at in probes]
+    np.testing.assert_allclose(there * RAS, expected, atol=1e-3)
+    back = [alignment.node.GetTransformToParent().TransformPoint(at * RAS) for at in expected]
+    np.testing.assert_allclose(back * RAS, probes, atol=1e-2)
+
+
+def test_a_film_under_a_magnification_correction_is_searched_at_its_true_size(
+    app, detector, film_model_file
+):
+    to_ras = np.diag([-1.1, -1.1, 1, 1])
+    volume = slicer.util.addVolumeFromArray(PIXELS[None], to_ras)
+    shrinking = app.scene.AddNewNodeByClass("vtkMRMLTransformNode")
+    scale = PIXEL_MM / -to_ras[0, 0]
+    slicer.util.updateTransformMatrixFromArray(shrinking, np.diag([scale, scale, 1, 1]))
+    volume.SetAndObserveTransformNodeID(shrinking.GetID())
+    detector.offer_models(str(film_model_file))
+    click(detector.ui.detectButton)
+    assert_found(detector)
