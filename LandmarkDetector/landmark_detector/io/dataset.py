@@ -300,16 +300,20 @@ def _folders(folder: Path, if_empty: str = "images") -> tuple[Path, Path]:
 
 
 def _scans(folder: Path) -> dict[str, Path]:
-    """Files, and folders of slices. Pictures beside volumes or meshes only show those."""
+    """Files, and folders of slices. Beside 3D scans, a picture counts only if it has markups."""
     if not folder.is_dir():
         return {}
     files, folders = listing(folder)
     stacks = [inner for inner in folders if inner.name not in _PARTS and is_stack(inner)]
     scans = scans_among(files) + stacks
-    if all(map(holds_one_slice, scans)):
-        taken = {case_key(case_name(scan)) for scan in scans}
-        scans += [film for film in films_among(files) if case_key(case_name(film)) not in taken]
-    return _keyed(sorted(scans), case_name)
+    taken = {case_key(case_name(scan)) for scan in scans}
+    films = [film for film in films_among(files) if case_key(case_name(film)) not in taken]
+    if films and not all(map(holds_one_slice, scans)):
+        places = (folder, folder / "landmarks", folder.parent / "landmarks")
+        lists = (path for place in places for path in _files(place, ONE_CASE_SUFFIXES))
+        marked = {case_key(case_name(path, ONE_CASE_SUFFIXES)) for path in lists}
+        films = [film for film in films if case_key(case_name(film)) in marked]
+    return _keyed(sorted(scans + films), case_name)
 
 
 def _require_one_kind(folder: Path, scans: Iterable[Path]) -> None:

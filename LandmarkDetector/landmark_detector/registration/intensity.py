@@ -102,6 +102,7 @@ def _region(scan: Scan, points: Array) -> sitk.Image:
     )
     wanted = np.maximum(voxel_mm, scan.grid.spacing_mm)
     size = np.maximum(np.round(extent / wanted), _FEWEST_VOXELS).astype(int)
+    size[~extends] = 1
     spacing = extent / size
     grid = Grid(tuple(size.tolist()), frame @ affine(np.diag(spacing), low + spacing / 2))
     values = scan.shrunk(float(spacing[extends].min())).sample(grid)
