@@ -43,7 +43,9 @@ def film(seed, degrees=0, *, flipped=False):
         distances = np.linalg.norm((own - middle) / half_widths, axis=-1)
         return 0.5 - 0.5 * np.tanh((distances - 1) * min(half_widths))
 
-    values, places = 20 + 90 * blob((0, 0), (42, 46)) + 30 * blob((-14, 22), (14, 10)), {}
+    values, places = 70 + 30 * blob((0, 0), (42, 46)), {}
+    # A spine and a mouth, so that no turn or flip of the head looks much like it.
+    values += 120 * blob((-20, 30), (10, 22)) - 80 * blob((12, 14), (15, 7))
     for label, (place, half_widths, brightness) in MARKS.items():
         places[label] = place + rng.normal(0, 1.2, 2)
         values += brightness * blob(places[label], half_widths)

@@ -21,7 +21,14 @@ ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = PROGRAMS / ("python.exe" if os.name == "nt" else "python")
-TESTS_ON_5_10 = ("scan_files", "dicom", "dicom_oddities", "point_files", "cardiac_model")
+TESTS_ON_5_10 = (
+    "scan_files",
+    "film_files",
+    "dicom",
+    "dicom_oddities",
+    "point_files",
+    "cardiac_model",
+)
 NATIVE_SOURCES = sorted(ROOT.glob("*/src/*.[ch]*"))
 
 

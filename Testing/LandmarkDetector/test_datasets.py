@@ -45,7 +45,9 @@ def test_dataset_json_gives_subjects_and_definitions(tmp_path):
     assert {"A", "chin"} < dataset.about.definitions.keys()
 
 
-@pytest.mark.parametrize(("name", "count"), [("cardiac-sax", 6), ("neck-ct", 10), ("torso-ct", 22)])
+@pytest.mark.parametrize(
+    ("name", "count"), [("cardiac-sax", 6), ("neck-ct", 10), ("torso-ct", 22), ("cephalogram", 19)]
+)
 def test_templates_define_every_point(name, count):
     about = load_description(name)
     assert len(set(about.definitions.values())) == count

@@ -34,7 +34,7 @@ def test_a_picture_has_the_pixels_of_itk_and_never_its_dots_per_inch(suffix, mod
         ld.read_scan(path)
 
 
-@pytest.mark.parametrize("name", ["LA.png", "RGBA.png", "RGBA.tif", "P.png", "P.bmp"])
+@pytest.mark.parametrize("name", ["LA.png", "RGBA.png", "RGBA.tif", "RGBA.bmp", "P.png", "P.bmp"])
 def test_alpha_and_palettes_give_the_same_grey(name, tmp_path):
     image = Image.fromarray(PIXELS).convert(mode := name.partition(".")[0])
     if mode == "P":

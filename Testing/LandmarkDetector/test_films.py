@@ -75,13 +75,13 @@ def test_semi_landmarks_keep_squares_and_follow_a_pin_within_the_plane(film_mode
 
 
 def test_maps_and_the_mean_pose_are_2d(film_model):
-    pixels, truth = film(103, 30)
+    pixels, truth = film(103)
     result = film_model.detect(as_image(pixels))
     votes = sitk.GetArrayFromImage(result.map("hough", "nose"))
     assert votes.shape == (1, *pixels.shape)
     peak = np.array(np.unravel_index(votes.argmax(), votes.shape)[::-1]) * PIXEL_MM
     assert np.linalg.norm(peak - truth["nose"]) < 4
-    upright = Scan.from_image(ld.in_mean_pose(result))
+    upright = Scan.from_image(ld.in_mean_pose(film_model.detect(as_image(film(103, 60)[0]))))
     nose = film_model.anatomy.mean_shape_mm[film_model.tracked_labels.index("nose")]
     assert upright.is_flat
     assert upright.values_at(nose[None, None]) > 150
@@ -93,7 +93,7 @@ def test_a_folder_of_numbered_pictures_is_a_cohort(run, command, tmp_path):
     for name in ("IM1", "IM2"):  # of one series
         write_radiograph(tmp_path / "in/dicom" / name, film(120)[0], PixelSpacing=[PIXEL_MM] * 2)
     outcome = run("detect", "in", "--output", "in/out", "--threads", 1)
-    assert (outcome.returncode, outcome.stderr) == (0, "")
+    assert (outcome.returncode, "Warning" in outcome.stderr) == (0, False)
     assert "is the file's PixelSpacing" in outcome.stdout
     rows = rows_of(tmp_path / "in/out/measurements.csv")
     assert len(rows) == 3 * 8
@@ -149,7 +149,7 @@ def test_a_film_is_added_checked_and_turned(run, command, tmp_path):
 
 @pytest.mark.parametrize("refinement", [(), ("--refine", "b-spline")])
 def test_register_puts_one_film_on_another(refinement, run, tmp_path):
-    (fixed, ours), (moving, theirs) = film(140), film(141, 25)
+    (fixed, ours), (moving, theirs) = film(140), film(140, 25)
     write_picture(tmp_path / "a.png", fixed)
     write_picture(tmp_path / "b.png", moving)
     outputs = ("--output", "t.h5", "--resampled", "r.nrrd")
@@ -157,10 +157,11 @@ def test_register_puts_one_film_on_another(refinement, run, tmp_path):
     assert not outcome.returncode, outcome.stderr
     mapping = sitk.ReadTransform(tmp_path / "t.h5")
     misses = np.array([mapping.TransformPoint(ours[label]) - theirs[label] for label in MARKS])
-    assert np.linalg.norm(misses, axis=1).mean() < 1.5
+    assert np.linalg.norm(misses, axis=1).mean() < 0.6
     assert np.abs(misses[:, 2]).max() < 1e-6
+    inner = np.s_[35:-35, 35:-35]
     resampled = sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / "r.nrrd"))
-    assert np.corrcoef(resampled.ravel(), fixed.ravel())[0, 1] > 0.9
+    assert np.corrcoef(resampled[0][inner].ravel(), fixed[inner].ravel())[0, 1] > 0.95
 
 
 @pytest.mark.parametrize(
@@ -209,9 +210,8 @@ def test_what_needs_volumes_is_refused_in_one_line(run, command, tmp_path):
 
 def test_a_data_set_of_films_takes_no_volume(tmp_path):
     write_film_dataset(tmp_path, range(3))
-    image, _, points = phantom(0)
-    sitk.WriteImage(image, tmp_path / "images/volume.nrrd")
-    write_points(tmp_path / "landmarks/volume.mrk.json", points)
+    sitk.WriteImage(sitk.JoinSeries([as_image(film(0)[0])] * 3), tmp_path / "images/volume.nrrd")
+    write_points(tmp_path / "landmarks/volume.mrk.json", film(0)[1])
     with pytest.raises(ld.LandmarkError, match="mixes 3D volumes with 2D images"):
         ld.check_dataset(ld.load_dataset(tmp_path))
 

@@ -3,6 +3,7 @@
 import os
 import re
 import struct
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ import SimpleITK as sitk
 
 from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.scan import Scan, check_shape, grey_of
+from landmark_detector.io.atomic import scratch_folder
 from landmark_detector.io.native_logs import failing_if_vtk_complains, quiet_codecs
 from landmark_detector.io.slices.tiff_pages import TIFF_SUFFIXES, has_several_pages, read_pages
 from landmark_detector.io.spacing import Spacing, pixels_to_lps
@@ -22,6 +24,9 @@ DAMAGED = "is truncated or damaged, or is a kind of picture that cannot be read"
 # Pictures are often saved under another format's suffix, so their first bytes decide.
 _FORMATS = {b"\x89PNG": "PNG", b"\xff\xd8": "JPEG", b"BM": "BMP", b"II": "TIFF", b"MM": "TIFF"}
 _BMP_HEADER = struct.Struct("<10xI4xii2xHI")
+_BMP_VERSION = struct.Struct("<10xII12xI20x12s")
+_BMP_PREAMBLE, _BMP_SHORT = 14, 40  # bytes
+_BMP_MASKED, _BMP_USUAL_MASKS = 3, struct.pack("<3I", 0xFF0000, 0xFF00, 0xFF)
 _PNG_HEADER = struct.Struct(">16xIIBB")
 _PNG_GREY, _PNG_GREY_AND_ALPHA = 0, 4
 _HEADER_BYTES = 2**16
@@ -94,7 +99,7 @@ def grey_pixels(path: Path, name: str) -> Array:
             and (colours := _by_vtk(reader, name)).shape[2] <= 3
         ):
             return grey_of(colours)
-        image = reader.Execute()
+        image = _bmp(reader, path) if reader.GetImageIO() == "BMPImageIO" else reader.Execute()
     values = sitk.GetArrayFromImage(image)
     values = values[0] if image.GetDimension() > 2 else values
     return grey_of(np.atleast_3d(values))
@@ -120,6 +125,25 @@ def _reader_of(path: Path, name: str) -> Iterator[sitk.ImageFileReader]:
         raise LandmarkError(f"no permission to read {name}") from None
     except (RuntimeError, OSError, ValueError, struct.error) as error:
         raise LandmarkError(f"{name} {DAMAGED}") from error
+
+
+def _bmp(reader: sitk.ImageFileReader, path: Path) -> sitk.Image:
+    """ITK knows no header of version 4 or 5, as GIMP writes, so it gets a copy with a short one."""
+    start, length, packed, masks = _BMP_VERSION.unpack_from(
+        _start_of(path).ljust(_BMP_VERSION.size)
+    )
+    if length <= _BMP_SHORT:
+        return reader.Execute()
+    if packed == _BMP_MASKED and masks != _BMP_USUAL_MASKS:
+        raise ValueError
+    content = bytearray(path.read_bytes())
+    del content[_BMP_PREAMBLE + _BMP_SHORT : _BMP_PREAMBLE + length]
+    struct.pack_into("<II", content, 10, start - length + _BMP_SHORT, _BMP_SHORT)
+    struct.pack_into("<I", content, 30, 0 if packed == _BMP_MASKED else packed)
+    with scratch_folder(Path(tempfile.gettempdir()), 0o700) as folder:
+        (folder / "short.bmp").write_bytes(content)
+        reader.SetFileName(str(folder / "short.bmp"))
+        return reader.Execute()
 
 
 def _is_grey_with_alpha(png: Path) -> bool:
