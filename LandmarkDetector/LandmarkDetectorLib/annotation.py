@@ -8,7 +8,13 @@ from typing import Any
 
 import slicer
 
-from landmark_detector import Landmark, LandmarkError, load_dataset, load_description
+from landmark_detector import (
+    Landmark,
+    LandmarkError,
+    load_dataset,
+    load_description,
+    template_names,
+)
 from landmark_detector.cohort.adding import add_own_case
 from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import some_of
@@ -144,8 +150,11 @@ def add_to_dataset(
         overwrite=overwrite,
     )
     if (definitions := definitions_of(node)) and not (folder / "dataset.json").exists():
+        # The template brings its measurements along.
+        alike = [own for own in template_names() if template_definitions(own) == definitions]
+        about = {**({"template": alike[0]} if alike else {}), "definitions": definitions}
         with staged_files(folder) as stage:
-            (stage / "dataset.json").write_text(json.dumps({"definitions": definitions}, indent=2))
+            (stage / "dataset.json").write_text(json.dumps(about, indent=2))
     return len(points)
 
 

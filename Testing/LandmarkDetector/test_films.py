@@ -58,6 +58,14 @@ def test_a_film_is_found_however_it_lies(degrees, flipped, film_model):
     assert face.value == pytest.approx(np.linalg.norm(truth["eye"] - truth["chin"]), abs=1.5)
 
 
+def test_a_given_size_replaces_what_simpleitk_made_up(film_model, tmp_path):
+    pixels, truth = film(100)
+    image = sitk.ReadImage(path := write_picture(tmp_path / "a.png", pixels))
+    for source in (path, image):
+        assert errors_mm(film_model.detect(source, spacing_mm=PIXEL_MM), truth).mean() < 1
+    assert image.GetSpacing() == (1, 1)
+
+
 def test_a_slice_with_a_place_of_its_own_is_searched_there(film_model):
     pixels, truth = film(101)
     place = affine(turn_by(np.array([1.2, 0.3, 0.1])), np.array([5, -20, 30]))

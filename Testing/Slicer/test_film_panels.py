@@ -1,14 +1,24 @@
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import slicer
 from PIL import Image
 
 from clicks import choose, click, drag, point, rows, statuses
 from demo_scans import RAS, own_list
-from films import MARKS, PIXEL_MM, film, write_picture
-from landmark_detector import LandmarkError, load_dataset
+from films import (
+    MARKS,
+    PIXEL_MM,
+    as_image,
+    film,
+    write_film_dataset,
+    write_picture,
+    write_radiograph,
+)
+from landmark_detector import LandmarkError, load_dataset, read_scan
 from LandmarkDetectorLib import scan_nodes
 from LandmarkDetectorLib.patient import current
+from LandmarkDetectorLib.review import Review
 
 PIXELS, TRUTH = film(100)
 
@@ -132,3 +142,45 @@ def test_a_film_under_a_magnification_correction_is_searched_at_its_true_size(
     detector.offer_models(str(film_model_file))
     click(detector.ui.detectButton)
     assert_found(detector)
+
+
+def test_a_list_from_the_template_gives_the_data_set_its_measurements(
+    app, trainer, loaded, tmp_path
+):
+    volume = loaded(trainer, 100)
+    points = trainer.logic.list_from_template(volume, "cephalogram")
+    points.SetNthControlPointPosition(0, *TRUTH["eye"] * RAS)
+    trainer.logic.add_case(tmp_path / "set", volume, points)
+    assert "ANB" in [own.name for own in load_dataset(tmp_path / "set").about.measurements]
+
+
+def test_films_go_round_the_loop(app, trainer, tmp_path):
+    dataset, results = write_film_dataset(tmp_path / "set", range(6)), tmp_path / "results"
+    write_picture(tmp_path / "rest/new.jpg", PIXELS)
+    trainer.logic.train(dataset, effort=0.02)
+    job = trainer.logic.start_detecting_rest(dataset, tmp_path / "rest", results, PIXEL_MM)
+    assert (job.wait()["cases"], job.result["failures"]) == (1, {})
+    review = Review(results)
+    review.open(0).accept_all()
+    review.close()
+    assert trainer.logic.start_adding_reviewed(results, dataset).wait() == {"added": 1}
+    added = load_dataset(dataset).cases[-1]
+    assert np.linalg.norm(added.points_lps_mm["nose"] - TRUTH["nose"]) < 2
+
+
+@pytest.mark.parametrize("name", ["a.nrrd", "a.nii.gz", "a.mha", "a.dcm"])
+def test_slicer_places_a_2d_file_as_we_do(name, app, tmp_path):
+    image, path = as_image(PIXELS), tmp_path / name
+    image.SetOrigin((5, -7))
+    if name == "a.dcm":
+        write_radiograph(path, PIXELS, ImagerPixelSpacing=[0.2, 0.1])
+    else:
+        sitk.WriteImage(image, path)
+    storage = app.scene.AddNewNodeByClass("vtkMRMLVolumeArchetypeStorageNode")
+    storage.SetFileName(str(path))
+    storage.SetSingleFile(True)
+    assert storage.ReadData(volume := slicer.vtkMRMLScalarVolumeNode())
+    ours, theirs = read_scan(path), scan_nodes.scan_of(volume)
+    np.testing.assert_allclose(ours.grid.index_to_lps, theirs.grid.index_to_lps, atol=1e-5)
+    np.testing.assert_array_equal(ours.voxels, theirs.voxels)
+    assert not ours.is_placed_apart

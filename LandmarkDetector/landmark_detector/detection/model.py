@@ -38,7 +38,7 @@ from landmark_detector.detection.standardising import standardised
 from landmark_detector.detection.uncertainty import Uncertainty, Verdict
 from landmark_detector.io.records import stored
 from landmark_detector.io.scans import read_frames
-from landmark_detector.io.spacing import GivenSpacing
+from landmark_detector.io.spacing import GivenSpacing, as_spacing, pixels_to_lps
 from landmark_detector.io.templates import Segment
 from pictorial_structures.graph import spanning_tree
 from stratified_forest.arrays import Array, require
@@ -157,9 +157,12 @@ class Model:
     ) -> Result:
         """Find the landmarks in a file or a SimpleITK image. Threads do not change the answer.
 
-        `spacing_mm` is for a file that carries none.
+        `spacing_mm` is for a file that carries none, or replaces that of a 2D SimpleITK image.
         """
         if isinstance(scan, sitk.Image):
+            if spacing_mm is not None and scan.GetDimension() == 2:
+                scan = sitk.Image(scan)
+                scan.SetSpacing(pixels_to_lps(as_spacing(spacing_mm)).diagonal()[:2].tolist())
             scan = Scan.from_image(scan)
         elif not isinstance(scan, Scan):
             frames = self.read(scan, None, spacing_mm)

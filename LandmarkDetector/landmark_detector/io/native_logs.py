@@ -13,7 +13,8 @@ from landmark_detector.core.errors import LandmarkError
 
 _STDERR = 2
 _CODEC_LINE = re.compile(
-    rb"(?m)^(_?TIFF|LZW|ZIP|PackBits|JPEG|Premature end of JPEG|Corrupt JPEG|Bogus |Fax|Predictor|libpng |.+\.(?i:tiff?): [A-Z]).*\n"
+    rb"(?m)^(_?TIFF|LZW|ZIP|PackBits|JPEG|Premature end of JPEG|Corrupt JPEG|Bogus |Fax|Predictor"
+    rb"|libpng |.+\.(?i:tiff?): [A-Z]).*\n"
 )
 # Both logs belong to the whole process.
 _VTK_LOG, _CODEC_LOG = threading.Lock(), threading.Lock()
