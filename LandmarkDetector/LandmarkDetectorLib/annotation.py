@@ -8,12 +8,18 @@ from typing import Any
 
 import slicer
 
-from landmark_detector import Landmark, LandmarkError, load_dataset, load_description
+from landmark_detector import (
+    Landmark,
+    LandmarkError,
+    load_dataset,
+    load_description,
+    template_names,
+)
 from landmark_detector.cohort.adding import add_own_case
 from landmark_detector.core.curves import Curve
 from landmark_detector.core.errors import some_of
 from landmark_detector.core.labels import pair_labels
-from landmark_detector.core.landmark import pin_at
+from landmark_detector.core.landmark import in_plane_of, pin_at
 from landmark_detector.io.atomic import staged_files
 from landmark_detector.io.scans import as_file_name
 from LandmarkDetectorLib import curves, layers, markups, meshes, scan_nodes
@@ -125,7 +131,7 @@ def add_to_dataset(
         Landmark(point.label, "accepted", point.position_lps_mm, pinned=True)
         if is_checked and not point.pinned
         else point
-        for point in space.from_own(landmarks_in(node, volume))
+        for point in (in_plane_of(scan.grid, p) for p in space.from_own(landmarks_in(node, volume)))
         if point.position_lps_mm
     ]
     if doubted := [point.label for point in points if point.status == "doubtful"]:
@@ -144,8 +150,11 @@ def add_to_dataset(
         overwrite=overwrite,
     )
     if (definitions := definitions_of(node)) and not (folder / "dataset.json").exists():
+        # The template brings its measurements along.
+        alike = [own for own in template_names() if template_definitions(own) == definitions]
+        about = {**({"template": alike[0]} if alike else {}), "definitions": definitions}
         with staged_files(folder) as stage:
-            (stage / "dataset.json").write_text(json.dumps({"definitions": definitions}, indent=2))
+            (stage / "dataset.json").write_text(json.dumps(about, indent=2))
     return len(points)
 
 
