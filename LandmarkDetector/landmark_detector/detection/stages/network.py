@@ -1,6 +1,8 @@
 """Small U-Nets that read slices in the anatomy's frame, to refine the points and label tissues."""
 
+import operator
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -111,26 +113,14 @@ class Network(Stage):
         ]
 
     def answer(self, context: Context, candidate: Candidate) -> tuple[Grid, Answer]:
-        """With tissues, one network reads all slices, and the others those at an unsure end."""
         crop = self.layout.crop(context, candidate.pose, candidate.points_lps_mm)
-        cells, (first, *others) = crop.cells, self.members
-        answer = Answer(
-            first.run(cells, context.threads), len(candidate.support), self._tissue_count
-        )
-        unsure = np.arange(len(cells))
-        if self.tissues:
-            ends = tissue_ends(answer.columns, self.readout.least_sureness)
-            nearest = np.abs(unsure - ends[ends[..., 1] > 0, :1])
-            unsure = unsure[np.any(nearest < 1, axis=0)]
-        if others and len(unsure):
-            outputs, cells = answer.outputs, cells[unsure]
-            outputs[unsure] += sum(member.run(cells, context.threads) for member in others)
-            outputs[unsure] /= len(self.members)
-            answer = replace(answer, outputs=outputs)
-        return crop.grid, answer
+        cells = crop.cells
+        outputs = reduce(operator.iadd, (own.run(cells, context.threads) for own in self.members))
+        outputs /= len(self.members)
+        return crop.grid, Answer(outputs, len(candidate.support), self._tissue_count)
 
     def label(self, context: Context, candidate: Candidate, points_lps_mm: Array) -> Labelling:
-        """By all networks. A point on a tissue's end decides its last slice, if it is not NaN."""
+        """A point on a tissue's end decides its last slice, if it is not NaN."""
         assert self.tissues
         crop = self.layout.crop(
             context, candidate.pose, or_else(points_lps_mm, candidate.points_lps_mm)

@@ -136,6 +136,9 @@ class PoseSearch(Stage):
                 found = [
                     own for size in self.sizes for own in self._search(context, size, _THOROUGH)
                 ]
+                if context.anatomy.pose_model.is_flat and self.further_rotations:
+                    # They are few in a plane, and a flipped chest would pass the later checks.
+                    found += self._search(replace(context, search_round=1), 1.0, _THOROUGH)
         if not found:
             return [replace(candidate, log_odds=_NOTHING_PROPOSED) for candidate in candidates]
         distinct = _distinct(found, context.anatomy)
