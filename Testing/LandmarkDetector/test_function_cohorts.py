@@ -186,9 +186,7 @@ def test_a_model_without_a_network_asks_for_atlases(command):
     assert (done.returncode, "give --atlases" in line, OUT.exists()) == (1, True, False)
 
 
-def test_processes_and_dask_give_the_same_files(beat, cardiac_model, command):
-    if not cardiac_model.labels_tissues:
-        pytest.skip("the built-in model has no network")
+def test_processes_and_dask_give_the_same_files(beat, command):
     write_pair(beat, "a")
     write_cine(SCANS / "p.nii", *beat)
     done = command("segment", SCANS, "--model", MODEL, "--output", OUT, "--threads", 2)

@@ -52,6 +52,8 @@ def main(arguments, scratch):
     for wanted in arguments.counts:
         count, draw = map(int, [*wanted.split(":"), 0][:2])
         (folder := scratch / f"{count}-{draw}").mkdir()
+        for description in Path(arguments.train).glob("dataset.json"):
+            shutil.copy(description, folder)
         for case in drawn(training, count, draw).cases:
             shutil.copy(case.scan_path, folder)
             write_markups(folder / f"{case.name}.mrk.json", case.landmarks)

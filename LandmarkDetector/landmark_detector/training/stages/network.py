@@ -22,6 +22,7 @@ from stratified_forest import FOLDS, UNet
 
 _READOUT_COPIES = 3
 _BATCH_PIXELS, _LEAST_BATCH, _LEAST_STEPS = 90_000, 2, 100
+_MANY_CHANNELS = 32
 _PERCENT, _POLLING_SECONDS = 100, 0.5
 
 
@@ -84,7 +85,10 @@ class NetworkSettings(StageSettings):
         batch = max(round(_BATCH_PIXELS / pixels), _LEAST_BATCH)
         steps = max(cascade.budget.samples(self.crops * self.voxels / pixels / batch), _LEAST_STEPS)
         walls, landmarks = tissues.walls if tissues else (), len(crops[0].points)
-        descent = Descent(inputs, self.widths[:levels], len(walls), landmarks, steps, batch)
+        # Each heat map needs a channel of its own.
+        least = _MANY_CHANNELS if landmarks > self.widths[0] else 0
+        widths = tuple(max(width, least) for width in self.widths[:levels])
+        descent = Descent(inputs, widths, len(walls), landmarks, steps, batch)
         enclosed, intensity = (
             [n for n, wall in enumerate(walls, 1) if wall],
             cascade.anatomy.intensity,
