@@ -17,7 +17,7 @@ import SimpleITK as sitk
 import landmark_detector as ld
 from dicom_files import save, write_series
 from landmark_detector.cli import commands, learning
-from landmark_detector.cohort import cases, folder
+from landmark_detector.cohort import folder
 from landmark_detector.core.scan import Frames, Scan
 from landmark_detector.io.atomic import staged_files, write_files
 from landmark_detector.io.image_writing import WRITTEN_SUFFIXES, frames_as_nrrd, write_image
@@ -355,7 +355,7 @@ def test_a_scan_that_slicer_places_apart_is_written_too_and_is_no_new_case(monke
         frames.scans[0].is_placed_apart = True
         return frames
 
-    monkeypatch.setattr(cases, "read_frames", read_apart)
+    monkeypatch.setattr("landmark_detector.detection.model.read_frames", read_apart)
     shutil.copytree("a/images", "out")
     records = []
     detect("out", on_case=records.append)

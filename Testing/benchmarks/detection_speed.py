@@ -1,6 +1,7 @@
 """Time detection against a U-Net in the same run, and two threads against one.
 
-python Testing/benchmarks/detection_speed.py SCAN_FOLDER [--model NAME] [--unet I J [K]] [--spacing MM]
+python Testing/benchmarks/detection_speed.py SCAN_FOLDER [--model NAME] [--unet I J [K]]
+    [--spacing MM]
 """
 
 import argparse

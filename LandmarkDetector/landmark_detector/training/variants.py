@@ -96,9 +96,10 @@ def _of_volume(example: Example, bending: _Bending, thickening: float, anatomy: 
     voxels = scan.voxels + abs(thickening) * (extreme(scan.voxels, footprint=cross) - scan.voxels)
     steps = bending.steps_on(grid)
     # The field says where each new voxel comes from, so the points move against it.
-    points = example.points_lps_mm
+    points, fields = example.points_lps_mm, [Scan(own, grid.index_to_lps) for own in steps]
     for _ in range(_INVERSION_ROUNDS):
-        points = example.points_lps_mm - bending.at(points)
+        shifts = np.column_stack([own.values_at(points[None])[0] for own in fields])
+        points = example.points_lps_mm - shifts @ grid.index_to_lps[:3, :3].T
     tissues = example.tissues
     if tissues is not None:
         tissues = warp(tissues, np.eye(4), steps, (True,) * 3).astype(tissues.dtype)
