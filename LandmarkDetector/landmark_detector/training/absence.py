@@ -78,9 +78,11 @@ def with_absence(
     affordable = quantile(predictions.originals, _SUSPECT_SHARE)
     whole = [*predictions.originals, *(own for own in predictions.altered if not own.hidden.any())]
     least = _FEW_SUSPECT_LOG_ODDS if population.has_variants else _LEAST_SUSPECT_LOG_ODDS
+    # Whole radiographs have saturated patches, which look as blank as a mask does.
+    falsely_absent = 0 if anatomy.pose_model.is_flat else _FALSELY_ABSENT_SHARE
     return replace(
         uncertainty,
-        absent_log_odds=max(quantile(whole, _FALSELY_ABSENT_SHARE), 0.0),
+        absent_log_odds=max(quantile(whole, falsely_absent), 0.0),
         doubtful_log_odds=float(np.clip(max(affordable, needed), least, 0)),
     )
 
