@@ -129,8 +129,11 @@ def test_results_beside_the_films_are_no_films_and_replace_none(film_model_file,
     before = write_picture(tmp_path / "b.png", film(2)[0]).read_bytes()
     for _ in range(2):
         summary = ld.detect_cohort(film_model_file, [tmp_path], tmp_path, spacing_mm=PIXEL_MM)
-        assert (summary.cases, list(summary.failures)) == (2, ["b"])
-    assert (tmp_path / "b.png").read_bytes() == before
+        assert (summary.cases, list(summary.failures)) == (2, [])
+    assert (summary.skipped, (tmp_path / "b.png").read_bytes()) == (2, before)
+    page = (tmp_path / "cohort.html").read_text(encoding="utf-8")
+    for name in ("a.png", "b_points.png"):
+        assert (f'src="./{name}"' in page, (tmp_path / name).exists()) == (True, True)
 
 
 def test_evaluate_gives_success_rates_and_two_axes(run, tmp_path):

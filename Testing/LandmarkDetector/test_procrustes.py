@@ -93,7 +93,7 @@ def test_four_cases_or_two_landmarks_are_too_few():
 def test_the_cohort_page_plots_five_cases_or_more_and_names_the_outlier(count, tmp_path):
     points = np.add(*population(np.random.default_rng(0), count))
     points[3, 0] += 10
-    cards = [CaseCard(f"<{n}>", "", "", False, False, False) for n in range(count)]
+    cards = [CaseCard(f"<{n}>", "", "", False, None, False) for n in range(count)]
     write_cohort_page(tmp_path, "model", cards, [], points)
     page = (tmp_path / "cohort.html").read_text()
     assert page.count("<circle") == (count if count > 4 else 0)

@@ -32,6 +32,7 @@ from landmark_detector.heart.beat import CineResult, detect_cine
 from landmark_detector.io.folders import listing
 from landmark_detector.io.image_writing import frames_as_nrrd, nrrd_bytes
 from landmark_detector.io.markups import markups_text
+from landmark_detector.io.ownership import is_same_file
 from landmark_detector.io.scans import suffix_among
 from landmark_detector.io.spacing import GivenSpacing
 from landmark_detector.io.tables import table_text
@@ -47,8 +48,10 @@ class DetectedCase:
 class CaseDetector:
     """The work of `detect`."""
 
-    def __init__(self, model: str | PathLike[str], *, maps: bool, picture: bool) -> None:
-        self.maps, self.picture = maps, picture
+    def __init__(
+        self, model: str | PathLike[str], output: Path, *, maps: bool, picture: bool
+    ) -> None:
+        self.output, self.maps, self.picture = output.absolute(), maps, picture
         self._packed = PackedModel(model)
         self.identity, self.is_flat = self._packed.identity, self._packed.model.is_flat
 
@@ -57,7 +60,8 @@ class CaseDetector:
         cine = detect_in_file(
             model, order.source, order.case, order.series, order.pins, threads, order.spacing_mm
         )
-        files = dict(_files(order.case, cine, maps=self.maps, picture=self.picture))
+        picture = self._picture_name(order) if self.picture else None
+        files = dict(_files(order.case, cine, maps=self.maps, picture=picture))
         frames, messages = Frames(tuple(frame.scan for frame in cine.frames)), list(cine.messages)
         if frames.scans[0].is_placed_apart:
             files[name := order.case + PLACED] = frames_as_nrrd(frames)
@@ -84,6 +88,12 @@ class CaseDetector:
             spacing_mm=order.spacing_mm,
         )
         return DetectedCase(record, files, [frame.landmarks for frame in cine.frames])
+
+    def _picture_name(self, order: Order) -> str:
+        """A film in the results folder may have the usual name itself."""
+        usual = f"{order.case}.png"
+        is_taken = is_same_file(self.output / usual, Path(order.source))
+        return f"{order.case}_points.png" if is_taken else usual
 
 
 def detect_in_file(
@@ -135,7 +145,7 @@ def _doubt(result: Result, model: Model) -> float:
 
 
 def _files(
-    case: str, cine: CineResult, *, maps: bool, picture: bool
+    case: str, cine: CineResult, *, maps: bool, picture: str | None
 ) -> Iterator[tuple[str, bytes]]:
     count = len(cine.frames)
     for name, frame in zip(markups_names(case, count), cine.frames, strict=True):
@@ -153,7 +163,7 @@ def _files(
 
         stream = io.BytesIO()
         draw_cine(case, cine).save(stream, "PNG", compress_level=1)
-        yield f"{case}.png", stream.getvalue()
+        yield picture, stream.getvalue()
     for number, frame in enumerate(cine.frames if maps else ()):
         prefix = f"{case}{MAPS}/" + f"frame_{number:03}_" * (count > 1)
         yield from ((prefix + name, data) for name, data in _maps(frame))

@@ -34,7 +34,7 @@ def detect_cohort(
 ) -> CohortSummary:
     """What `detect` does. Failures go to `progress.fail` as they happen, and stop nothing."""
     progress, folder = progress or Progress(), OutputFolder(Path(output))
-    detector = CaseDetector(model, maps=maps, picture=pictures)
+    detector = CaseDetector(model, folder.folder, maps=maps, picture=pictures)
     with folder.alone(lambda: progress.note(f"Waiting for another run that writes in {output}.")):
         if pictures:
             # Slicer, which needs no page, is not sure to have Jinja.
@@ -141,7 +141,7 @@ class _Detect(Command[DetectedCase]):
                 " ".join([own.summary(), *own.messages]),
                 own.provenance,
                 is_unsure=bool(own.statuses.keys() & {"doubtful", "absent"}),
-                has_picture=own.has_picture,
+                picture=own.picture,
                 is_by_earlier_model=own.model.sha256 != latest.sha256,
             )
             for own in records

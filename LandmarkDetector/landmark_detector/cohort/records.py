@@ -82,6 +82,10 @@ class Record:
         return markups_names(self.case, self.frame_count)
 
     @property
+    def picture(self) -> str | None:
+        return next((name for name in self.files if name.endswith(".png")), None)
+
+    @property
     def provenance(self) -> str:
         return f"{self.model.title}, LandmarkDetector {self.program_version}"
 

@@ -104,11 +104,14 @@ class Outputs:
 
 
 def require_not_among(output: Path, inputs: Iterable[Path]) -> None:
+    if any(is_same_file(output, own) for own in inputs):
+        raise LandmarkError(f"{output}: an output would overwrite an input; write elsewhere")
+
+
+def is_same_file(first: Path, second: Path) -> bool:
     """Also through a link, or in another letter case."""
-    for own in inputs:
-        is_same_file = output.exists() and own.exists() and output.samefile(own)
-        if is_same_file or output.resolve() == own.resolve():
-            raise LandmarkError(f"{output}: an output would overwrite an input; write elsewhere")
+    both_exist = first.exists() and second.exists()
+    return (both_exist and first.samefile(second)) or first.resolve() == second.resolve()
 
 
 def was_written(folder: Path, name: str) -> bool:

@@ -19,7 +19,7 @@ class CaseCard:
     provenance: str
     """The model and the program that detected its points."""
     is_unsure: bool
-    has_picture: bool
+    picture: str | None
     is_by_earlier_model: bool
 
 
