@@ -174,3 +174,14 @@ def test_the_built_in_heart_is_segmented_without_pytorch():
     demo = resource("Demo", "cardiac-sax.nii.gz")
     volumes = subprocess.check_output([sys.executable, "-c", script, demo], text=True).split()
     assert len(volumes) == 3 and all(30 < float(own) < 300 for own in volumes)
+
+
+def test_a_blank_slice_beside_the_labels_is_doubtful(demo_image):
+    model = ld.load_model("cardiac-sax")
+    whole = ld.segment(model.detect(demo_image), model=model)
+    voxels = sitk.GetArrayFromImage(demo_image)
+    voxels[np.flatnonzero(whole.labels.any(axis=(1, 2)))[-2]] = 0
+    (image := sitk.GetImageFromArray(voxels)).CopyInformation(demo_image)
+    broken = ld.segment(model.detect(image), model=model)
+    assert ["labels is blank" in " ".join(own.messages) for own in (whole, broken)] == [False, True]
+    assert broken.status in ("doubtful", "absent")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import compress
 
 import numpy as np
+import scipy
 
 from landmark_detector.core.errors import LandmarkError, some_of
 from landmark_detector.core.landmark import doubts_of, least_sure, positions_of, status_of
@@ -15,11 +16,13 @@ from landmark_detector.detection.result import Result
 from landmark_detector.detection.tissues import Labelling, VolumeMargins
 from landmark_detector.segmentation.atlases import names_of
 from landmark_detector.segmentation.label_maps import Segmentation
+from stratified_forest.arrays import Array
 
 NO_NETWORK = (
     "this model has no network that labels tissues; give atlases, or train it with --network on a "
     "data set that has label maps"
 )
+_BLANK_SLICE = "A slice in or beside the labels is blank, so a part may be lost; check the result."
 
 
 def segment_by_network(result: Result, model: Model, threads: int) -> Segmentation:
@@ -36,8 +39,9 @@ def segment_by_network(result: Result, model: Model, threads: int) -> Segmentati
     )
     values, margins = network.tissues.values, network.margins
     names = names_of(values, model.segment_names)
-    doubts = tuple(_doubts(labelling, margins, list(names.values())))
     numbers = labelling.numbers
+    doubts = tuple(_doubts(labelling, margins, list(names.values())))
+    doubts += (_BLANK_SLICE,) * _meets_blank_slice(numbers, scan)
     if not np.array_equal(scan.grid.index_to_lps, scan.stored_grid.index_to_lps):
         stored = Scan(numbers, scan.grid.index_to_lps).sample(scan.stored_grid, nearest=True)
         numbers = stored.astype(numbers.dtype)
@@ -55,6 +59,13 @@ def segment_by_network(result: Result, model: Model, threads: int) -> Segmentati
         margins_ml=dict(zip(values, map(float, margins_ml), strict=False)),
         error_correlations=dict(zip(values, map(float, correlations), strict=False)),
     )
+
+
+def _meets_blank_slice(numbers: Array, scan: Scan) -> bool:
+    """Labels are one piece, so all that lies beyond a lost slice is dropped with it."""
+    within = tuple(axis for axis in range(3) if axis != 2 - scan.slice_axis)
+    near = scipy.ndimage.binary_dilation(np.asarray(numbers.any(axis=within)))
+    return not np.ptp(scan.voxels, axis=within)[near].all()
 
 
 def _doubts(labelling: Labelling, margins: VolumeMargins | None, names: list[str]) -> Iterator[str]:
