@@ -242,6 +242,8 @@ def test_body_sizes_are_read_as_people_save_them(text, tmp_path):
         ("case,height_in,weight\na,70,120", "the unit of the weight"),
         ("case,height,weight\na,170,150", "the unit of the weight"),
         ("case,height_cm,weight_kg\na,1.8,80", "is no person's"),
+        ("case,height_cm,weight_kg\na,81,178", "row 2: no person has 81 cm and 178 kg"),
+        ("case,height_cm,weight_kg\na,170,7.5", "no person has"),
         ("case,height_ft,weight_kg\na,5.9,80", "unit 'ft'"),
         ("case,height_m,weight_kg\na,1,8,80", "decimal commas"),
         ("case,height_cm,weight_kg\na,180,80\nA,170,80", "earlier row"),

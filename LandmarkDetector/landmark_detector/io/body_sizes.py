@@ -48,6 +48,7 @@ _WEIGHT = _Measure(
 # Beside a metric height a bare weight is taken as kilograms, unless the body mass index then lies
 # outside these bounds: an index of 20 reads as 44 if the weight is in pounds.
 _EVIDENT_BMI = (10, 44)
+_POSSIBLE_BMI = (5, 100)  # from the smallest newborn to the largest patient that a scanner takes
 _METRIC = ("cm", "m", "mm")
 
 
@@ -112,9 +113,18 @@ def _body(height: str, height_unit: str, weight: str, weight_unit: str) -> BodyS
     unit = unit or next(evident, "")
     height_cm = _converted(number, unit, height, _HEIGHT)
     number, weight_unit = _number(weight, weight_unit, _WEIGHT)
-    if unit in _METRIC and _EVIDENT_BMI[0] < number / (height_cm / 100) ** 2 < _EVIDENT_BMI[1]:
+    if unit in _METRIC and _has_bmi_within(_EVIDENT_BMI, height_cm, number):
         weight_unit = weight_unit or "kg"
-    return BodySize(height_cm, _converted(number, weight_unit, weight, _WEIGHT))
+    weight_kg = _converted(number, weight_unit, weight, _WEIGHT)
+    if not _has_bmi_within(_POSSIBLE_BMI, height_cm, weight_kg):
+        raise LandmarkError(
+            f"no person has {height_cm:g} cm and {weight_kg:g} kg; check the columns and the units"
+        )
+    return BodySize(height_cm, weight_kg)
+
+
+def _has_bmi_within(bounds: tuple[int, int], height_cm: float, weight_kg: float) -> bool:
+    return bounds[0] < weight_kg / (height_cm / 100) ** 2 < bounds[1]
 
 
 def _number(cell: str, unit: str, measure: _Measure) -> tuple[float, str]:
