@@ -133,6 +133,8 @@ def test_a_flipped_film_is_not_turned_over_through_the_third_axis(kind):
     assert np.linalg.det(found.matrix[:2, :2]) > 0
     assert found.matrix[2].tolist() == [0, 0, 1, 0]
     assert "flipped" in found.messages[0]
+    undone = ld.register_points(labelled(points), labelled(points * (-1, 1, 1)), "affine")
+    assert [own.status == "doubtful" for own in (found, undone)] == [True, False]
 
 
 def test_two_points_fix_a_turn_in_the_plane_and_a_line_no_affine_map():

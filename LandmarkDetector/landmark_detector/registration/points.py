@@ -26,6 +26,7 @@ from landmark_detector.core.landmark import (
     Status,
     as_landmarks,
     doubts_of,
+    least_sure,
     positions_of,
     status_of,
 )
@@ -72,7 +73,7 @@ class Registration:
     used: tuple[tuple[Landmark, ...], ...]
     """The fixed and the moving points that were used, under the labels by which they pair."""
     status: Status
-    """That of the least sure paired point."""
+    """That of the least sure paired point; at best doubtful if a mirroring is not undone."""
     messages: tuple[str, ...] = ()
     planes: Planes | None = None
     """If it is between 2D images. It then leaves the distance from their planes as it is."""
@@ -156,13 +157,14 @@ def register_points(
         tuple(replace(side[label], label=label) for label in compress(labels, ~outliers))
         for side in sides
     )
+    status, stays_mirrored = status_of(ours + theirs), is_mirrored and np.linalg.det(matrix) > 0
     return Registration(
         kind,
         tuple(residuals.values()),
         moving_frame @ matrix @ np.linalg.inv(fixed_frame),
         knots,
         kept,
-        status_of(ours + theirs),
+        least_sure([status, "doubtful"]) if stays_mirrored else status,
         tuple(messages),
         planes,
     )
