@@ -111,7 +111,10 @@ def test_pairs_are_joined_and_the_least_sure_come_first(beat, labelled):
         ("c", "absent", False),
         ("d", "absent", False),
     ]
+    # Folders are often named after patients, and the table is meant to be passed on.
+    assert rows()[3]["reason"].startswith("The model did not recognise")
     page = (OUT / "function.html").read_text(encoding="utf-8")
+    assert ("d_ED: The model" in page, str(SCANS.absolute()) in page) == (True, False)
     assert sorted("abc", key=lambda name: page.index(f"{name}_function.html")) == list("cba")
 
 
@@ -199,3 +202,26 @@ def test_processes_and_dask_give_the_same_files(beat, command):
         assert not run(output="dask", scheduler=cluster.scheduler_address)[0].failures
     for path in (*OUT.glob("*.*v"), *OUT.glob("*.html"), *OUT.rglob("*.seg.nrrd")):
         assert path.read_bytes() == ("dask" / path.relative_to(OUT)).read_bytes()
+
+
+def test_phases_from_different_scans_are_doubtful(beat, labelled):
+    write_pair(beat, "a")
+    sitk.WriteImage(to_image(beat[0][4], beat[1])[:-6], SCANS / "a_ES.nrrd")
+    run()
+    [row] = rows()
+    assert (row["status"], "one patient" in row["reason"]) == ("doubtful", True)
+
+
+def test_a_pair_and_a_cine_of_one_name_keep_their_own_rows_and_pages(beat, labelled):
+    write_cine(SCANS / "a.nii", *beat)
+    for suffix, number in (("ED", 0), ("ES", 3)):
+        sitk.WriteImage(to_image(beat[0][number], beat[1]), SCANS / f"a-{suffix}.nrrd")
+    run()
+    assert [row["case"] for row in rows()] == ["a", "a_pair"]
+    assert len(list(OUT.glob("*_function.html"))) == 2
+
+
+def test_a_mistyped_folder_of_pins_is_named(beat, labelled):
+    write_pair(beat, "a")
+    with pytest.raises(ld.LandmarkError, match="nowhere: there is no such"):
+        run(pins="nowhere")

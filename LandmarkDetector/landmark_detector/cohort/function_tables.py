@@ -63,7 +63,10 @@ def write_function(
     failures: Mapping[str, str],
     progress: Progress,
 ) -> None:
-    """`bodies` are by the key of the patient's name. A folder without hearts gets nothing."""
+    """`bodies` are by the key of the patient's name, and the causes of `failures` by case.
+
+    A folder without hearts gets nothing.
+    """
     with writing_in(folder.folder):
         patients = sorted(patients_in(folder), key=lambda own: own.name)
         _tell_of_gaps(folder, patients, bodies, progress)
@@ -75,7 +78,8 @@ def write_function(
             entries.append(_entry(folder, patient, _surface_m2(patient, bodies or {}), progress))
             progress.advance()
         methods = [method for patient in patients for method in _methods(patient)]
-        page = cohort_page([own.card for own in entries], [*failures.values()], methods)
+        failed = [f"{case}: {cause}" for case, cause in failures.items()]
+        page = cohort_page([own.card for own in entries], failed, methods)
         with _outputs(folder.folder).staged() as stage:
             for n, (name, columns) in enumerate(_TABLES.items()):
                 rows = [row for own in entries for row in own.rows[n]]
@@ -86,10 +90,10 @@ def write_function(
 
 
 def _rows_of_failures(failures: Mapping[str, str], patients: Sequence[Patient]) -> list[list[str]]:
-    """So that no patient drops out of an analysis unseen. A folder without scans is no patient."""
+    """So that no patient drops out of an analysis unseen."""
     listed, rows = {case_key(own.name) for own in patients}, []
     for case, message in failures.items():
-        if (key := case_key(name := patient_of(case))) not in listed and not Path(case).anchor:
+        if (key := case_key(name := patient_of(case))) not in listed:
             rows.append(function_row(name, CardiacFunction("absent", (message,))))
             listed.add(key)
     return rows

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -28,6 +28,11 @@ from landmark_detector.segmentation.label_maps import (
 )
 
 _PHASE_NAME = re.compile(r"(?P<patient>.+)[_-](?P<phase>ED|ES)", re.IGNORECASE)
+_SAME_PLACE_MM = 0.5
+_APART = (
+    "The two scans differ in size, spacing or place, so they may not be phases of one cine, or of "
+    "one patient."
+)
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,10 @@ class Patient:
             names += own
         full, empty = frames = [read_segmentation(folder.folder / name) for name in names]
         edited = [n for n, name in enumerate(names) if self._is_edited(name, frames[n])]
-        return self._with_wall(pair_function(full, empty, edited=edited), frames, names)
+        corners = [own.corners_lps_mm for own in self.records if own.corners_lps_mm]
+        lie_apart = bool(corners) and np.ptp(corners, axis=0).max() > _SAME_PLACE_MM
+        function = pair_function(full, empty, edited=edited, doubts=[_APART] if lie_apart else [])
+        return self._with_wall(function, frames, names)
 
     def _of_cine(self, folder: SegmentedFolder, cine: SegmentRecord) -> Findings:
         names, keys = frame_files(cine.case, cine.frame_count), key_files(cine.case, cine.phases)
@@ -153,7 +161,13 @@ def patients_in(folder: SegmentedFolder) -> Iterator[Patient]:
             patient = pairs.setdefault(case_key(match["patient"]), Patient(match["patient"]))
             patient.phase_files.setdefault(PHASES[match["phase"].upper()], []).append(path.name)
             patient.records.extend([record] if record else [])
-    yield from pairs.values()
+    # A cine may have a pair's name, and each needs a row and a page of its own.
+    taken = {case_key(own.case) for own in cines}
+    for patient in pairs.values():
+        name = patient.name
+        while case_key(name) in taken or (name != patient.name and case_key(name) in pairs):
+            name += "_pair"
+        yield replace(patient, name=name)
 
 
 def patient_of(case: str) -> str:

@@ -32,6 +32,8 @@ class CohortSummary:
     """Cases that an earlier run had finished."""
     failures: dict[str, str] = field(default_factory=dict)
     """Each failed case's message."""
+    causes: dict[str, str] = field(default_factory=dict, compare=False)
+    """Of the scans among those, the message without the scan's path."""
 
 
 class Command(ABC, Generic[Product]):
@@ -109,10 +111,12 @@ def run_cohort(
         for outcome in _outcomes(work, orders, threads, scheduler, command.uses_processes):
             if error := outcome.error or _store(command, outcome):
                 summary.failures[outcome.order.case] = error
+                summary.causes[outcome.order.case] = error.removeprefix(f"{outcome.order.source}: ")
                 progress.fail(error)
             progress.advance()
     finally:
         summary.failures = dict(sorted(summary.failures.items()))
+        summary.causes = dict(sorted(summary.causes.items()))
         command.finish(summary)
     return summary
 

@@ -16,6 +16,7 @@ from landmark_detector.cohort.segmented import (
     key_files,
 )
 from landmark_detector.cohort.volumes import TABLE, volume_outputs, write_volumes
+from landmark_detector.core.errors import LandmarkError
 from landmark_detector.core.progress import Progress
 from landmark_detector.core.scan import Frames
 from landmark_detector.heart.beat import CineResult
@@ -77,6 +78,11 @@ class SegmentCommand(Command[SegmentedCase]):
     def with_pins(self, orders: Sequence[Order], pins: Path) -> list[Order]:
         if is_cohort_of_pins(pins):
             return with_folder_pins(orders, pins, self.progress)
+        if len(orders) > 1:
+            raise LandmarkError(
+                f"{pins}: there is no such results folder, and any other --pins holds one scan's "
+                "points"
+            )
         return super().with_pins(orders, pins)
 
     def check_tables(self) -> None:
@@ -91,7 +97,7 @@ class SegmentCommand(Command[SegmentedCase]):
     def finish(self, summary: CohortSummary) -> None:
         if self.has_stored or summary.skipped or self.has_changed():
             write_volumes(self.output, self.progress)
-            write_function(self.folder, self.bodies, summary.failures, self.progress)
+            write_function(self.folder, self.bodies, summary.causes, self.progress)
 
     def has_changed(self) -> bool:
         """Whether the tables must follow the folder though this run has written no case."""

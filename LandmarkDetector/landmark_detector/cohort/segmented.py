@@ -68,6 +68,8 @@ class SegmentRecord:
     """For a heart, by the names of the files that stand for the scan."""
     is_outdated: bool = False
     """Whether its scan has changed since."""
+    corners_lps_mm: list[list[float]] | None = None
+    """Of the scan, since Slicer may crop a segmentation when it saves it."""
 
     @classmethod
     def of(
@@ -114,6 +116,7 @@ class SegmentRecord:
                 for name, (n, data) in files.items()
             },
             shown,
+            corners_lps_mm=cine.frames[0].scan.grid.corners_lps_mm.tolist(),
         )
 
 

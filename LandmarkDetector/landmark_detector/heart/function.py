@@ -65,11 +65,18 @@ class CardiacFunction:
 
 
 def pair_function(
-    diastole: Segmentation, systole: Segmentation, *, edited: Collection[int] = ()
+    diastole: Segmentation,
+    systole: Segmentation,
+    *,
+    edited: Collection[int] = (),
+    doubts: Sequence[str] = (),
 ) -> CardiacFunction:
-    """From scans at end-diastole and end-systole, which `edited` counts as frames 0 and 1."""
+    """From scans at end-diastole and end-systole, which `edited` counts as frames 0 and 1.
+
+    `doubts` are reasons to doubt the pair that its segmentations do not show.
+    """
     frames, phases = (diastole, systole), {END_DIASTOLE: 0, END_SYSTOLE: 1}
-    return _function(frames, _volumes(frames, edited), phases, ())
+    return _function(frames, _volumes(frames, edited), phases, doubts)
 
 
 def cine_function(
