@@ -48,7 +48,12 @@ def colour_by_status(label: Any, status: str) -> None:
 
 
 def least_sure_first(landmarks: Sequence[Landmark]) -> list[Landmark]:
-    return sorted(landmarks, key=lambda point: STATUS_ORDER.index(point.status))
+
+    def rank(point: Landmark) -> tuple[int, float]:
+        width_mm = (point.radius90_mm or 0) * (point.status == "doubtful")
+        return STATUS_ORDER.index(point.status), -width_mm
+
+    return sorted(landmarks, key=rank)
 
 
 def plain_tooltip(text: str) -> str:

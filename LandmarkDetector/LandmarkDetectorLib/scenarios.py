@@ -42,7 +42,8 @@ def detect_correct_and_export(case: TestCase, demo: str, model: str = "") -> Non
     case.assertEqual([point.label for point in logic.landmarks(node)], list(truth))
     case.assertLess(np.linalg.norm(detected - expected, axis=1).max(), _NEAR_MM)
 
-    pin = detected[0] + (3, 0, 2)
+    # A pin far beyond its radius would say little of the other points.
+    pin = detected[0] + np.multiply((1.5, 0, 1), logic.landmarks(node)[0].radius90_mm or 1)
     logic.correct(node, {next(iter(truth)): pin})
     corrected = slicer.util.arrayFromMarkupsControlPoints(node, world=True)
     case.assertEqual(logic.landmarks(node)[0].status, "corrected")

@@ -6,10 +6,11 @@ import pytest
 import slicer
 
 from clicks import choose, click, rows, select, statuses
-from landmark_detector import LandmarkError, load_dataset
+from landmark_detector import LandmarkError, load_dataset, load_model
 from landmark_detector.background import jobs
 from landmark_detector.core.geometry import affine
 from landmark_detector.core.progress import Progress
+from landmark_detector.core.resources import resource
 from LandmarkDetectorLib import markups, trainer_logic
 from LandmarkDetectorLib.scenarios import add_turned_cases, demo_volume
 
@@ -143,7 +144,8 @@ def test_a_list_follows_its_scan_and_goes_with_no_other(app, trainer, tmp_path):
     volume.SetAndObserveTransformNodeID(parent.GetID())
     click(ui.addCaseButton)
     [case] = load_dataset(tmp_path).cases
-    np.testing.assert_allclose(case.points_in_order(list(truth)), list(truth.values()), atol=5)
+    detected = load_model("cardiac-sax").detect(resource("Demo", "cardiac-sax.nii.gz"))
+    np.testing.assert_allclose(case.points_in_order(list(truth)), detected.points_lps_mm, atol=0.01)
 
     ui.scanSelector.setCurrentNode(demo_volume("neck-ct")[0])
     ui.pointsSelector.setCurrentNode(node)

@@ -83,7 +83,9 @@ class CropLayout:
         )
         first, last = np.round((bounds - anchor) / step_mm).astype(int).tolist()
         if (last - first) * np.prod(self.size) > _MOST_VOXELS:
-            raise TooLargeError("the points lie too far apart for it; is the spacing in mm?")
+            raise TooLargeError(
+                "the points lie too far apart for it, so the spacing may not be in mm"
+            )
 
         def grid_from(first: int, last: int) -> Grid:
             start = np.array([*self.start_mm, anchor + first * step_mm])

@@ -106,9 +106,9 @@ class FeatureVolume:
         low = np.floor((region.low_mm - anchor) / spacing) * feature_grid.extent
         extent = np.ceil((region.high_mm - anchor) / spacing) * feature_grid.extent - low
         if np.prod(extent + 1 + 2 * feature_grid.margin) > _MAX_VOXELS:
-            across = " x ".join(f"{length:.0f}" for length in extent * spacing)
+            across = " x ".join(f"{length:.0f}" for length in extent * spacing if length)
             raise TooLargeError(
-                f"a region of {across} mm is too large for it; is the spacing in mm?"
+                f"a region of {across} mm is too large for it, so the spacing may not be in mm"
             )
         self._low, self._extent = low.astype(np.int32), extent.astype(np.int32)
         self.grid = Grid(

@@ -38,7 +38,15 @@ _REFINEMENT: Stages = (
 )
 _CHECKS: Stages = (LikenessSettings(), SliceOrderSettings(), StackEndSettings())
 _FINE_IN_PLANE = LocalForestSettings(
-    detail=80, reach=18, samples=80_000, voter_reach=7, bandwidth=2.5, most_miss=3
+    detail=80,
+    reach=18,
+    samples=80_000,
+    voter_reach=7,
+    bandwidth=2.5,
+    most_miss=3,
+    probes=1100,
+    most_features=8000,
+    growth=Growth((0.0, 1.0, 0.0), max_leaves=2500, features_per_node=420, samples_per_node=1024),
 )
 _IN_PLANE: Stages = (
     PoseSearchSettings(samples=200_000, classifier_samples=80_000),

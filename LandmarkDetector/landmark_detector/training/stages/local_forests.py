@@ -15,7 +15,7 @@ from landmark_detector.training.stage import GridSettings, StageSettings
 from stratified_forest import Growth, Samples, train_forest
 
 _MAX_SAMPLES = 2_400_000  # over all landmarks; it bounds the memory
-_MAX_FEATURES, _FEW_FEATURES = 4800, 64  # tried at a node, over all landmarks; at least, for one
+_FEW_FEATURES = 64  # tried at a node, at least
 _DENSE_REACH = 5
 # Of the anatomy's scale. Each of a few specimens votes for where its own point happened to be put,
 # and a kernel this wide takes the mean of those places, not one of them.
@@ -40,6 +40,8 @@ class LocalForestSettings(GridSettings):
     )
     most_leaves: int = 300_000
     """Over all landmarks and trees. It bounds the model's size."""
+    most_features: int = 4800
+    """Tried at a node, over all landmarks. It bounds the time."""
     bandwidth: float = 1.5
     """Of the voting kernel, in voxels."""
     voter_reach: float = 8
@@ -80,7 +82,7 @@ def _train(cascade: Cascade, settings: LocalForestSettings) -> Trained:
     landmarks, trees = len(cascade.anatomy.mean_shape_mm), cascade.budget.trees(settings.trees)
     leaves = min(settings.growth.max_leaves, settings.most_leaves // (landmarks * trees))
     features = min(
-        settings.growth.features_per_node, max(_MAX_FEATURES // landmarks, _FEW_FEATURES)
+        settings.growth.features_per_node, max(settings.most_features // landmarks, _FEW_FEATURES)
     )
     growth = replace(settings.growth, max_leaves=max(leaves, 1), features_per_node=features)
     probes = [space.draw_probes(settings.probes, cascade.rng) for _ in range(landmarks)]
