@@ -102,6 +102,7 @@ def run_cohort(
     for path in set(paths) - {folder for source in sources for folder in (source, *source.parents)}:
         summary.cases += 1
         summary.failures[str(path)] = _no_scan_in([path], is_flat=is_flat)
+        summary.causes[path.name] = summary.failures[str(path)].replace(str(path), path.name)
         progress.fail(summary.failures[str(path)])
     if summary.skipped:
         progress.note(f"{summary.skipped} of {len(cases)} scans were done already.")
