@@ -185,3 +185,13 @@ def test_a_blank_slice_beside_the_labels_is_doubtful(demo_image):
     broken = ld.segment(model.detect(image), model=model)
     assert ["labels is blank" in " ".join(own.messages) for own in (whole, broken)] == [False, True]
     assert broken.status in ("doubtful", "absent")
+
+
+def test_a_point_that_is_put_on_a_slice_claims_no_more_than_the_slice_shows(
+    cardiac_model, demo_image
+):
+    result, thickness_mm = cardiac_model.detect(demo_image), demo_image.GetSpacing()[2]
+    for label in ("apex", "mitral_centre"):
+        index = demo_image.TransformPhysicalPointToContinuousIndex(result[label].position_lps_mm)
+        assert index[2] == pytest.approx(round(index[2]), abs=0.01)
+        assert result[label].radius90_mm >= 0.499 * thickness_mm

@@ -38,7 +38,8 @@ class Candidate:
     objection: str = ""
     """Why no point can be trusted, however good the evidence seems."""
     tie_mm: Array | float = 0.0
-    """(landmarks,) How far away a candidate that nearly tied with this one had its points."""
+    """(landmarks,) How far each may lie, whatever its cues say: as far as in a candidate that
+    nearly tied with this one, or half a slice."""
     elsewhere: "Candidate | None" = None
     """The start of what may be a second specimen."""
 

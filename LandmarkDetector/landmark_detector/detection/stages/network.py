@@ -108,9 +108,12 @@ class Network(Stage):
         points = transform(grid.index_to_lps, indices)
         pose = context.anatomy.fit_pose(points, best.pose)
         history = (best.points_lps_mm, *best.history)
-        return [
-            replace(best, pose=pose, points_lps_mm=points, history=history, spread_mm=spread_mm)
-        ]
+        # A point that is put on a slice may truly lie anywhere within its thickness.
+        tie_mm = np.maximum(
+            best.tie_mm, np.multiply(self.readout.on_slices, grid.spacing_mm[2] / 2)
+        )
+        moved = replace(best, pose=pose, points_lps_mm=points, history=history)
+        return [replace(moved, spread_mm=spread_mm, tie_mm=tie_mm)]
 
     def answer(self, context: Context, candidate: Candidate) -> tuple[Grid, Answer]:
         crop = self.layout.crop(context, candidate.pose, candidate.points_lps_mm)

@@ -48,7 +48,10 @@ def first_readout(cascade: Cascade, tissues: int, copies: int) -> Readout:
         ]
     )
     shares = (np.ma.masked_invalid(abs(heights - heights.round())) < _EXACT_SLICES).mean(axis=0)
-    on_slices = (shares.filled(0) >= _ON_SLICES) & cascade.anatomy.pose_model.has_slices
+    pose_model = cascade.anatomy.pose_model
+    on_slices = (shares.filled(0) >= _ON_SLICES) & (
+        pose_model.has_slices and not pose_model.is_flat
+    )
     weights = np.zeros((count, 2 * (count + tissues) + 1))
     return Readout(
         reach_mm.astype(np.float32),
