@@ -147,7 +147,7 @@ class _Detect(Command[DetectedCase]):
             for own in records
         ]
         failures, shapes = (
-            [f"{case}: {cause}" for case, cause in summary.causes.items()],
+            [*summary.failures.values()],
             key_shapes(self.folder, records, latest.labels),
         )
         write_cohort_page(self.folder.folder, latest.title, cards, failures, shapes)
