@@ -10,6 +10,7 @@ import slicer
 
 from landmark_detector.core.geometry import affine, transform, turn_about_z
 from landmark_detector.core.resources import resource
+from landmark_detector.detection.model_file import load_model
 from landmark_detector.io.markups import read_markups
 from LandmarkDetectorLib import markups, scan_nodes
 from LandmarkDetectorLib.atlas_logic import LandmarkAtlasLogic
@@ -42,13 +43,17 @@ def detect_correct_and_export(case: TestCase, demo: str, model: str = "") -> Non
     case.assertEqual([point.label for point in logic.landmarks(node)], list(truth))
     case.assertLess(np.linalg.norm(detected - expected, axis=1).max(), _NEAR_MM)
 
-    # A pin far beyond its radius would say little of the other points.
-    pin = detected[0] + np.multiply((1.5, 0, 1), logic.landmarks(node)[0].radius90_mm or 1)
+    pin = detected[0] + (3, 0, 2)
     logic.correct(node, {next(iter(truth)): pin})
     corrected = slicer.util.arrayFromMarkupsControlPoints(node, world=True)
     case.assertEqual(logic.landmarks(node)[0].status, "corrected")
     np.testing.assert_allclose(corrected[0], pin, atol=1e-6)
-    case.assertGreater(np.abs(corrected - detected)[1:].max(), 0.01)
+    pins = {next(iter(truth)): scan_nodes.from_world_ras(volume, pin)}
+    solved = load_model(model or demo).detect(scan_nodes.scan_of(volume), pins=pins)
+    followed = [scan_nodes.to_world_ras(volume, point) for point in solved.points_lps_mm]
+    np.testing.assert_allclose(corrected, followed, rtol=0, atol=1e-4)
+    if not model:  # One that learnt from copies of a single scan finds its errors independent.
+        case.assertGreater(np.abs(corrected - detected)[1:].max(), 0.01)
 
     with tempfile.TemporaryDirectory() as folder:
         for name in ("points.mrk.json", "points.fcsv", "points.csv"):

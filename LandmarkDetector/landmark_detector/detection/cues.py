@@ -19,7 +19,7 @@ _EDGE_REACH = 0.2  # of the anatomy's scale; about how far the shape alone mispl
 _CUBE = lattice(np.full(3, -3), np.full(3, 3), np.ones(3, int)) / 3
 _BALL = _CUBE[np.linalg.norm(_CUBE, axis=1) <= 1]
 _RIM_REACH = 0.4  # of the anatomy's scale
-_RIM_STEPS = (20, 80)  # above the median point's: near pinholes in training meshes; near cuts
+_RIM_STEPS = (10, 60)  # above twice the median: near pinholes in training meshes; near cuts
 _OPEN_END = 0.15  # of the largest cross-section; a body that ends by itself tapers to less
 
 
@@ -70,7 +70,7 @@ class Surroundings:
             for point in self.scan.grid.to_index(self.points) * to_steps
         ]
         # A surface that is open everywhere tells of no cut.
-        return np.interp(near - np.median(near), _RIM_STEPS, (0, 1))
+        return np.interp(near - 2 * np.median(near), _RIM_STEPS, (0, 1))
 
     def past_an_edge(self, places_lps_mm: Array) -> Array:
         """0 well inside, 1 where the scan or its content is cut off, and more beyond that."""
