@@ -49,7 +49,7 @@ def grid_of(volume: Any) -> Grid:
 
 
 def is_flat(volume: Any) -> bool:
-    return not meshes.is_mesh(volume) and 1 in grid_of(volume).size
+    return not meshes.is_mesh(volume) and grid_of(volume).is_flat
 
 
 def lacks_pixel_size(volume: Any) -> bool:

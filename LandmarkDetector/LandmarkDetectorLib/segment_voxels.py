@@ -67,7 +67,7 @@ def masks_of(node: Any) -> Iterator[tuple[str, Array]]:
 
 
 def volume_ml(mask: Array, grid: Grid) -> float:
-    return float(np.count_nonzero(mask) * abs(np.linalg.det(grid.index_to_lps)) / 1000)
+    return float(np.count_nonzero(mask) * grid.voxel_ml)
 
 
 def stamp(node: Any) -> tuple[object, ...]:

@@ -116,9 +116,18 @@ class Grid:
         return axis_lengths(self.index_to_lps)
 
     @property
+    def voxel_ml(self) -> float:
+        return float(abs(np.linalg.det(self.index_to_lps)) / 1000)
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether it is of a 2D image: one slice, whose thickness means nothing."""
+        return 1 in self.size
+
+    @property
     def plane(self) -> Array | None:
         """(4, 4) Of a 2D image: the rigid map to LPS from millimetres across, down and off it."""
-        if 1 not in self.size:
+        if not self.is_flat:
             return None
         across, down = unit_axes(self.index_to_lps).T[np.array(self.size) > 1]
         axes = nearest_rotation(np.column_stack([across, down, np.cross(across, down)]))

@@ -21,7 +21,7 @@ from stratified_forest.arrays import Array, require
 
 Kind = Literal["distance", "signed distance", "angle", "sum", "difference", "ratio"]
 _ENDS = {"distance": (2,), "signed distance": (4,), "angle": (3, 4)}
-_SIGMAS_PER_MARGIN = 1.645
+SIGMAS_PER_MARGIN = 1.645
 _FORMS = (
     '{"distance": [A, B]} or {"angle": [A, B, C]}; or an "angle" or a "signed distance" of '
     '[A, B, C, D]; or a "sum", a "difference" or a "ratio" of two measurements in one unit'
@@ -146,7 +146,7 @@ def _read(
         return absent
     sigmas = np.array([point.radius90_mm or 0 for point in points]) / sigmas_per_radius
     sigma = float(np.linalg.norm(slopes * sigmas[:, None]))
-    margin = _SIGMAS_PER_MARGIN * measurement.widening * sigma if sigmas.any() else None
+    margin = SIGMAS_PER_MARGIN * measurement.widening * sigma if sigmas.any() else None
     ends = measurement.shares(labels) @ positions
     places = tuple(map(tuple, ends[: 2 if measurement.unit == "mm" else None].tolist()))
     return Reading(measurement.name, measurement.unit, status, value, margin, places)

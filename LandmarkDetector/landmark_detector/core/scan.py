@@ -124,8 +124,7 @@ class Scan:
 
     @property
     def is_flat(self) -> bool:
-        """Whether it is a 2D image: one slice, whose thickness means nothing."""
-        return 1 in self.grid.size
+        return self.grid.is_flat
 
     @property
     def voxel_sides_mm(self) -> Array:
@@ -242,7 +241,7 @@ def _alignment(axes: Array) -> Array:
 
 def _one_millimetre_thick(grid: Grid) -> Grid:
     """A 2D image's third axis means nothing, so whatever its header has there is replaced."""
-    if 1 not in grid.size:
+    if not grid.is_flat:
         return grid
     to_lps, axis = grid.index_to_lps.astype(float), grid.size.index(1)
     with np.errstate(all="ignore"):  # What is not valid is refused later.

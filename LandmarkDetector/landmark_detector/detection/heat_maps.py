@@ -16,6 +16,11 @@ _SURENESS_STEP = 0.12  # from even odds that a tissue is in a slice, to certaint
 _FEW_CELLS = 2.0  # A tissue that fills fewer in a slice is hardly there.
 
 
+def tissue_outputs(tissues: int) -> int:
+    """One for the background and for each tissue, in each pixel of a cell; none without tissues."""
+    return (tissues + 1) * CELL**2 if tissues else 0
+
+
 def slice_weights(distances: Array) -> Array:
     return (1 - abs(distances) / SLICE_REACH).clip(min=0) ** 2
 
@@ -60,7 +65,7 @@ class Answer:
     def _classes(self) -> Array:
         """[class, slice, j in a cell, i in a cell, j, i]"""
         count, _, height, width = self.outputs.shape
-        logits = self.outputs[:, self.landmarks :][:, : (self.tissues + 1) * CELL**2]
+        logits = self.outputs[:, self.landmarks :][:, : tissue_outputs(self.tissues)]
         return logits.reshape(count, -1, CELL, CELL, height, width).swapaxes(0, 1)
 
     @property

@@ -55,6 +55,11 @@ class PoseModel(ABC):
         """(3,) 1 along the axes that a scan extends along, and 0 across a 2D image."""
         return np.array([1, 1, 0 if self.is_flat else 1])
 
+    @property
+    def is_stack(self) -> bool:
+        """Whether there are several slices, which a 2D image lacks."""
+        return self.has_slices and not self.is_flat
+
     def check(self, scan: Scan) -> None:
         if scan.is_flat != self.is_flat:
             raise LandmarkError(self.refusal)

@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from landmark_detector.core.geometry import Grid, affine
+from landmark_detector.core.measurements import SIGMAS_PER_MARGIN
 from landmark_detector.core.scan import Scan
 from landmark_detector.detection.heat_maps import sureness
 from landmark_detector.io.records import stored
@@ -15,7 +16,6 @@ from stratified_forest.arrays import Array, check_array, require
 MOST_TISSUES = 31
 NONE = -1
 _FEW_PIXELS = 8
-_SIGMAS_90 = 1.645
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +55,6 @@ class Tissues:
 
     def label(self, members: Sequence[Array], grid: Grid, scan: Scan, points: Array) -> Labelling:
         """`members` are each network's [class, k, j, i] chances on the grid. Points may be NaN."""
-        voxel_ml = abs(np.linalg.det(grid.index_to_lps)) / 1000
         shares = np.mean(members, axis=0)
         doubts = np.mean([np.sum(own[1:] * (1 - own[1:]), axis=(1, 2, 3)) for own in members], 0)
         scatters = np.std([own[1:].sum(axis=(1, 2, 3)) for own in members], axis=0)
@@ -67,9 +66,9 @@ class Tissues:
         counts = np.bincount(numbers[box].ravel(), minlength=len(self.values) + 1)[1:]
         return Labelling(
             numbers,
-            counts * abs(np.linalg.det(scan.grid.index_to_lps)) / 1000,
-            doubts * voxel_ml,
-            scatters * voxel_ml,
+            counts * scan.grid.voxel_ml,
+            doubts * grid.voxel_ml,
+            scatters * grid.voxel_ml,
             np.sum(sides > 0.5, axis=(1, 2, 3)) > _FEW_PIXELS,
         )
 
@@ -162,4 +161,4 @@ class VolumeMargins:
     def of(self, labelling: Labelling) -> Array:
         """(tissues,) In millilitres. Networks that disagree widen them."""
         fitted = np.hypot(*(self.weights.T * (labelling.doubts_ml, labelling.volumes_ml)))
-        return np.maximum(fitted, _SIGMAS_90 * labelling.scatters_ml)
+        return np.maximum(fitted, SIGMAS_PER_MARGIN * labelling.scatters_ml)

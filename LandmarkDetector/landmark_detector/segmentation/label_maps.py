@@ -53,7 +53,7 @@ class Segmentation:
         """By label value. A guess has no numbers."""
         if self.is_guess:
             return dict.fromkeys(self.names)
-        voxel_ml = abs(np.linalg.det(self.grid.index_to_lps)) / 1000
+        voxel_ml = self.grid.voxel_ml
         marked = self.labels[self.labels > 0]
         return {value: float(np.sum(marked == value) * voxel_ml) for value in self.names}
 

@@ -16,7 +16,7 @@ _NOISE_POOL = 1 << 20
 
 
 def augment(example: Example, anatomy: Anatomy, rng: np.random.Generator) -> Example:
-    if anatomy.pose_model.has_slices and not anatomy.pose_model.is_flat:
+    if anatomy.pose_model.is_stack:
         example = _shift_slices(example, anatomy, rng)
     scan = example.scan
     if anatomy.intensity.is_measured:

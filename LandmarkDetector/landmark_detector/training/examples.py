@@ -31,6 +31,11 @@ class Example:
         placed = ~np.isnan(self.points_lps_mm[:, 0])
         return placed if self.hidden is None else placed & ~self.hidden
 
+    def tissues_on(self, grid: Grid) -> Array:
+        """Its label map on another grid; NaN outside the scan."""
+        assert self.tissues is not None
+        return Scan(self.tissues, self.scan.grid.index_to_lps).sample(grid, nearest=True)
+
 
 @dataclass(frozen=True, eq=False)
 class Survey:

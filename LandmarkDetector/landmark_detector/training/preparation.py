@@ -148,7 +148,7 @@ def _survey(cases: tuple[Case, ...], threads: int, progress: Progress) -> list[S
 
 
 def _are_flat(cases: Sequence[Case], surveys: list[Survey]) -> bool:
-    flat = [case.name for case, own in zip(cases, surveys, strict=True) if 1 in own.grid.size]
+    flat = [case.name for case, own in zip(cases, surveys, strict=True) if own.grid.is_flat]
     if 0 < len(flat) < len(cases):
         raise LandmarkError(f"the data set mixes 3D volumes with 2D images ({some_of(flat)})")
     return bool(flat)

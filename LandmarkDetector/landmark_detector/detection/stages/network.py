@@ -10,7 +10,7 @@ from landmark_detector.core.geometry import Grid, transform
 from landmark_detector.detection.anatomy import Anatomy
 from landmark_detector.detection.candidate import Candidate, Context, or_else
 from landmark_detector.detection.crops import CELL, CropLayout
-from landmark_detector.detection.heat_maps import Answer, tissue_ends
+from landmark_detector.detection.heat_maps import Answer, tissue_ends, tissue_outputs
 from landmark_detector.detection.stage import Stage
 from landmark_detector.detection.tissues import Labelling, Tissues, VolumeMargins
 from landmark_detector.io.records import stored
@@ -93,7 +93,7 @@ class Network(Stage):
         self.readout.check(landmarks, tissues)
         require(0 < len(self.members) <= 16, "there are no networks, or too many")
         width, height = (length // CELL for length in self.layout.size)
-        outputs = landmarks + (tissues + 1) * CELL**2 * bool(tissues)
+        outputs = landmarks + tissue_outputs(tissues)
         for member in self.members:
             require(member.takes(self.layout.channels, height, width), "the crop fits no network")
             require(member.outputs == self.members[0].outputs >= outputs, "outputs are lacking")

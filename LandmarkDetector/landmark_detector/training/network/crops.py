@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from landmark_detector.core.geometry import affine, transform, untransform
-from landmark_detector.core.scan import Scan
 from landmark_detector.detection.crops import CELL, CropLayout
 from landmark_detector.training.cascade import AugmentedScan
 from landmark_detector.training.data_summary import DataSummary
@@ -97,7 +96,6 @@ def cut_crop(augmented: AugmentedScan, layout: CropLayout, values: Sequence[int]
     points = np.where(example.shown[:, None], crop.grid.to_index(example.points_lps_mm), np.nan)
     tissues = None
     if values and example.tissues is not None:
-        label_map = Scan(example.tissues, example.scan.grid.index_to_lps)
-        sampled = np.nan_to_num(label_map.sample(crop.grid, nearest=True))
+        sampled = np.nan_to_num(example.tissues_on(crop.grid))
         tissues = np.searchsorted([0, *values], sampled).astype(np.uint8)
     return TrainingCrop(crop.greys, crop.grid.size[2], tissues, points, augmented.fold)

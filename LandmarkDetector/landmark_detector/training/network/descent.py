@@ -9,7 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from landmark_detector.detection.crops import CELL
-from landmark_detector.detection.heat_maps import slice_weights
+from landmark_detector.detection.heat_maps import slice_weights, tissue_outputs
 from landmark_detector.training.network.batches import Batch, Batches
 from stratified_forest import UNet
 from stratified_forest.unet import CHANNEL_BLOCK, layer_shapes
@@ -74,7 +74,9 @@ class Descent:
 
     def run(self, batches: Batches, rng: np.random.Generator, on_step: Callable[[], None]) -> UNet:
         torch.set_num_threads(1)  # More would change the order of sums, and so the answer.
-        network = TorchUNet(self.inputs, self.widths, self.landmarks + self._tissue_outputs, rng)
+        network = TorchUNet(
+            self.inputs, self.widths, self.landmarks + tissue_outputs(self.tissues), rng
+        )
         network.to(memory_format=torch.channels_last)
         optimiser = torch.optim.AdamW(network.parameters(), _RATE, weight_decay=_DECAY, fused=True)
         # Half precision is twice as quick where the processor has it, and very slow elsewhere.
@@ -91,13 +93,9 @@ class Descent:
             on_step()
         return network.to_arrays()
 
-    @property
-    def _tissue_outputs(self) -> int:
-        return (self.tissues + 1) * CELL**2 * bool(self.tissues)
-
     def _loss(self, answers: torch.Tensor, batch: Batch) -> torch.Tensor:
-        spare = answers.shape[1] - self.landmarks - self._tissue_outputs
-        heat, tissues, _ = answers.split([self.landmarks, self._tissue_outputs, spare], 1)
+        sizes = [self.landmarks, tissue_outputs(self.tissues)]
+        heat, tissues, _ = answers.split([*sizes, answers.shape[1] - sum(sizes)], 1)
         loss = _heat_loss(heat, batch)
         return loss + _tissue_loss(tissues, batch, self.tissues + 1) if self.tissues else loss
 

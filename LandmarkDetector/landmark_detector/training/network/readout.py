@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from landmark_detector.core.scan import Scan
 from landmark_detector.detection.heat_maps import tissue_ends
 from landmark_detector.detection.stages.network import Network, Readout
 from landmark_detector.training.cascade import AugmentedScan, Cascade
@@ -48,10 +47,7 @@ def first_readout(cascade: Cascade, tissues: int, copies: int) -> Readout:
         ]
     )
     shares = (np.ma.masked_invalid(abs(heights - heights.round())) < _EXACT_SLICES).mean(axis=0)
-    pose_model = cascade.anatomy.pose_model
-    on_slices = (shares.filled(0) >= _ON_SLICES) & (
-        pose_model.has_slices and not pose_model.is_flat
-    )
+    on_slices = (shares.filled(0) >= _ON_SLICES) & cascade.anatomy.pose_model.is_stack
     weights = np.zeros((count, 2 * (count + tissues) + 1))
     return Readout(
         reach_mm.astype(np.float32),
@@ -74,7 +70,7 @@ def try_network(network: Network, augmented: AugmentedScan) -> Trial:
     values = network.tissues.values if network.tissues else ()
     true_ends = np.full((len(values), 2), np.nan)
     if example.tissues is not None:
-        labels = Scan(example.tissues, example.scan.grid.index_to_lps).sample(grid, nearest=True)
+        labels = example.tissues_on(grid)
         for value, ends in zip(values, true_ends, strict=True):
             if len(slices := np.flatnonzero(np.any(labels == value, axis=(1, 2)))):
                 ends[:] = slices[[0, -1]]

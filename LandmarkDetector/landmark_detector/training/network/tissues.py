@@ -112,5 +112,5 @@ def fit_margins(
 
 
 def _volumes_ml(example: Example, tissues: Tissues) -> Array:
-    voxel_ml = abs(np.linalg.det(example.scan.grid.index_to_lps)) / 1000
-    return voxel_ml * np.array([np.sum(example.tissues == value) for value in tissues.values])
+    counts = [np.sum(example.tissues == value) for value in tissues.values]
+    return example.scan.grid.voxel_ml * np.array(counts)

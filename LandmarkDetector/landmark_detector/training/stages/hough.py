@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from landmark_detector.core.scan import Scan
 from landmark_detector.detection.anatomy import Anatomy
 from landmark_detector.detection.features import FeatureVolume
 from landmark_detector.detection.stages.hough import HoughForests, HoughLayout, SecondForest
@@ -119,8 +118,7 @@ def _true_surface(
     """Where tissues meet or, without a label map, strong edges within `radius` of a landmark."""
     if example.tissues is None:
         return _strong_edges(example, volume, radius)
-    label_map = Scan(example.tissues, example.scan.grid.index_to_lps)
-    tissues = label_map.sample(volume.grid, nearest=True)
+    tissues = example.tissues_on(volume.grid)
     surface = np.zeros(tissues.shape, bool)
     # Between thick slices nearly everything changes, so only the free axes count.
     for axis in range(3 - anatomy.pose_model.free_axes, 3):

@@ -120,8 +120,7 @@ def _train_proposer(
     rotations = anatomy.pose_model.rotations_to_search(np.array(seen), _STEP_DEGREES, cascade.rng)
     cascade.progress.note(f"Pose search: {len(rotations)} rotations; {space.describe()}.")
     # Leaving the slices' order to the classifier halves the search.
-    has_order = anatomy.pose_model.has_slices and not anatomy.pose_model.is_flat
-    blind_to = np.array([np.eye(3), SLICES_REVERSED][: 1 + has_order])
+    blind_to = np.array([np.eye(3), SLICES_REVERSED][: 1 + anatomy.pose_model.is_stack])
     probes = space.draw_probes(settings.probes, cascade.rng)
     table = cascade.table(settings.samples, len(probes))
     every_voxel = np.ones(3, int)
